@@ -1,0 +1,59 @@
+"""Errors and warnings. Each derives from the built-in class that a caller would already catch."""
+
+__all__ = [
+    "CacheError",
+    "DatasetGenerationError",
+    "DependencyWarning",
+    "FingerprintWarning",
+    "MaponceWarning",
+    "RandomnessWarning",
+    "ShippingError",
+    "StatefulWarning",
+    "UnhashableError",
+    "UnsupportedError",
+    "WorkerError",
+]
+
+
+class CacheError(OSError):
+    """The cache could not be written, or a file that a dataset reads from is gone."""
+
+
+class DatasetGenerationError(ValueError):
+    """A data file or a generator could not be turned into rows."""
+
+
+class UnhashableError(TypeError):
+    """An object has no stable identity. The message gives its path and the fix."""
+
+
+class ShippingError(TypeError):
+    """An object cannot be sent to a worker. The message gives its path and the fix."""
+
+
+class WorkerError(RuntimeError):
+    """Workers keep dying on the same rows, or cannot run the function that was hashed."""
+
+
+class UnsupportedError(NotImplementedError, AttributeError):
+    """A part of `datasets` that maponce leaves out. The message says what to use instead."""
+
+
+class MaponceWarning(UserWarning):
+    """The base of every warning that maponce gives."""
+
+
+class FingerprintWarning(MaponceWarning):
+    """A result is not cached, because the function or its inputs have no stable identity."""
+
+
+class StatefulWarning(MaponceWarning):
+    """A function changes an object that it also reads, so its rows depend on their order."""
+
+
+class RandomnessWarning(MaponceWarning):
+    """A function draws from a global random generator, whose seed is in no fingerprint."""
+
+
+class DependencyWarning(MaponceWarning):
+    """A cached result was computed with other versions of indirect dependencies."""

@@ -1,0 +1,270 @@
+"""Arrays and Python values brought into a given feature."""
+
+import enum
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from maponce._arrow import buffers
+from maponce._arrow.decode import decode
+from maponce._arrow.features import (
+    NULL,
+    ArrayXD,
+    Audio,
+    ClassLabel,
+    Feature,
+    Image,
+    Json,
+    LargeList,
+    List,
+    Value,
+    item_feature,
+    leaves,
+    same_feature,
+    storage_type,
+)
+from maponce._arrow.infer import Encoded, encode_json, encode_media, infer, lengths_of, presence
+from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES, unify
+
+_TOKEN_COLUMNS = {
+    "input_ids": Value("int32"),
+    "attention_mask": Value("int8"),
+    "token_type_ids": Value("int8"),
+    "special_tokens_mask": Value("int8"),
+}
+
+
+class Mode(enum.Enum):
+    WIDEN = enum.auto()  # along `unify`, or back
+    FIT = enum.auto()  # only if the values stay equal, but for the rounding of floats
+    CAST = enum.auto()  # on the user's word: also between numbers and text
+
+
+class MisfitError(ValueError):
+    """Values that the requested feature cannot hold."""
+
+
+def convert(array: pa.Array, source: Feature, target: Feature, mode: Mode) -> pa.Array:
+    """An array of one feature as an array of another."""
+    if same_feature(source, target):
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array), storage_type(target))
+    if isinstance(source, Json | Image | Audio) and type(source) is type(target):
+        return array
+    if isinstance(source, Json):
+        if mode is Mode.CAST and storage_type(target) in TEXT_TYPES:
+            return array.cast(storage_type(target))
+        return encode_as(decode(array, Json()), target, mode)
+    if isinstance(target, Json | Image | Audio):
+        return encode_as(decode(array, source, media=False), target, mode)
+    if isinstance(source, Image | Audio) and mode is Mode.CAST:
+        source = {"bytes": Value("binary"), "path": Value("string")}
+    if isinstance(source, dict) and isinstance(target, dict):
+        return _convert_struct(array, source, target, mode)
+    item, target_item = item_feature(source), item_feature(target)
+    if item is not None and target_item is not None:
+        lengths, items = buffers.items_of(array)
+        items = convert(items, item, target_item, mode)
+        return _lists_as(target, lengths, items, buffers.validity(array))
+    if isinstance(source, Value | ClassLabel):
+        if isinstance(target, ClassLabel):
+            return _convert_labels(array, target, mode)
+        if isinstance(target, Value):
+            return _convert_scalars(array, target, mode)
+    raise MisfitError(f"{target} cannot hold values of type {source}")
+
+
+def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
+    """Python values, or an array, tensor or series, as an array of the given feature."""
+    by_hand = any(isinstance(leaf, Json | Image | Audio) for leaf in leaves(target))
+    if isinstance(values, pa.Array | pa.ChunkedArray) or not by_hand:
+        found = infer(values, merge_keys=True)
+        if not any(isinstance(leaf, Json) for leaf in leaves(found.feature)) or not isinstance(
+            values, list
+        ):
+            return convert(found.array, found.feature, target, mode)
+    values = list(values)
+    if isinstance(target, Json):
+        return encode_json([_parsed(value) for value in values] if mode is Mode.CAST else values)
+    if isinstance(target, Image | Audio):
+        try:
+            return encode_media(values, target)
+        except TypeError as error:
+            raise MisfitError(str(error)) from None
+    present = [value for value in values if value is not None]
+    return buffers.with_nulls(_encode_present(present, target, mode), presence(values))
+
+
+def narrow_tokens(name: str, found: Encoded) -> Encoded:
+    """Store a tokenizer's columns in small integers, if their values fit."""
+    if name not in _TOKEN_COLUMNS:
+        return found
+    narrow = _with_integers(found.feature, _TOKEN_COLUMNS[name])
+    try:
+        return Encoded(convert(found.array, found.feature, narrow, Mode.FIT), narrow, found.exact)
+    except MisfitError:
+        wide = unify(found.feature, _with_integers(found.feature, Value("int64")))
+        return Encoded(convert(found.array, found.feature, wide, Mode.WIDEN), wide, found.exact)
+
+
+def _with_integers(feature: Feature, integer: Value) -> Feature:
+    if isinstance(feature, List):
+        return List(_with_integers(feature.feature, integer), feature.length)
+    return integer if isinstance(feature, Value) and "int" in feature.dtype else feature
+
+
+def _parsed(value: Any) -> Any:
+    """Text given for a `Json` column is taken as JSON if it spells an object or an array."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return json.loads(value)
+        except ValueError:
+            pass
+    return value
+
+
+def _encode_present(values: list[Any], target: Feature, mode: Mode) -> pa.Array:
+    """Encode values of mixed kinds, none of them None, by following the target's structure."""
+    if isinstance(target, dict):
+        if not all(
+            isinstance(value, Mapping) and value.keys() <= target.keys() for value in values
+        ):
+            raise MisfitError(f"each value must be a dict with no keys but {list(target)}")
+        fields = [
+            encode_as([value.get(key) for value in values], inner, mode)
+            for key, inner in target.items()
+        ]
+        return buffers.make_struct(len(values), list(target), fields)
+    if (item := item_feature(target)) is not None:
+        if not all(isinstance(value, list | tuple | np.ndarray) for value in values):
+            raise MisfitError(f"each value must be a list, as the type is {target}")
+        items = encode_as([inner for value in values for inner in value], item, mode)
+        return _lists_as(target, lengths_of(values), items, None)
+    kind = storage_type(target)
+    try:
+        if isinstance(target, ClassLabel):
+            numbers = [target.str2int(v) if isinstance(v, str) else v for v in values]
+            return _convert_labels(pa.array(numbers, kind), target, mode)
+        if mode is Mode.CAST and kind in TEXT_TYPES:
+            values = [v if isinstance(v, str) else json.dumps(v) for v in values]
+        elif kind in buffers.NUMPY_DTYPES:
+            values = [_number_for(kind, value, mode) for value in values]
+        return pa.array(values, kind)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise MisfitError(f"{target} cannot hold these values: {error}") from None
+
+
+def _number_for(kind: pa.DataType, value: Any, mode: Mode) -> int | float:
+    number = int(value) if pa.types.is_integer(kind) else float(value)
+    if number != value and value == value and not (mode is Mode.CAST and isinstance(value, str)):
+        raise ValueError(f"{value!r} would change")
+    return number
+
+
+def _convert_struct(
+    array: pa.Array, source: dict[str, Feature], target: dict[str, Feature], mode: Mode
+) -> pa.Array:
+    fields = dict(zip(source, array.flatten(), strict=True))
+    extra = [key for key in source if key not in target]
+    if extra and mode is not Mode.WIDEN:
+        raise MisfitError(f"the values have the keys {extra}, which {target} lacks")
+    absent = pa.nulls(len(array))
+    converted = [
+        convert(fields.get(key, absent), source.get(key, NULL), inner, mode)
+        for key, inner in target.items()
+    ]
+    return buffers.make_struct(len(array), list(target), converted, buffers.validity(array))
+
+
+def _lists_as(
+    target: Feature, lengths: buffers.Numbers, items: pa.Array, valid: buffers.Numbers | None
+) -> pa.Array:
+    lists = buffers.make_lists(lengths, items, valid, large=isinstance(target, LargeList))
+    if isinstance(target, ArrayXD):
+        _check_shape(lists, target.shape, target)
+    elif isinstance(target, List) and target.length != -1:
+        _check_shape(lists, [target.length], target)
+        rows = len(lengths) if valid is None else int(valid.sum())
+        fixed = pa.Array.from_buffers(target.pa_type, rows, [None], children=[items])
+        return buffers.with_nulls(fixed, valid)
+    return lists
+
+
+def _check_shape(lists: pa.Array, shape: Any, target: Feature) -> None:
+    for size in shape:
+        valid = buffers.validity(lists)
+        lengths, lists = buffers.items_of(lists)
+        wrong = lengths != size if valid is None else (lengths != size) & valid
+        if size is not None and wrong.any():
+            raise MisfitError(f"{target} cannot hold a list of length {lengths[wrong][0]}")
+
+
+def _convert_labels(array: pa.Array, target: ClassLabel, mode: Mode) -> pa.Array:
+    if array.type in TEXT_TYPES:
+        names = array.dictionary_encode()
+        spelled = names.dictionary.to_pylist()
+        if mode is Mode.FIT and not set(spelled) <= set(target.names):
+            raise MisfitError(f"not every value is a name of {target}")
+        try:
+            numbers = np.array(target.str2int(spelled), np.int64)
+        except ValueError as error:
+            raise MisfitError(str(error)) from None
+        return buffers.from_numpy(numbers).take(names.indices)
+    array = _convert_scalars(array, Value("int64"), mode)
+    largest = _present_numbers(array).max(initial=-1)
+    if largest >= target.num_classes:
+        raise MisfitError(f"the label {largest} is too high for {target.num_classes} classes")
+    return array
+
+
+def _convert_scalars(array: pa.Array, target: Value, mode: Mode) -> pa.Array:
+    kinds = (array.type, target.pa_type)
+    if kinds[0] == kinds[1]:
+        return array
+    if all(kind in buffers.NUMPY_DTYPES or kind == pa.bool_() for kind in kinds):
+        return _convert_numbers(array, target, mode)
+    if mode is Mode.CAST or _family(kinds[0]) == _family(kinds[1]):
+        try:
+            return array.cast(target.pa_type)
+        except pa.ArrowException as error:
+            raise MisfitError(f"{target} cannot hold these values: {error}") from None
+    raise MisfitError(f"{target} cannot hold values of type {array.type}")
+
+
+def _family(kind: pa.DataType) -> object:
+    if pa.types.is_timestamp(kind):
+        return "timestamp", kind.tz is None
+    if pa.types.is_decimal(kind):
+        return "decimal"
+    return next((family for family in (TEXT_TYPES, BINARY_TYPES) if kind in family), kind.id)
+
+
+def _convert_numbers(array: pa.Array, target: Value, mode: Mode) -> pa.Array:
+    numbers, valid = buffers.to_numpy(array), buffers.validity(array)
+    dtype = np.dtype(target.dtype)
+    with np.errstate(all="ignore"):
+        converted = numbers.astype(dtype)
+        if mode is Mode.WIDEN or (mode is Mode.CAST and dtype.kind in "fb"):
+            return buffers.from_numpy(converted, valid)
+        if dtype.kind == numbers.dtype.kind == "f":
+            changed = np.isinf(converted) != np.isinf(numbers)
+        elif dtype.kind == numbers.dtype.kind:
+            changed = converted != numbers
+        else:
+            changed = (converted.astype(numbers.dtype) != numbers) | (
+                (converted < 0) != (numbers < 0)
+            )
+    if valid is not None:
+        changed &= valid
+    if changed.any():
+        raise MisfitError(f"{target} cannot hold the value {numbers[changed][0]}")
+    return buffers.from_numpy(converted, valid)
+
+
+def _present_numbers(array: pa.Array) -> buffers.Numbers:
+    numbers, valid = buffers.to_numpy(array), buffers.validity(array)
+    return numbers if valid is None else numbers[valid]

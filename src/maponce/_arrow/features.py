@@ -1,0 +1,367 @@
+"""Feature types: what a column means, beyond the Arrow type that stores it.
+
+A struct is a plain `dict` of features. The JSON form is the one that `datasets` writes.
+"""
+
+import dataclasses
+import operator
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, ClassVar, TypeAlias
+
+import pyarrow as pa
+
+from maponce.exceptions import UnsupportedError
+
+Feature: TypeAlias = "FeatureType | dict[str, Feature]"
+
+_DTYPE_SPELLINGS = {
+    "halffloat": "float16",
+    "float": "float32",
+    "double": "float64",
+    "utf8": "string",
+    "large_utf8": "large_string",
+    "date32[day]": "date32",
+    "date64[ms]": "date64",
+}
+_MEDIA_STORAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+
+
+@dataclass(frozen=True)
+class FeatureType:
+    """The base of every feature but the struct."""
+
+    id: str | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    @property
+    def pa_type(self) -> pa.DataType:
+        """The Arrow type that stores this feature."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class Value(FeatureType):
+    """A scalar, named like its Arrow type: `"int32"`, `"string"`, `"timestamp[us, tz=UTC]"`."""
+
+    dtype: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", _DTYPE_SPELLINGS.get(self.dtype, self.dtype))
+        _parse_dtype(self.dtype)
+
+    @property
+    def pa_type(self) -> pa.DataType:
+        return _parse_dtype(self.dtype)
+
+    def __repr__(self) -> str:
+        return f"Value({self.dtype!r})"
+
+
+@dataclass(frozen=True, init=False)
+class ClassLabel(FeatureType):
+    """An integer that stands for one of `names`, or -1 for no label."""
+
+    names: list[str]
+    dtype: ClassVar[str] = "int64"
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        names: Iterable[object] | None = None,
+        names_file: str | os.PathLike[str] | None = None,
+        id: str | None = None,
+    ) -> None:
+        if names is None and names_file is not None:
+            lines = Path(names_file).read_text("utf-8-sig").split("\n")
+            names = filter(None, map(str.strip, lines))
+        if names is None and isinstance(num_classes, int):
+            names = range(num_classes)
+        if names is None or isinstance(names, str):
+            raise ValueError("ClassLabel needs names=[...], names_file= or num_classes=")
+        listed = [str(name) for name in names]
+        if len(set(listed)) != len(listed):
+            raise ValueError("ClassLabel names must be unique")
+        if num_classes not in (None, len(listed)):
+            raise ValueError(f"ClassLabel has {len(listed)} names but num_classes={num_classes}")
+        object.__setattr__(self, "names", listed)
+        object.__setattr__(self, "id", id)
+
+    @property
+    def pa_type(self) -> pa.DataType:
+        return pa.int64()
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    def str2int(self, values: str | Iterable[str]) -> Any:
+        """The number of a name, or a list of numbers for several."""
+        if not isinstance(values, str):
+            return [self.str2int(str(value)) for value in values]
+        for name in (values, values.strip()):
+            if name in self._numbers:
+                return self._numbers[name]
+        if re.fullmatch(r"-1|\d+", values) and int(values) < self.num_classes:
+            return int(values)
+        raise ValueError(f"{values!r} is not one of the label names {self.names[:20]}")
+
+    def int2str(self, values: int | Iterable[int]) -> Any:
+        """The name of a number, or a list of names for several."""
+        if isinstance(values, Iterable) and getattr(values, "ndim", None) != 0:
+            return [self.int2str(value) for value in values]
+        number = operator.index(values)  # type: ignore[arg-type]
+        if not 0 <= number < self.num_classes:
+            raise ValueError(f"{number} is not a label: there are {self.num_classes} classes")
+        return self.names[number]
+
+
+class _SequenceMeta(type):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not Sequence:
+            return super().__call__(*args, **kwargs)
+        made = List(*args, **kwargs)
+        if isinstance(made.feature, dict):
+            return {name: List(inner, made.length) for name, inner in made.feature.items()}
+        return made
+
+
+class Sequence(metaclass=_SequenceMeta):
+    """The older spelling of `List`. Given a dict of features, it makes a dict of lists."""
+
+
+@dataclass(frozen=True, repr=False)
+class List(FeatureType, Sequence):
+    """A list of one feature, of any length unless `length` is given."""
+
+    feature: Feature
+    length: int = -1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "feature", as_feature(self.feature))
+
+    @cached_property
+    def pa_type(self) -> pa.DataType:
+        return pa.list_(storage_type(self.feature), self.length)
+
+    def __repr__(self) -> str:
+        length = f", length={self.length}" if self.length != -1 else ""
+        return f"List({self.feature!r}{length})"
+
+
+@dataclass(frozen=True, repr=False)
+class LargeList(FeatureType):
+    """A list with 64-bit offsets."""
+
+    feature: Feature
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "feature", as_feature(self.feature))
+
+    @cached_property
+    def pa_type(self) -> pa.DataType:
+        return pa.large_list(storage_type(self.feature))
+
+    def __repr__(self) -> str:
+        return f"LargeList({self.feature!r})"
+
+
+@dataclass(frozen=True)
+class Json(FeatureType):
+    """Any JSON value, stored as text and read back as it was written."""
+
+    decode: bool = True
+
+    @property
+    def pa_type(self) -> pa.DataType:
+        return pa.string()
+
+
+@dataclass(frozen=True)
+class ArrayXD(FeatureType):
+    """The base of the fixed-shape arrays. The first dimension may be None."""
+
+    shape: tuple[int | None, ...]
+    dtype: str
+    ndim: ClassVar[int]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(self.shape))
+        if len(self.shape) != self.ndim or None in self.shape[1:]:
+            raise ValueError(
+                f"{type(self).__name__} needs {self.ndim} sizes, of which only the first may be "
+                f"None; got shape={self.shape}"
+            )
+
+    @cached_property
+    def pa_type(self) -> pa.DataType:
+        return storage_type(as_lists(self))
+
+
+class Array2D(ArrayXD):
+    """A matrix of fixed shape."""
+
+    ndim = 2
+
+
+class Array3D(ArrayXD):
+    """A three-dimensional array of fixed shape."""
+
+    ndim = 3
+
+
+class Array4D(ArrayXD):
+    """A four-dimensional array of fixed shape."""
+
+    ndim = 4
+
+
+class Array5D(ArrayXD):
+    """A five-dimensional array of fixed shape."""
+
+    ndim = 5
+
+
+@dataclass(frozen=True)
+class Image(FeatureType):
+    """An image file, by path or by content. It reads as a Pillow image."""
+
+    mode: str | None = None
+    decode: bool = True
+
+    @property
+    def pa_type(self) -> pa.DataType:
+        return _MEDIA_STORAGE
+
+
+@dataclass(frozen=True)
+class Audio(FeatureType):
+    """A sound file, by path or by content. It reads as `{"array", "sampling_rate", "path"}`."""
+
+    sampling_rate: int | None = None
+    decode: bool = True
+    num_channels: int | None = None
+
+    @property
+    def pa_type(self) -> pa.DataType:
+        return _MEDIA_STORAGE
+
+
+_BY_NAME: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(Value, ClassLabel, Sequence, List, LargeList, Json, Image, Audio),
+        *(Array2D, Array3D, Array4D, Array5D),
+    )
+}
+
+
+def as_feature(spelled: Any) -> Feature:
+    """A feature from any spelling: ours, `[inner]`, a dict, JSON, or an object of `datasets`."""
+    if isinstance(spelled, FeatureType):
+        return spelled
+    if isinstance(spelled, list | tuple) and len(spelled) == 1:
+        return List(spelled[0])
+    if isinstance(spelled, Mapping):
+        if isinstance(spelled.get("_type"), str):
+            return _construct(spelled["_type"], spelled)
+        return {name: as_feature(inner) for name, inner in spelled.items()}
+    if type(spelled).__module__.startswith("datasets."):
+        return _construct(type(spelled).__name__, vars(spelled))
+    raise TypeError(f"{spelled!r} is not a feature: use Value('int64'), List(...) or the like")
+
+
+def _construct(name: str, options: Mapping[str, Any]) -> Feature:
+    if name == "Translation":
+        return {language: Value("string") for language in sorted(options["languages"])}
+    if name == "TranslationVariableLanguages":
+        return {"language": List(Value("string")), "translation": List(Value("string"))}
+    if name not in _BY_NAME:
+        raise UnsupportedError(f"maponce has no {name} feature: use `datasets` for this column")
+    known = {
+        entry.name for entry in dataclasses.fields(List if name == "Sequence" else _BY_NAME[name])
+    }
+    made: Feature = _BY_NAME[name](**{key: options[key] for key in options if key in known})
+    return made
+
+
+def to_json(feature: Feature) -> dict[str, Any]:
+    if isinstance(feature, dict):
+        return {name: to_json(inner) for name, inner in feature.items()}
+    options = {
+        entry.name: getattr(feature, entry.name)
+        for entry in dataclasses.fields(feature)
+        if entry.compare and getattr(feature, entry.name) != entry.default
+    }
+    if "feature" in options:
+        options["feature"] = to_json(options["feature"])
+    return {**options, "_type": type(feature).__name__}
+
+
+def storage_type(feature: Feature) -> pa.DataType:
+    if isinstance(feature, dict):
+        return pa.struct([(name, storage_type(inner)) for name, inner in feature.items()])
+    return feature.pa_type
+
+
+def same_feature(left: Feature, right: Feature) -> bool:
+    """Equality that also minds the order of a struct's fields."""
+    return left is right or (left == right and storage_type(left) == storage_type(right))
+
+
+def item_feature(feature: Feature) -> "Feature | None":
+    """The feature of the items, if this is any kind of list."""
+    if isinstance(feature, ArrayXD):
+        feature = as_lists(feature)
+    return feature.feature if isinstance(feature, List | LargeList) else None
+
+
+def as_lists(feature: ArrayXD) -> Feature:
+    nested: Feature = Value(feature.dtype)
+    for _ in feature.shape:
+        nested = List(nested)
+    return nested
+
+
+def leaves(feature: Feature) -> Iterator[Feature]:
+    """The features that remain below all lists and structs."""
+    if isinstance(feature, dict):
+        for inner in feature.values():
+            yield from leaves(inner)
+    elif (item := item_feature(feature)) is not None:
+        yield from leaves(item)
+    else:
+        yield feature
+
+
+def holds_media(feature: Feature) -> bool:
+    return any(isinstance(leaf, Image | Audio) for leaf in leaves(feature))
+
+
+@cache
+def value_of(kind: pa.DataType) -> Value:
+    return Value(str(kind))
+
+
+@cache
+def _parse_dtype(dtype: str) -> pa.DataType:
+    if match := re.fullmatch(r"timestamp\[(\w+), ?tz=(.+)\]", dtype):
+        return pa.timestamp(*match.groups())
+    if match := re.fullmatch(r"(decimal\d+)\((\d+), ?(-?\d+)\)", dtype):
+        return getattr(pa, match[1])(int(match[2]), int(match[3]))
+    try:
+        return pa.type_for_alias(dtype)
+    except ValueError:
+        raise ValueError(
+            f"{dtype!r} is not a dtype: use an Arrow name such as 'int64', 'float32' or 'string'"
+        ) from None
+
+
+NULL = Value("null")

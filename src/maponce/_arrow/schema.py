@@ -1,0 +1,181 @@
+"""The features of a whole table, and their way into and out of Arrow schemas.
+
+Inside maponce every column has the plain storage type of its feature. Extension types exist only
+at the borders: `admit` takes them off, and `portable_schema` names them for other readers.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Self
+
+import pyarrow as pa
+
+from maponce._arrow import buffers
+from maponce._arrow.features import (
+    ArrayXD,
+    Feature,
+    Json,
+    LargeList,
+    List,
+    Value,
+    as_feature,
+    storage_type,
+    to_json,
+    value_of,
+)
+from maponce.exceptions import UnsupportedError
+
+_METADATA_KEY = b"huggingface"
+
+
+class Features(dict[str, Feature]):
+    """The feature of each column, in column order."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        spelled = dict(*args, **kwargs)
+        super().__init__({name: as_feature(feature) for name, feature in spelled.items()})
+
+    @classmethod
+    def from_dict(cls, dic: Mapping[str, Any]) -> Self:
+        """The reverse of `to_dict`."""
+        return cls(dic)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form that `datasets` also reads."""
+        return to_json(Features(self))
+
+    @classmethod
+    def from_arrow_schema(cls, pa_schema: pa.Schema) -> Self:
+        """The features that the schema's metadata names, where they match its types."""
+        named = _named_features(pa_schema)
+        found = {}
+        for column in pa_schema:
+            if column.name in found:
+                raise ValueError(f"two columns are named {column.name!r}: rename one of them")
+            plain = feature_of(column.type)
+            found[column.name] = _reconcile(named.get(column.name, plain), plain)
+        return cls(found)
+
+    @property
+    def arrow_schema(self) -> pa.Schema:
+        """The storage types, with the features as metadata."""
+        fields = [(name, storage_type(feature)) for name, feature in Features(self).items()]
+        return pa.schema(
+            fields, {_METADATA_KEY: json.dumps({"info": {"features": self.to_dict()}})}
+        )
+
+    @property
+    def type(self) -> pa.DataType:
+        """The storage type of a whole row."""
+        return storage_type(Features(self))
+
+    def copy(self) -> "Features":
+        return Features(self)
+
+
+def feature_of(kind: pa.DataType) -> Feature:
+    """The feature that holds the values of an Arrow type."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return Json() if kind.extension_name == "arrow.json" else feature_of(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return feature_of(kind.value_type)
+    if pa.types.is_struct(kind):
+        return {field.name: feature_of(field.type) for field in kind}
+    if pa.types.is_map(kind):
+        return List({"key": feature_of(kind.key_type), "value": feature_of(kind.item_type)})
+    if pa.types.is_large_list(kind):
+        return LargeList(feature_of(kind.value_type))
+    if buffers.is_list(kind):
+        return List(feature_of(kind.value_type), getattr(kind, "list_size", -1))
+    if pa.types.is_string_view(kind):
+        return Value("large_string")
+    if pa.types.is_binary_view(kind):
+        return Value("large_binary")
+    if pa.types.is_fixed_size_binary(kind) and not pa.types.is_decimal(kind):
+        return Value("binary")
+    try:
+        return value_of(kind)
+    except ValueError:
+        raise UnsupportedError(f"no feature holds the Arrow type {kind}: cast it first") from None
+
+
+def admit(array: pa.Array) -> pa.Array:
+    """An array from outside, in the storage type of its feature. Values are rarely copied."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return admit(array.storage)
+    if pa.types.is_dictionary(kind):
+        return admit(array.dictionary_decode())
+    wanted = storage_type(feature_of(kind))
+    if kind == wanted:
+        return array
+    valid = buffers.validity(array)
+    if pa.types.is_struct(kind):
+        fields = [admit(field) for field in array.flatten()]
+        return buffers.make_struct(len(array), wanted.names, fields, valid)
+    if pa.types.is_map(kind):
+        entry = pa.field("item", kind.field(0).type, nullable=False)
+        array = array.view(pa.list_(entry))
+    if buffers.is_list(kind):
+        lengths, items = buffers.items_of(array)
+        items = admit(items).view(wanted.value_type)
+        array = buffers.make_lists(lengths, items, valid, large=pa.types.is_large_list(kind))
+    return array if array.type == wanted else array.cast(wanted)
+
+
+def admit_table(table: pa.Table) -> pa.Table:
+    """A table from outside, with the schema that its features give."""
+    schema = Features.from_arrow_schema(table.schema).arrow_schema
+    columns = [
+        pa.chunked_array([admit(chunk) for chunk in column.chunks], field.type)
+        for column, field in zip(table.columns, schema, strict=True)
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def portable_schema(features: Features) -> pa.Schema:
+    """The storage schema, marked so that a file's readers see the types of `datasets`."""
+    fields = [_marked_field(name, feature) for name, feature in features.items()]
+    return pa.schema(fields, features.arrow_schema.metadata)
+
+
+def _marked_field(name: str, feature: Feature) -> pa.Field:
+    if isinstance(feature, dict):
+        return pa.field(name, pa.struct([_marked_field(*entry) for entry in feature.items()]))
+    if isinstance(feature, List):
+        return pa.field(name, pa.list_(_marked_field("item", feature.feature), feature.length))
+    if isinstance(feature, LargeList):
+        return pa.field(name, pa.large_list(_marked_field("item", feature.feature)))
+    if isinstance(feature, Json):
+        extension, options = "arrow.json", ""
+    elif isinstance(feature, ArrayXD):
+        extension = f"datasets.features.features.{type(feature).__name__}ExtensionType"
+        options = json.dumps([feature.shape, feature.dtype])
+    else:
+        return pa.field(name, feature.pa_type)
+    marks = {"ARROW:extension:name": extension, "ARROW:extension:metadata": options}
+    return pa.field(name, feature.pa_type, metadata=marks)
+
+
+def _named_features(schema: pa.Schema) -> dict[str, Feature]:
+    try:
+        spelled = dict(json.loads(schema.metadata[_METADATA_KEY])["info"]["features"])
+    except (KeyError, TypeError, ValueError):
+        return {}
+    named = {}
+    for name, feature in spelled.items():
+        try:
+            named[name] = as_feature(feature)
+        except (UnsupportedError, TypeError, ValueError):
+            continue  # a video, say: its bytes and path are still readable
+    return named
+
+
+def _reconcile(named: Feature, plain: Feature) -> Feature:
+    """The named feature, at each place where the data really has its storage type."""
+    if isinstance(named, dict) and isinstance(plain, dict):
+        return {key: _reconcile(named.get(key, inner), inner) for key, inner in plain.items()}
+    if isinstance(named, List | LargeList) and isinstance(plain, List | LargeList):
+        item = _reconcile(named.feature, plain.feature)
+        return List(item, plain.length) if isinstance(plain, List) else LargeList(item)
+    return named if storage_type(named) == storage_type(plain) else plain

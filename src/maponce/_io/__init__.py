@@ -1,0 +1,1 @@
+"""Data files in and out: finding, reading, exporting and saving them."""

@@ -1,0 +1,89 @@
+"""Several files of a folder replaced as one, while its other files stay where they are.
+
+A folder cannot be swapped for another if it is a mount point, someone's working folder, or home to
+other files. So the new files are written to a draft folder inside it, and renaming the draft to
+`.saved` is the commit. From then on readers use `.saved`, until its files have been linked into
+their places and it is removed. Whenever a writer dies, one whole copy is there to read.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from maponce._digest import random_digest
+
+_COMMITTED = ".saved"
+_DRAFT = ".saving-"
+
+
+def readable(folder: Path) -> Path:
+    """Where the last whole copy is."""
+    return folder / _COMMITTED if (folder / _COMMITTED).is_dir() else folder
+
+
+@contextmanager
+def replacing(folder: Path, listing: Callable[[Path], list[Path]]) -> Iterator[Path]:
+    """An empty draft to fill. `listing` gives a copy's files, each before those that it names."""
+    created = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"{_DRAFT}{random_digest()}"
+    with _turn(folder) as alone:
+        for abandoned in folder.glob(f"{_DRAFT}*") if alone else ():
+            shutil.rmtree(abandoned, ignore_errors=True)
+        _install(folder, listing)
+        try:
+            draft.mkdir(parents=True)
+            yield draft
+            draft.rename(folder / _COMMITTED)
+        except BaseException:
+            shutil.rmtree(draft, ignore_errors=True)
+            if created:
+                _remove_if_empty(folder)
+            raise
+        _install(folder, listing)
+
+
+def _install(folder: Path, listing: Callable[[Path], list[Path]]) -> None:
+    """Finish a commit. The order leaves other libraries a whole copy or none, never a mixture."""
+    if (committed := readable(folder)) == folder:
+        return
+    old = listing(folder)
+    for file in old:
+        file.unlink(missing_ok=True)
+    for file in reversed(listing(committed)):
+        place = folder / file.relative_to(committed)
+        place.parent.mkdir(exist_ok=True)
+        place.unlink(missing_ok=True)
+        try:
+            os.link(file, place)
+        except OSError:  # a file system without hard links
+            shutil.copyfile(file, place)
+    for parent in {file.parent for file in old} - {folder}:
+        _remove_if_empty(parent)
+    spent = committed.rename(folder / f"{_DRAFT}{random_digest()}")
+    shutil.rmtree(spent, ignore_errors=True)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _turn(folder: Path) -> Iterator[bool]:
+    """Wait for other writers, and say whether the file system could. This leaves no lock file."""
+    locked = False
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                handle = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, handle)
+                fcntl.flock(handle, fcntl.LOCK_EX)
+                stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)
+                locked = True
+        yield locked

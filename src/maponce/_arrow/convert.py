@@ -27,6 +27,7 @@ from maponce._arrow.features import (
     storage_type,
 )
 from maponce._arrow.infer import Encoded, encode_json, encode_media, infer, lengths_of, presence
+from maponce._arrow.media import is_evidently
 from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES, unify
 
 _TOKEN_COLUMNS = {
@@ -91,6 +92,8 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
     if isinstance(target, Json):
         return encode_json([_parsed(value) for value in values] if mode is Mode.CAST else values)
     if isinstance(target, Image | Audio):
+        if mode is Mode.FIT and not all(v is None or is_evidently(v, target) for v in values):
+            raise MisfitError(f"not every value is {target}")
         try:
             return encode_media(values, target)
         except TypeError as error:

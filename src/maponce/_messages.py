@@ -1,0 +1,33 @@
+"""How maponce speaks: its logger, its warnings, and text that is safe for a terminal."""
+
+import logging
+import os
+import sys
+import warnings
+from types import FrameType
+
+logger = logging.getLogger("maponce")
+
+_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+def user_frame() -> tuple[FrameType, int]:
+    """The nearest frame outside maponce, and how far it is above the caller."""
+    frame, depth = sys._getframe(1), 0
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn about the user's line, not ours."""
+    warnings.warn(printable(message, keep="\n"), category, stacklevel=user_frame()[1] + 1)
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Text with its control characters spelled out."""
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def rows_text(rows: range) -> str:
+    return f"row {rows.start}" if len(rows) == 1 else f"rows {rows.start} to {rows.stop - 1}"

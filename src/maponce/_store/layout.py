@@ -1,0 +1,120 @@
+"""Every name in the cache. docs/format.md describes what the files hold.
+
+<root>/v1/
+  files/<2 hex>/<hash of a stat>       a file's content digest
+  locks/<2 hex>.lock                   short mutexes; never deleted
+  owners/<owner>.lock                  held while a process lives
+  calls/<call>/<step>                  the steps that a function of one name has had
+  steps/<step>/step.json
+  steps/<step>/stateful                the function was seen to change its own state
+  steps/<step>/<input>/<n>[-<hex>]/    a run; the suffix marks one that others may not join
+    run.json
+    manifest.json                      written last and once: its presence is the hit
+    retired                            a later run replaces this one
+    cache-<fingerprint>.arrow          the shard, if one covers the whole input; otherwise
+    cache-<fingerprint>-<start>-<stop>-<checksum>.arrow
+    <start>-<claimant>-<hex>.part      a shard being written
+    <claimant>.claims                  the rows that a map is working on
+    <owner>.pin                        a process uses this run
+"""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+FORMAT_VERSION = 1
+
+STEP_RECORD = "step.json"
+STATEFUL_MARK = "stateful"
+RUN_RECORD = "run.json"
+MANIFEST = "manifest.json"
+CONDEMNED_MANIFEST = "manifest.condemned"
+RETIRED_MARK = "retired"
+
+_OWNER = r"[0-9a-f]{8}\.\d+\.[0-9a-f]{8}"
+_CLAIMANT = rf"{_OWNER}\.\d+"
+DIGEST = re.compile(r"[0-9a-f]{32}")
+RUN = re.compile(r"(\d+)(-[0-9a-f]{8})?")
+OWNER_LOCK = re.compile(rf"({_OWNER})\.lock")
+PIN = re.compile(rf"({_OWNER})\.pin")
+CLAIMS = re.compile(rf"({_CLAIMANT})\.claims")
+PART = re.compile(rf"(\d+)-({_CLAIMANT})-[0-9a-f]+\.part")
+DRAFT = re.compile(r"\.[0-9a-f]{16}\.draft")
+_RANGED_SHARD = re.compile(r"cache-.+-(\d+)-(\d+)-([0-9a-f]{32})\.arrow", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    @property
+    def base(self) -> Path:
+        return self.root / f"v{FORMAT_VERSION}"
+
+    @property
+    def steps(self) -> Path:
+        return self.base / "steps"
+
+    @property
+    def files(self) -> Path:
+        return self.base / "files"
+
+    @property
+    def owners(self) -> Path:
+        return self.base / "owners"
+
+    @property
+    def calls(self) -> Path:
+        return self.base / "calls"
+
+    def mutex(self, key: str) -> Path:
+        return self.base / "locks" / f"{key[:2]}.lock"
+
+    def owner_lock(self, owner: str) -> Path:
+        return self.owners / f"{owner}.lock"
+
+    def file_memo(self, stat_digest: str) -> Path:
+        return self.files / stat_digest[:2] / stat_digest
+
+
+class ShardName(NamedTuple):
+    name: str
+    start: int
+    stop: int
+    checksum: str
+
+
+def plain_shard_name(fingerprint: str) -> str:
+    return f"cache-{fingerprint}.arrow"
+
+
+def ranged_shard_name(fingerprint: str, start: int, stop: int, checksum: str) -> ShardName:
+    return ShardName(f"cache-{fingerprint}-{start}-{stop}-{checksum}.arrow", start, stop, checksum)
+
+
+def parse_shard_name(name: str) -> ShardName | None:
+    match = _RANGED_SHARD.fullmatch(name)
+    return ShardName(name, int(match[1]), int(match[2]), match[3]) if match else None
+
+
+def part_name(start: int, claimant: str, tag: str = "") -> str:
+    """A new name, whose last field begins with the hex digits of `tag`."""
+    return f"{start}-{claimant}-{tag}{os.urandom(4).hex()}.part"
+
+
+def draft_name() -> str:
+    return f".{os.urandom(8).hex()}.draft"
+
+
+def run_name(number: int, *, private: bool) -> str:
+    return f"{number}-{os.urandom(4).hex()}" if private else str(number)
+
+
+def names_in(folder: Path) -> list[str]:
+    """The entries of a folder that may be absent, or be removed at any moment."""
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []

@@ -1,0 +1,117 @@
+"""Who is alive, and short mutexes. Locks save work: no result depends on their working."""
+
+import atexit
+import os
+import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache as memoized
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from maponce._digest import digest_of
+from maponce._platform import process_exists
+from maponce._store.layout import Cache
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+# A mutex is held for about a millisecond. One that is held this long has a stopped holder.
+MUTEX_PATIENCE_S = 5.0
+
+_stuck: set[Path] = set()
+_owner_locks: dict[Path, "BaseFileLock | None"] = {}
+_owner_guards: dict[int, threading.RLock] = {}
+
+
+def own_name() -> str:
+    """This process, among all that ever use a cache."""
+    return _name_of(os.getpid())
+
+
+def sign_in(cache: Cache) -> str:
+    """Hold this process's owner lock from now until exit, and return its name."""
+    path = cache.owner_lock(own_name())
+    with _owner_guards.setdefault(os.getpid(), threading.RLock()):
+        if path not in _owner_locks or not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            lock = _try_lock(path)
+            # Some network filesystems grant every request.
+            _owner_locks[path] = lock if lock and _is_held(path) else None
+            atexit.register(_sign_out, path, os.getpid())
+    return own_name()
+
+
+def is_alive(cache: Cache, owner: str) -> bool | None:
+    """Whether a process lives, or None if that cannot be told from here."""
+    if owner == own_name():
+        return True
+    path = cache.owner_lock(owner)
+    host, pid, _ = owner.split(".")
+    if path.exists() and _is_held(path):
+        return True
+    if host != _host():
+        return None
+    with suppress(OSError):
+        if _owner_locks.get(cache.owner_lock(sign_in(cache))):
+            return False  # locks work here, and nobody holds this one
+    return None if process_exists(int(pid)) else False
+
+
+@contextmanager
+def mutex(cache: Cache, key: str) -> Iterator[None]:
+    """Exclude other holders of the key, as far as the filesystem and their health allow."""
+    path = cache.mutex(key)
+    lock = _try_lock(path, 0 if path in _stuck else MUTEX_PATIENCE_S)
+    (_stuck.discard if lock else _stuck.add)(path)
+    try:
+        yield
+    finally:
+        if lock:
+            with suppress(OSError):
+                lock.release()
+
+
+def _try_lock(path: Path, patience: float = 0) -> "BaseFileLock | None":
+    lock = _new_lock(path)
+    try:
+        lock.acquire(timeout=patience, poll_interval=0.001)
+    except (OSError, NotImplementedError):
+        return None
+    return lock
+
+
+def _is_held(path: Path) -> bool:
+    try:
+        with _new_lock(path).acquire(timeout=0):
+            return False
+    except TimeoutError:
+        return True
+    except (OSError, NotImplementedError):
+        return False
+
+
+def _new_lock(path: Path) -> "BaseFileLock":
+    from filelock import FileLock  # not needed by `import maponce`
+
+    return FileLock(path, thread_local=False, preserve_lock_file=True)
+
+
+def _sign_out(path: Path, pid: int) -> None:
+    if pid == os.getpid():
+        with suppress(OSError):
+            if lock := _owner_locks.pop(path, None):
+                lock.release()
+            path.unlink()
+
+
+@memoized
+def _name_of(pid: int) -> str:
+    return f"{_host()}.{pid}.{os.urandom(4).hex()}"
+
+
+@memoized
+def _host() -> str:
+    return digest_of(platform.node())[:8]

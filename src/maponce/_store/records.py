@@ -1,0 +1,94 @@
+"""Metadata as JSON with its own checksum, so that damage reads as absence."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from maponce._digest import digest_of
+from maponce._store import layout
+from maponce.exceptions import CacheError
+
+Record: TypeAlias = dict[str, Any]
+
+
+class NewerFormatError(Exception):
+    """A record that needs a later maponce. It is a miss, and is never deleted."""
+
+
+def pack(body: Mapping[str, Any]) -> bytes:
+    envelope = {"format": layout.FORMAT_VERSION, "requires": [], "checksum": digest_of(body)}
+    return json.dumps({**envelope, "body": body}).encode()
+
+
+def unpack(raw: bytes) -> Record | None:
+    try:
+        envelope = json.loads(raw)
+        body: Record = envelope["body"]
+        intact = envelope["checksum"] == digest_of(body)
+        newer = envelope["format"] != layout.FORMAT_VERSION or envelope["requires"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+    if newer:
+        raise NewerFormatError
+    return body if intact else None
+
+
+def read(path: Path) -> Record | None:
+    try:
+        return unpack(path.read_bytes())
+    except (OSError, NewerFormatError):
+        return None
+
+
+def write(path: Path, body: Mapping[str, Any], *, replace: bool = True) -> bool:
+    """Put the whole record in place, or none of it. False if `replace` is off and one is there."""
+    draft = path.with_name(layout.draft_name())
+    try:
+        draft.write_bytes(pack(body))
+        if replace:
+            draft.replace(path)
+            return True
+        return link(draft, path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def link(source: Path, target: Path) -> bool:
+    """Give a file a second name, or failing that a copy. False if the name is taken."""
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        return False
+    except FileNotFoundError:
+        raise
+    except OSError:  # another user's file, or a filesystem without hard links
+        draft = target.with_name(layout.draft_name())
+        try:
+            shutil.copyfile(source, draft)
+            if target.exists():
+                return False
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    return True
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failed write into an error that says where, why and what to do."""
+    try:
+        yield
+    except CacheError:
+        raise
+    except OSError as error:
+        raise CacheError(
+            error.errno,
+            f"cannot write to the cache at {path}: {error.strerror or error}. Finished rows are "
+            "kept. Make room (`maponce gc`), fix the permissions or set MAPONCE_CACHE_DIR, "
+            "then run again",
+        ) from error

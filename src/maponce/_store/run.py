@@ -1,0 +1,231 @@
+"""A run: the folder in which one step's result for one input is built and then kept."""
+
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from maponce._arrow.schema import Features
+from maponce._store import digests, layout, locks, records
+from maponce._store.layout import Cache, ShardName
+from maponce._store.manifest import Manifest, ShardEntry
+from maponce._store.records import Record
+from maponce._store.shard import ShardWriter, Stored, SyncedFile
+
+
+class Pin:
+    """Keeps `gc` away from a run for as long as this object lives."""
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        path = run.path / f"{locks.sign_in(run.cache)}.pin"
+        path.touch()
+        self._at_end(path.unlink)
+
+    def dispose_at_end(self) -> None:
+        """Delete the run when the last dataset that reads it goes, or at exit."""
+        self._at_end(self._run.delete)
+
+    def _at_end(self, action: Callable[[], None]) -> None:
+        weakref.finalize(self, _tidy, action, os.getpid())
+
+
+_pins: "weakref.WeakValueDictionary[tuple[int, Path], Pin]" = weakref.WeakValueDictionary()
+
+
+def _tidy(action: Callable[[], None], pid: int) -> None:
+    if pid == os.getpid():  # and not in a forked child
+        with suppress(OSError):
+            action()
+
+
+@dataclass(frozen=True)
+class Run:
+    cache: Cache
+    path: Path
+
+    @property
+    def step_key(self) -> str:
+        return self.path.parent.parent.name
+
+    @property
+    def input_key(self) -> str:
+        return self.path.parent.name
+
+    @property
+    def number(self) -> int:
+        return int(self.path.name.partition("-")[0])
+
+    @property
+    def is_private(self) -> bool:
+        return "-" in self.path.name
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / layout.MANIFEST).exists()
+
+    @property
+    def is_retired(self) -> bool:
+        return (self.path / layout.RETIRED_MARK).exists()
+
+    @cached_property
+    def record(self) -> Record:
+        """The content of run.json, which no hit depends on. Empty if it is damaged."""
+        return records.read(self.path / layout.RUN_RECORD) or {}
+
+    def names(self) -> list[str]:
+        return layout.names_in(self.path)
+
+    def hold(self) -> Pin:
+        key = (os.getpid(), self.path)
+        pin = _pins.get(key)
+        if pin is None or not (self.path / f"{locks.own_name()}.pin").exists():
+            pin = _pins[key] = Pin(self)
+        return pin
+
+    def try_hold(self) -> Pin | None:
+        """None if the cache is read-only, or the run is gone."""
+        try:
+            return self.hold()
+        except OSError:
+            return None
+
+    def read_manifest(self) -> Manifest | None:
+        record = records.read(self.path / layout.MANIFEST)
+        return Manifest.from_record(record) if record else None
+
+    def needs_newer_maponce(self) -> bool:
+        try:
+            records.unpack((self.path / layout.MANIFEST).read_bytes())
+        except records.NewerFormatError:
+            return True
+        except OSError:
+            pass
+        return False
+
+    def holds(self, shard: ShardName | ShardEntry, *, recheck: bool = False) -> bool:
+        """Whether a shard is there with the content that it was sealed with."""
+        try:
+            path = self.path / shard.name
+            return digests.content_digest(self.cache, path, recheck=recheck) == shard.checksum
+        except OSError:
+            return False
+
+    def data_files(self) -> Iterator[tuple[str, int, str | None]]:
+        """Each file that may hold pieces: its name, its first input row, its checksum if known."""
+        manifest = self.read_manifest()
+        listed = {shard.name: shard.checksum for shard in manifest.shards} if manifest else {}
+        plain = layout.plain_shard_name(self.record.get("fingerprint", ""))
+        for name in sorted(self.names()):
+            if name in listed and len(listed) == 1:
+                yield name, 0, listed[name]
+            elif shard := layout.parse_shard_name(name):
+                if name in listed or not manifest:
+                    yield name, shard.start, shard.checksum
+            elif name == plain:
+                yield name, 0, None
+            elif not manifest and (part := layout.PART.fullmatch(name)):
+                yield name, int(part[1]), None
+
+    def seal(self, part: Path, fingerprint: str, span: range, checksum: str) -> ShardName | None:
+        """Turn a finished part into a shard. None if the part has been cleared away."""
+        shard = layout.ranged_shard_name(fingerprint, span.start, span.stop, checksum)
+        with records.writing(self.path):
+            try:
+                digests.backdate(part)
+                part.replace(self.path / shard.name)
+                digests.vouch(self.cache, self.path / shard.name, checksum)
+            except FileNotFoundError:
+                return None
+        return shard
+
+    def add_copy(self, fingerprint: str, pieces: Iterable[Stored]) -> ShardName | None:
+        """Write consecutive pieces of one schema as a new shard."""
+        draft, writer, start, stop = self.path / layout.draft_name(), None, 0, 0
+        try:
+            with records.writing(self.path), SyncedFile(draft) as file:
+                for stored in pieces:
+                    if writer is None:
+                        features = Features.from_arrow_schema(stored.batch.schema)
+                        writer, start = ShardWriter(file, features), stored.start
+                    writer.append(stored.batch.columns, stored.piece)
+                    stop = stored.span.stop
+                if writer is None:
+                    return None
+                checksum = writer.finish()
+            return self.seal(draft, fingerprint, range(start, stop), checksum)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+    def add_link(self, fingerprint: str, source: Path, span: range, checksum: str) -> ShardName | None:
+        """Share a checked shard of another run. None if it has gone since."""
+        shard = layout.ranged_shard_name(fingerprint, span.start, span.stop, checksum)
+        with records.writing(self.path):
+            try:
+                if records.link(source, self.path / shard.name):
+                    digests.vouch(self.cache, self.path / shard.name, checksum)
+            except FileNotFoundError:
+                return None
+        return shard
+
+    def publish(self, fingerprint: str, manifest: Manifest) -> Manifest | None:
+        """Finish the run and return what was published, or None if another process was first."""
+        with records.writing(self.path), locks.mutex(self.cache, self.input_key):
+            if self.is_finished:
+                return None
+            if len(manifest.shards) == 1:
+                manifest = self._with_plain_name(fingerprint, manifest)
+            if not records.write(self.path / layout.MANIFEST, manifest.to_record(), replace=False):
+                return None
+        kept = {shard.name for shard in manifest.shards}
+        for name in self.names():
+            if name not in kept and (layout.parse_shard_name(name) or layout.PART.fullmatch(name)):
+                with suppress(OSError):
+                    (self.path / name).unlink()
+        if len(kept) == 1:
+            with suppress(OSError):  # linking and unlinking have moved its ctime
+                (shard,) = manifest.shards
+                digests.vouch(self.cache, self.path / shard.name, shard.checksum)
+        return manifest
+
+    def retire(self) -> None:
+        """Stop serving and lending this run. Those who read it now can go on."""
+        with records.writing(self.path), suppress(FileNotFoundError, FileExistsError):
+            (self.path / layout.RETIRED_MARK).touch(exist_ok=False)
+
+    def own_files(self) -> list[Path]:
+        """The files here that maponce wrote. Others, such as caches of `datasets`, are left out."""
+        fixed = {layout.RUN_RECORD, layout.MANIFEST, layout.CONDEMNED_MANIFEST, layout.RETIRED_MARK}
+        fixed.add(layout.plain_shard_name(self.record.get("fingerprint", "")))
+        for record_name in (layout.MANIFEST, layout.CONDEMNED_MANIFEST):
+            fixed.update(s["name"] for s in (records.read(self.path / record_name) or {}).get("shards", ()))
+        patterns = (layout.PART, layout.CLAIMS, layout.PIN, layout.DRAFT)
+        return [
+            self.path / name
+            for name in self.names()
+            if name in fixed
+            or layout.parse_shard_name(name)
+            or any(pattern.fullmatch(name) for pattern in patterns)
+        ]
+
+    def delete(self) -> None:
+        # The record goes last: it names the plain shard, should this be interrupted.
+        for path in sorted(self.own_files(), key=lambda path: path.name == layout.RUN_RECORD):
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            self.path.rmdir()
+            self.path.parent.rmdir()
+
+    def _with_plain_name(self, fingerprint: str, manifest: Manifest) -> Manifest:
+        (shard,) = manifest.shards
+        plain = shard._replace(name=layout.plain_shard_name(fingerprint))
+        try:
+            # A link, not a move: it cannot overwrite, and a kill here leaves the shard in place.
+            os.link(self.path / shard.name, self.path / plain.name)
+        except OSError:
+            return manifest
+        return replace(manifest, shards=[plain])

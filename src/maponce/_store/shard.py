@@ -1,0 +1,153 @@
+"""Shards: Arrow IPC streams, whose record batches are pieces with metadata of their own."""
+
+import dataclasses
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from maponce._arrow.hashing import array_digest
+from maponce._arrow.schema import Features
+from maponce._digest import Hash, digest_of
+from maponce._store import records
+
+_METADATA_KEY = "maponce"
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one record batch was made from. It names no position, so that a shard can move."""
+
+    rows: int = 0  # of input
+    id: str = ""  # stays the same when the piece is copied or widened
+    read: list[str] | None = None  # the input columns that mattered; None for the whole row
+    input: str = ""  # a digest of those columns; empty if the piece fits its own input only
+    probe: str = ""  # the same for the first row alone
+    files: dict[str, str | None] = field(default_factory=dict)  # outside inputs; None if absent
+    written_files: list[str] = field(default_factory=list)
+    state: list[str] = field(default_factory=list)  # the user's objects that had changed
+    drew_random: str | None = None
+    output: dict[str, Any] = field(default_factory=dict)  # how the columns came about
+    content: str = ""  # a digest of the batch
+
+
+_PIECE_FIELDS = frozenset(entry.name for entry in dataclasses.fields(Piece))
+
+
+class Stored(NamedTuple):
+    """A piece with its data, and the input row that it starts at."""
+
+    start: int
+    batch: pa.RecordBatch
+    piece: Piece
+
+    @property
+    def span(self) -> range:
+        return range(self.start, self.start + self.piece.rows)
+
+    def is_intact(self) -> bool:
+        try:
+            self.batch.validate(full=True)
+            return _content_digest(self.batch) == self.piece.content
+        except (pa.ArrowException, ValueError):
+            return False
+
+
+class Sink(Protocol):
+    def write(self, data: Any, /) -> object: ...
+    def flush(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class SyncedFile(io.FileIO):
+    """A new file that is on the disk once it is closed."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "xb")
+
+    def write(self, data: Any, /) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        while rest:
+            rest = rest[super().write(rest) :]
+        return size
+
+    def abandon(self) -> None:
+        super().close()
+
+    def close(self) -> None:
+        try:
+            if not self.closed:
+                os.fsync(self.fileno())
+        finally:
+            super().close()
+
+
+class _Tally:
+    """Hashes and counts what pyarrow writes on its way to a sink."""
+
+    closed = False
+
+    def __init__(self, sink: Sink) -> None:
+        self.sink, self.hash, self.size = sink, Hash(), 0
+
+    def write(self, data: Any) -> None:
+        self.sink.write(data)
+        self.hash.update(data)
+        self.size += len(data)
+
+
+class ShardWriter:
+    """Appends pieces. Each is safe from a kill as soon as `append` returns."""
+
+    def __init__(self, sink: Sink, features: Features) -> None:
+        self.features = features
+        self.schema = features.arrow_schema
+        self._tally = _Tally(sink)
+        self._stream = pa.ipc.new_stream(self._tally, self.schema)
+
+    @property
+    def size(self) -> int:
+        return self._tally.size
+
+    def append(self, columns: list[pa.Array], piece: Piece) -> None:
+        batch = pa.RecordBatch.from_arrays(columns, schema=self.schema)
+        body = {**vars(piece), "content": _content_digest(batch)}
+        self._stream.write_batch(batch, {_METADATA_KEY: records.pack(body)})
+        self._tally.sink.flush()
+
+    def finish(self) -> str:
+        """End the stream, and return the checksum of all its bytes."""
+        self._stream.close()
+        self._tally.sink.close()
+        return self._tally.hash.hexdigest()
+
+
+def map_file(path: str | Path) -> pa.Buffer:
+    """A file's bytes, mapped. No descriptor stays open."""
+    with pa.memory_map(os.fspath(path)) as file:
+        return file.read_buffer()
+
+
+def read_pieces(path: Path, start: int) -> Iterator[Stored]:
+    """The pieces up to the first place where the file is torn. Their data is not yet checked."""
+    try:
+        reader = pa.ipc.open_stream(map_file(path))
+        while True:
+            batch, metadata = reader.read_next_batch_with_custom_metadata()
+            if (body := records.unpack((metadata or {})[_METADATA_KEY])) is None:
+                return
+            piece = Piece(**{key: body[key] for key in body.keys() & _PIECE_FIELDS})
+            yield Stored(start, batch, piece)
+            start += piece.rows
+    except (StopIteration, OSError, KeyError, ValueError, pa.ArrowException, records.NewerFormatError):
+        return
+
+
+def _content_digest(batch: pa.RecordBatch) -> str:
+    features = [bytes.hex(value) for value in (batch.schema.metadata or {}).values()]
+    return digest_of(batch.schema.names, features, [array_digest(c) for c in batch.columns])

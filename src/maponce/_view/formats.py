@@ -1,0 +1,177 @@
+"""The forms in which rows are handed out: Python values, tensors, frames, or a user's transform."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import pyarrow as pa
+
+from maponce._arrow.decode import decode, rows_of
+from maponce._arrow.features import Audio, Feature, Image, Json, leaves
+from maponce._arrow.schema import Features
+from maponce._extras import require
+from maponce._view.selection import Positions
+from maponce._view.table import Table
+from maponce._view.tensors import NumpyColumns, TorchColumns
+from maponce.exceptions import UnsupportedError
+
+_SPELLINGS = {
+    "python": None,
+    "np": "numpy",
+    "pt": "torch",
+    "pytorch": "torch",
+    "pa": "arrow",
+    "pyarrow": "arrow",
+    "pd": "pandas",
+    "pl": "polars",
+}
+_FRAME_TYPES = ("arrow", "pandas", "polars")
+_TYPES = (None, "numpy", "torch", "custom", *_FRAME_TYPES)
+
+
+class _PythonColumns:
+    batch = cells = staticmethod(decode)
+
+
+@dataclass(frozen=True)
+class Format:
+    type: str | None = None
+    columns: tuple[str, ...] | None = None  # None for all
+    output_all_columns: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def choose(
+        cls,
+        table: Table,
+        type: str | None,
+        columns: str | Iterable[str] | None,
+        output_all_columns: bool,
+        options: Mapping[str, Any],
+    ) -> Self:
+        options = dict(options)
+        options |= options.pop("format_kwargs", None) or {}
+        type = _SPELLINGS.get(type or "python", type)
+        if type in ("tensorflow", "tf", "jax"):
+            raise UnsupportedError(f"there is no {type} format: use 'numpy', or to_hf()")
+        if type not in _TYPES:
+            raise ValueError(f"unknown format {type!r}: choose one of {_TYPES}")
+        if type == "custom" and not callable(options.get("transform")):
+            raise TypeError("the transform must be a function from a batch to a batch")
+        if options and type in (None, *_FRAME_TYPES):
+            raise TypeError(f"the format {type!r} takes no options, but got {list(options)}")
+        if type in ("torch", "pandas", "polars"):
+            require(type, f"The {type} format")
+        names = None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
+        table.require(names or (), "columns")
+        if type is None and names == tuple(table.columns):
+            names = None
+        return cls(type, names, output_all_columns, options)
+
+    @property
+    def transform(self) -> Callable[[Any], Any] | None:
+        return self.options.get("transform") if self.type == "custom" else None
+
+    @property
+    def gives_frames(self) -> bool:
+        return self.type in _FRAME_TYPES
+
+    def following(self, before: Table, after: Table, renamed: Mapping[str, str] | None = None) -> Self:
+        """The format of a derived table. New columns join the formatted ones."""
+        if self.columns is None:
+            return self
+        new_names = renamed or {}
+        old = {new_names.get(name, name) for name in before.columns}
+        kept = [new_names.get(name, name) for name in self.columns]
+        added = [name for name in after.columns if name not in old]
+        return replace(self, columns=(*(name for name in kept if name in after.columns), *added))
+
+    def batch(self, table: Table, rows: Positions) -> Any:
+        return self.batch_of(self._read(table, rows), table.features)
+
+    def rows(self, table: Table, rows: Positions) -> list[Any]:
+        return self.rows_of(self._read(table, rows), table.features)
+
+    def column(self, table: Table, name: str, rows: Positions) -> Any:
+        if self.transform:
+            return self.batch(table, rows)[name]
+        column, feature = table.columns[name].read(rows), table.features[name]
+        if not self._formats(name):
+            return decode(column, feature)
+        if self.type == "arrow":
+            return column
+        if self.gives_frames:
+            return self._frame({name: column}, table.features)[name]
+        return self._columns.batch(column, feature)
+
+    def batch_of(self, arrays: Mapping[str, pa.ChunkedArray], features: Features) -> Any:
+        chosen = {name: array for name, array in arrays.items() if self._formats(name)}
+        if self.gives_frames:
+            return self._frame(arrays if self.output_all_columns else chosen, features)
+        batch = {name: self._columns.batch(array, features[name]) for name, array in chosen.items()}
+        if self.transform:
+            batch = self.transform(batch)
+        if self.output_all_columns and len(chosen) < len(arrays):
+            batch = {**batch, **{n: decode(a, features[n]) for n, a in arrays.items() if n not in chosen}}
+        return batch
+
+    def rows_of(self, arrays: Mapping[str, pa.ChunkedArray], features: Features) -> list[Any]:
+        if self.gives_frames or self.transform:
+            count = next(map(len, arrays.values()), 0)
+            singles = ({n: array.slice(at, 1) for n, array in arrays.items()} for at in range(count))
+            batches = (self.batch_of(single, features) for single in singles)
+            return list(batches if self.gives_frames else map(_only_row, batches))
+        cells = [
+            (self._columns.cells if self._formats(name) else decode)(array, features[name])
+            for name, array in arrays.items()
+        ]
+        return rows_of(list(arrays), cells)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_columns"}
+
+    @cached_property
+    def _columns(self) -> NumpyColumns | _PythonColumns:
+        if self.type == "numpy":
+            return NumpyColumns(self.options)
+        return TorchColumns(self.options) if self.type == "torch" else _PythonColumns()
+
+    def _formats(self, name: str) -> bool:
+        return self.columns is None or name in self.columns
+
+    def _read(self, table: Table, rows: Positions) -> dict[str, pa.ChunkedArray]:
+        names = [name for name in table.columns if self._formats(name)]
+        if self.output_all_columns:
+            names += [name for name in table.columns if not self._formats(name)]
+        return {name: table.columns[name].read(rows) for name in names}
+
+    def _frame(self, arrays: Mapping[str, pa.ChunkedArray], features: Features) -> Any:
+        schema = Features({name: features[name] for name in arrays}).arrow_schema
+        table = pa.Table.from_arrays(list(arrays.values()), schema=schema)
+        if self.type == "arrow":
+            return table
+        return to_pandas(table, features) if self.type == "pandas" else to_polars(table)
+
+
+def to_pandas(table: pa.Table, features: Features, *, media: bool = True) -> Any:
+    pandas = require("pandas", "A pandas frame")
+    frame = table.to_pandas()
+    for name in table.column_names:
+        if _needs_decoding(features[name]):
+            frame[name] = pandas.Series(decode(table[name], features[name], media=media), dtype=object)
+    return frame
+
+
+def to_polars(table: pa.Table, **options: Any) -> Any:
+    return require("polars", "A polars frame").from_arrow(table, **options)
+
+
+def _needs_decoding(feature: Feature) -> bool:
+    return any(isinstance(leaf, Json | Image | Audio) for leaf in leaves(feature))
+
+
+def _only_row(batch: Any) -> dict[str, Any]:
+    if not isinstance(batch, Mapping):
+        raise TypeError(f"the transform must return a dict of columns, not a {type(batch).__name__}")
+    return {name: values[0] for name, values in batch.items()}

@@ -1,0 +1,199 @@
+"""What a mapped function receives: a row or a batch that decodes a column when it is first read.
+
+These are not dicts, since `{**row}` and `json.dumps` bypass the hooks of a dict subclass, and
+every read has to be seen: what was read decides what may be reused.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from operator import attrgetter
+from typing import Any, Self
+
+import pyarrow as pa
+
+from maponce._arrow.decode import decode
+from maponce._arrow.features import Feature, holds_media
+from maponce._arrow.media import snapshot
+from maponce._view.table import Table
+
+DELETED: Any = object()
+_DECODED_MEDIA_BYTES = 1 << 20  # a small photo, or 16 s of speech
+
+
+class MediaCells:
+    """A column of images or sounds, of which only the cells that are read get decoded."""
+
+    def __init__(self, column: pa.ChunkedArray, feature: Feature) -> None:
+        self._column, self._feature = column, feature
+        self._decoded: dict[int, tuple[Any, object]] = {}
+
+    @property
+    def weight(self) -> int:
+        return len(self._decoded) * _DECODED_MEDIA_BYTES
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    def __getitem__(self, index: int) -> Any:
+        if index not in self._decoded:
+            (value,) = decode(self._column.slice(index, 1), self._feature)
+            self._decoded[index] = value, snapshot(value)
+        return self._decoded[index][0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def stored(self, index: int) -> Any:
+        """The cell as bytes and a path."""
+        return decode(self._column.slice(index, 1), self._feature, media=False)[0]
+
+    def current(self, index: int) -> Any:
+        """The decoded cell if it has been changed in place, and else the stored one."""
+        value, before = self._decoded.get(index, (None, None))
+        return value if before is not None and snapshot(value) != before else self.stored(index)
+
+    def is_decoded_from(self, index: int, value: Any) -> bool:
+        return index in self._decoded and self._decoded[index][0] is value
+
+
+class Window(dict[str, Any]):
+    """Consecutive rows of a table: the values of each column that has been read so far."""
+
+    def __init__(self, table: Table, rows: range) -> None:
+        self.table, self.rows = table, rows
+        self.arrays: dict[str, pa.ChunkedArray] = {}
+        self.saw_whole_row = False
+
+    def array(self, name: str) -> pa.ChunkedArray:
+        if name not in self.arrays:
+            self.arrays[name] = self.table.columns[name].read(self.rows)
+        return self.arrays[name]
+
+    def names(self) -> list[str]:
+        self.saw_whole_row = True
+        return list(self.table.columns)
+
+    def weight(self) -> int:
+        """About how many bytes have been decoded."""
+        media = sum(cells.weight for cells in self.values() if isinstance(cells, MediaCells))
+        return media + sum(int(array.nbytes) for array in self.arrays.values())
+
+    def __missing__(self, name: str) -> Any:
+        if name not in self.table.columns:
+            self.saw_whole_row = True
+            raise KeyError(name)
+        feature = self.table.columns[name].feature
+        make = MediaCells if holds_media(feature) else decode
+        values = self[name] = make(self.array(name), feature)
+        return values
+
+
+class Lazy(MutableMapping[str, Any]):
+    """A window's columns, with the function's own changes on top."""
+
+    __slots__ = ("_edits", "_index", "_window")
+
+    def __init__(self, window: Window, index: int) -> None:
+        self._window = window
+        self._index = index
+        self._edits: dict[str, Any] | None = None
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if self._edits is None:
+            self._edits = {}
+        self._edits[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        if (self._edits or {}).get(name) is DELETED:
+            raise KeyError(name)
+        if name in self._window.table.columns:
+            self._window.array(name)  # it counts as read: without the column, this would fail
+        elif name not in (self._edits or ()):
+            self._window.saw_whole_row = True
+            raise KeyError(name)
+        self[name] = DELETED
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names())
+
+    def __len__(self) -> int:
+        return len(self._names())
+
+    def copy(self) -> Self:
+        twin = type(self).__new__(type(self))
+        for slot in (*Lazy.__slots__, *type(self).__slots__):
+            value = getattr(self, slot)
+            setattr(twin, slot, dict(value) if slot == "_edits" and value else value)
+        twin._edits = twin._edits or None
+        return twin
+
+    __copy__ = copy
+
+    def __or__(self, other: Mapping[str, Any]) -> Self:
+        merged = self.copy()
+        merged.update(other)
+        return merged
+
+    def __ror__(self, other: Mapping[str, Any]) -> Self:
+        merged = self.copy()
+        merged.update({name: value for name, value in other.items() if name not in self})
+        return merged
+
+    def __ior__(self, other: Mapping[str, Any]) -> Self:
+        self.update(other)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def _names(self) -> list[str]:
+        edits = self._edits or {}
+        names = dict.fromkeys([*self._window.names(), *edits])
+        return [name for name in names if edits.get(name) is not DELETED]
+
+    def _edited(self, name: str) -> Any:
+        assert self._edits is not None
+        if (value := self._edits[name]) is DELETED:
+            raise KeyError(name)
+        return value
+
+
+edits_of: Callable[[Lazy], dict[str, Any] | None] = attrgetter("_edits")
+
+
+def shows_same_rows(one: Lazy, other: Lazy) -> bool:
+    return one._window is other._window and one._index == other._index
+
+
+def lists_of(batch: "LazyBatch") -> dict[str, list[Any]]:
+    """The lists that the function was handed, as they are now."""
+    return batch._lists
+
+
+class LazyRow(Lazy):
+    __slots__ = ()
+
+    def __getitem__(self, name: str) -> Any:
+        if self._edits is None or name not in self._edits:
+            return self._window[name][self._index]
+        return self._edited(name)
+
+
+class LazyBatch(Lazy):
+    __slots__ = ("_lists",)
+
+    def __init__(self, window: Window) -> None:
+        super().__init__(window, 0)
+        self._lists: dict[str, list[Any]] = {}  # copies, so that a change in place shows
+
+    def __getitem__(self, name: str) -> Any:
+        if self._edits is not None and name in self._edits:
+            return self._edited(name)
+        if name not in self._lists:
+            self._lists[name] = list(self._window[name])
+        return self._lists[name]

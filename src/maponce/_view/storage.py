@@ -1,0 +1,133 @@
+"""Where a column's values live. Nothing is opened before it is read, and files pickle as paths."""
+
+import errno
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from maponce._arrow.gather import Chunks
+from maponce._arrow.schema import admit
+from maponce._digest import FileStat, file_digest
+from maponce._store.shard import map_file
+from maponce.exceptions import CacheError
+
+_IPC_FILE_MAGIC = b"ARROW1"
+
+
+class FileRef(NamedTuple):
+    """A file, as it was when a dataset was made from it."""
+
+    path: str
+    checksum: str
+    stat: FileStat
+
+    def read(self) -> pa.Table:
+        try:
+            data = map_file(self.path)
+            if FileStat.of(self.path) == self.stat or file_digest(self.path) == self.checksum:
+                return read_ipc(data)
+            fate = "changed"
+        except FileNotFoundError:
+            fate = "been removed"
+        raise CacheError(
+            errno.ESTALE,
+            f"{self.path} has {fate} since this dataset was made: run the code that made it again",
+        )
+
+
+def read_ipc(data: pa.Buffer) -> pa.Table:
+    """An Arrow IPC stream or file, without a copy."""
+    is_file = data[: len(_IPC_FILE_MAGIC)].to_pybytes() == _IPC_FILE_MAGIC
+    return (pa.ipc.open_file if is_file else pa.ipc.open_stream)(data).read_all()
+
+
+class Files:
+    """Arrow files with the same columns, end to end."""
+
+    def __init__(self, refs: Sequence[FileRef], pin: object = None) -> None:
+        self.refs = list(refs)
+        self._pin = pin
+
+    @cached_property
+    def tables(self) -> list[pa.Table]:
+        return [ref.read() for ref in self.refs]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Files, (self.refs,)
+
+    def __deepcopy__(self, memo: object) -> "Files":
+        return self
+
+
+class Values(Protocol):
+    """The stored values of one column."""
+
+    def arrays(self) -> list[pa.Array]: ...
+    def files(self) -> list[Files]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    column: pa.ChunkedArray
+
+    def arrays(self) -> list[pa.Array]:
+        return list(self.column.chunks)
+
+    def files(self) -> list[Files]:
+        return []
+
+
+@dataclass(frozen=True, eq=False)
+class OnDisk:
+    source: Files
+    name: str
+
+    def arrays(self) -> list[pa.Array]:
+        return [admit(chunk) for table in self.source.tables for chunk in table[self.name].chunks]
+
+    def files(self) -> list[Files]:
+        return [self.source]
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    parts: tuple[Values, ...]
+
+    def arrays(self) -> list[pa.Array]:
+        return [array for part in self.parts for array in part.arrays()]
+
+    def files(self) -> list[Files]:
+        return [files for part in self.parts for files in part.files()]
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """Other values seen through a cheap function, such as one that picks a struct's field."""
+
+    base: Values
+    function: Callable[[pa.Array], pa.Array]
+
+    def arrays(self) -> list[pa.Array]:
+        return [self.function(array) for array in self.base.arrays()]
+
+    def files(self) -> list[Files]:
+        return self.base.files()
+
+
+@dataclass(frozen=True, eq=False)
+class Storage:
+    """Values with their length and type, indexed on first use."""
+
+    values: Values
+    length: int
+    type: pa.DataType
+
+    @cached_property
+    def chunks(self) -> Chunks:
+        return Chunks(self.values.arrays(), self.type)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Storage, (self.values, self.length, self.type)

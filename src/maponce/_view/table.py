@@ -1,0 +1,209 @@
+"""A table: for each column, where its values live and which of them it shows.
+
+Columns have separate selections because a map stores only what it made. After `shuffle().map()`
+the new columns are in the order of the view, and the old ones are not.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from maponce._arrow.convert import Mode, convert
+from maponce._arrow.features import Feature, same_feature, storage_type
+from maponce._arrow.hashing import array_digest
+from maponce._arrow.schema import Features, admit_table
+from maponce._digest import digest_of
+from maponce._view.selection import Positions, Selection, as_array, pick, positions_digest
+from maponce._view.storage import Derived, Files, InMemory, Joined, OnDisk, Storage, Values
+
+_BATCH_BYTES = 16 << 20
+_FIRST_BATCH_ROWS = 64
+_GROWTH = 4
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnView:
+    feature: Feature
+    storage: Storage
+    selection: Selection
+
+    @classmethod
+    def whole(cls, feature: Feature, values: Values, rows: Selection) -> "ColumnView":
+        return cls(feature, Storage(values, len(rows), storage_type(feature)), rows)
+
+    def read(self, rows: Positions) -> pa.ChunkedArray:
+        stored = pick(self.selection.positions, rows)
+        if isinstance(stored, range):
+            return self.storage.chunks.slice(stored.start, stored.stop)
+        return self.storage.chunks.take(stored)
+
+    def field(self, key: str) -> "ColumnView":
+        assert isinstance(self.feature, dict)
+        picker = partial(_struct_field, list(self.feature).index(key))
+        return self._through(self.feature[key], Derived(self.storage.values, picker))
+
+    def widened(self, feature: Feature) -> "ColumnView":
+        if same_feature(feature, self.feature):
+            return self
+        widen = partial(convert, source=self.feature, target=feature, mode=Mode.WIDEN)
+        return self._through(feature, Derived(self.storage.values, widen))
+
+    def _through(self, feature: Feature, values: Values) -> "ColumnView":
+        storage = Storage(values, self.storage.length, storage_type(feature))
+        return ColumnView(feature, storage, self.selection)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    columns: Mapping[str, ColumnView]
+    stamp: str  # differs whenever the rows or their features could
+    masks: tuple[Files, ...] = ()  # of the filters that chose the rows
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> "Table":
+        table = admit_table(table)
+        features = Features.from_arrow_schema(table.schema)
+        rows = Selection.of(range(len(table)))
+        columns = {
+            name: ColumnView.whole(feature, InMemory(table[name]), rows)
+            for name, feature in features.items()
+        }
+        return cls(columns, digest_of(features.to_dict(), list(map(array_digest, table.columns))))
+
+    @classmethod
+    def from_files(cls, files: Files, features: Features, length: int) -> "Table":
+        rows = Selection.of(range(length))
+        columns = {
+            name: ColumnView.whole(feature, OnDisk(files, name), rows)
+            for name, feature in features.items()
+        }
+        return cls(columns, digest_of(features.to_dict(), [ref.checksum for ref in files.refs]))
+
+    @classmethod
+    def concat(cls, tables: Sequence["Table"]) -> "Table":
+        """Tables with equal features, one below the other."""
+        if len(tables) == 1:
+            return tables[0]
+        selections: dict[tuple[object, ...], Selection] = {}
+        columns = {}
+        for name, first in tables[0].columns.items():
+            views = [table.columns[name] for table in tables]
+            storages = list(dict.fromkeys(view.storage for view in views))
+            *starts, length = [0, *accumulate(storage.length for storage in storages)]
+            shift = dict(zip(storages, starts, strict=True))
+            shifted = tuple((view.selection, shift[view.storage]) for view in views)
+            if shifted not in selections:
+                selections[shifted] = _chain(shifted)
+            storage = Storage(_join(storages), length, first.storage.type)
+            columns[name] = ColumnView(first.feature, storage, selections[shifted])
+        masks = tuple(dict.fromkeys(mask for table in tables for mask in table.masks))
+        return cls(columns, digest_of("concat", [table.stamp for table in tables]), masks)
+
+    def __len__(self) -> int:
+        return self._length
+
+    @cached_property
+    def _length(self) -> int:
+        return next((len(view.selection) for view in self.columns.values()), 0)
+
+    @cached_property
+    def features(self) -> Features:
+        return Features({name: view.feature for name, view in self.columns.items()})
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self.features.arrow_schema
+
+    def require(self, names: Iterable[str], argument: str) -> None:
+        if unknown := [name for name in names if name not in self.columns]:
+            raise ValueError(f"{argument}: no column {unknown[0]!r} among {list(self.columns)}")
+
+    def take(self, rows: Positions) -> "Table":
+        if isinstance(rows, range) and rows == range(len(self)):
+            return self
+        return self.take_lazily(Selection.of(rows), positions_digest(rows))
+
+    def take_lazily(self, rows: Selection, rows_digest: str, *masks: Files) -> "Table":
+        composed = {old: old.then(rows) for old in {v.selection for v in self.columns.values()}}
+        columns = {
+            name: replace(view, selection=composed[view.selection])
+            for name, view in self.columns.items()
+        }
+        return Table(columns, digest_of(self.stamp, "take", rows_digest), self.masks + masks)
+
+    def project(self, sources: Mapping[str, str]) -> "Table":
+        """Choose, order and rename columns: each new name with the old one that it shows."""
+        columns = {new: self.columns[old] for new, old in sources.items()}
+        return Table(columns, digest_of(self.stamp, "project", sources), self.masks)
+
+    def overlay(self, other: "Table", order: Iterable[str]) -> "Table":
+        """The named columns, from `other` where it has them and else from this table."""
+        columns = {name: other.columns.get(name) or self.columns[name] for name in order}
+        stamp = digest_of(self.stamp, "overlay", other.stamp, list(columns))
+        return Table(columns, stamp, self.masks + other.masks)
+
+    def in_memory(self) -> "Table":
+        """The same rows, copied out of their files."""
+        rows = Selection.of(range(len(self)))
+        columns = {}
+        for name, view in self.columns.items():
+            copies = [pa.concat_arrays([chunk]) for chunk in view.read(range(len(self))).chunks]
+            values = InMemory(pa.chunked_array(copies, view.storage.type))
+            columns[name] = ColumnView.whole(view.feature, values, rows)
+        return Table(columns, self.stamp)
+
+    def read(self, rows: Positions | None = None) -> pa.Table:
+        rows = range(len(self)) if rows is None else rows
+        arrays = [view.read(rows) for view in self.columns.values()]
+        return pa.Table.from_arrays(arrays, schema=self.schema)
+
+    def batches(
+        self, rows_per_batch: int | None = None, *, most_rows: int = 1 << 20
+    ) -> Iterator[pa.Table]:
+        """The rows in order. Without a size, each batch is sized to keep memory flat."""
+        start, size = 0, rows_per_batch or min(_FIRST_BATCH_ROWS, most_rows)
+        while start < len(self):
+            batch = self.read(range(start, min(start + size, len(self))))
+            yield batch
+            start += size
+            if rows_per_batch is None:
+                fitting = _BATCH_BYTES * size // (batch.nbytes + 1)
+                size = max(1, min(size * _GROWTH, fitting, most_rows))
+
+    def files(self) -> list[Files]:
+        views = self.columns.values()
+        stored = [files for view in views for files in view.storage.values.files()]
+        return list(dict.fromkeys([*stored, *self.masks]))
+
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys(ref.path for files in self.files() for ref in files.refs))
+
+
+def _struct_field(index: int, array: pa.Array) -> pa.Array:
+    return array.flatten()[index]
+
+
+def _join(storages: Sequence[Storage]) -> Values:
+    """Kept flat, so that adding rows in a loop builds no deep tree."""
+    parts: list[Values] = []
+    for storage in storages:
+        parts += storage.values.parts if isinstance(storage.values, Joined) else [storage.values]
+    return Joined(tuple(parts))
+
+
+def _chain(shifted: Sequence[tuple[Selection, int]]) -> Selection:
+    def join() -> Positions:
+        parts = [(rows.positions, shift) for rows, shift in shifted if len(rows)]
+        spans = [range(p.start + by, p.stop + by) for p, by in parts if isinstance(p, range)]
+        if not parts:
+            return range(0)
+        if len(spans) == len(parts) and all(a.stop == b.start for a, b in pairwise(spans)):
+            return range(spans[0].start, spans[-1].stop)
+        return np.concatenate([as_array(positions) + by for positions, by in parts])
+
+    length = sum(len(rows) for rows, _ in shifted)
+    return Selection(length, join() if all(rows.is_known for rows, _ in shifted) else join)

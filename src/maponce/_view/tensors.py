@@ -1,0 +1,154 @@
+"""Columns as numpy arrays or torch tensors.
+
+Integers widen to int64 and floats narrow to float32, as models expect. Equal shapes are stacked.
+"""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from maponce._arrow import buffers
+from maponce._arrow.buffers import Numbers
+from maponce._arrow.decode import decode, rows_of
+from maponce._arrow.features import Audio, Feature, Image, item_feature, storage_type
+from maponce._arrow.gather import combine
+from maponce._arrow.unify import TEXT_TYPES
+from maponce._extras import require
+
+_INT64_MAX = np.iinfo(np.int64).max
+
+
+class NumpyColumns:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = dict(options)
+
+    def batch(self, column: pa.ChunkedArray, feature: Feature) -> Any:
+        """All the cells as one value."""
+        if _is_numeric(feature) and (dense := _dense(combine(column))) is not None:
+            return self._tensor(dense)
+        return self._stack(self.cells(column, feature))
+
+    def cells(self, column: pa.ChunkedArray, feature: Feature) -> list[Any]:
+        return [cell for array in column.chunks for cell in self._cells(array, feature)]
+
+    def _cells(self, array: pa.Array, feature: Feature) -> list[Any]:
+        item = item_feature(feature)
+        if isinstance(feature, dict):
+            pairs = zip(array.flatten(), feature.values(), strict=True)
+            cells: list[Any] = rows_of(list(feature), [self._cells(*pair) for pair in pairs])
+            cells = cells or [{} for _ in range(len(array))]
+        elif item is not None:
+            cells = self._list_cells(array, item)
+        elif _is_numeric(feature):
+            return self._number_cells(array)
+        else:
+            return [self._leaf(value, feature) for value in decode(array, feature)]
+        if (valid := buffers.validity(array)) is not None:
+            return [cell if present else None for cell, present in zip(cells, valid, strict=True)]
+        return cells
+
+    def _list_cells(self, array: pa.Array, item: Feature) -> list[Any]:
+        lengths, items = buffers.items_of(array)
+        spans = pairwise([0, *np.cumsum(lengths).tolist()])
+        if not _is_numeric(item):
+            flat = self._cells(items, item)
+            return [self._stack(flat[start:stop]) for start, stop in spans]
+        if not items.null_count and item_feature(item) is None:
+            numbers = buffers.to_numpy(items)
+            return [self._tensor(numbers[start:stop]) for start, stop in spans]
+        return [self.batch(pa.chunked_array([items[start:stop]]), item) for start, stop in spans]
+
+    def _number_cells(self, array: pa.Array) -> list[Any]:
+        cells = list(self._tensor(buffers.to_numpy(array)))
+        if (valid := buffers.validity(array)) is not None:
+            blank = None if array.type == pa.bool_() else self._tensor(np.array([np.nan]))[0]
+            return [cell if present else blank for cell, present in zip(cells, valid, strict=True)]
+        return cells
+
+    def _leaf(self, value: Any, feature: Feature) -> Any:
+        if value is None or not getattr(feature, "decode", True):
+            return value
+        if isinstance(feature, Image):
+            return self._image(np.array(value))
+        if isinstance(feature, Audio):
+            return {**value, "array": self._tensor(value["array"])}
+        return self._scalar(value, storage_type(feature))
+
+    def _scalar(self, value: Any, kind: pa.DataType) -> Any:
+        if kind in TEXT_TYPES and isinstance(value, str) and not value.endswith("\0"):
+            return np.str_(value)
+        if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_date(kind):
+            return pa.array([value], kind).to_numpy(zero_copy_only=False)[0]
+        return value
+
+    def _image(self, pixels: Numbers) -> Any:
+        return np.asarray(pixels, **self._options)
+
+    def _tensor(self, numbers: Numbers) -> Any:
+        return np.array(numbers, **{"dtype": _model_dtype(numbers), **self._options})
+
+    def _stack(self, cells: list[Any]) -> Any:
+        if cells and all(isinstance(cell, np.ndarray | np.generic) for cell in cells):
+            if len({(cell.shape, cell.dtype.kind) for cell in cells}) == 1:
+                return np.stack(cells) if cells[0].ndim else np.array(cells)
+        return np.fromiter(cells, object, len(cells))
+
+
+class TorchColumns(NumpyColumns):
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        super().__init__(options)
+        self._torch = require("torch", "The torch format")
+
+    def _scalar(self, value: Any, kind: pa.DataType) -> Any:
+        return value
+
+    def _image(self, pixels: Numbers) -> Any:
+        channels_first = np.atleast_3d(pixels).transpose(2, 0, 1)
+        return self._torch.tensor(channels_first, **self._options)
+
+    def _tensor(self, numbers: Numbers) -> Any:
+        if self._options:
+            dtype = numbers.dtype if "dtype" in self._options else _model_dtype(numbers)
+            return self._torch.tensor(np.array(numbers, dtype), **self._options)
+        return self._torch.from_numpy(np.array(numbers, _model_dtype(numbers)))
+
+    def _stack(self, cells: list[Any]) -> Any:
+        if cells and all(isinstance(cell, self._torch.Tensor) for cell in cells):
+            if len({(cell.shape, cell.dtype) for cell in cells}) == 1:
+                return self._torch.stack(cells)
+        return cells
+
+
+def _is_numeric(feature: Feature) -> bool:
+    """Whether this is a number or a boolean, or lists of them."""
+    while (item := item_feature(feature)) is not None:
+        feature = item
+    kind = storage_type(feature)
+    return kind in buffers.NUMPY_DTYPES or kind == pa.bool_()
+
+
+def _dense(array: pa.Array) -> Numbers | None:
+    """Numbers in lists of equal length as one array, with NaN for a missing number."""
+    shape = [len(array)]
+    while buffers.is_list(array.type):
+        if array.null_count:
+            return None
+        lengths, array = buffers.items_of(array)
+        if len(lengths) and (lengths != lengths[0]).any():
+            return None
+        shape.append(int(lengths[0]) if len(lengths) else 0)
+    numbers = buffers.to_numpy(array)
+    if (valid := buffers.validity(array)) is not None:
+        if numbers.dtype == np.bool_:
+            return None
+        numbers = np.where(valid, numbers, np.nan)
+    return numbers.reshape(shape)
+
+
+def _model_dtype(numbers: Numbers) -> Any:
+    if numbers.dtype == np.uint64 and numbers.max(initial=0) > _INT64_MAX:
+        return np.uint64
+    return {"i": np.int64, "u": np.int64, "f": np.float32}.get(numbers.dtype.kind, numbers.dtype)

@@ -124,9 +124,12 @@ def _unify_cells(left: Feature, right: Feature) -> Feature:
 
 
 def _unify_stored(left: Feature, right: Feature) -> Feature:
-    labels = [feature for feature in (left, right) if isinstance(feature, ClassLabel)]
-    if len(labels) == 2 and left != right:
+    ours, theirs = (
+        [leaf for leaf in leaves(side) if isinstance(leaf, ClassLabel)] for side in (left, right)
+    )
+    if ours and theirs and sorted(map(repr, ours)) != sorted(map(repr, theirs)):
         raise MixedTypesError("the same number stands for different labels")
-    if labels and Value("int64") in (left, right):
-        return labels[0]
+    for label, other in ((left, right), (right, left)):
+        if isinstance(label, ClassLabel) and pa.types.is_integer(storage_type(other)):
+            return label
     return unify(left, right, merge_keys=True)

@@ -108,7 +108,7 @@ class _Typer:
             for mark, thousands in _GROUPING.items():
                 marked = matches(bare, f".*[{mark}].*")
                 if marked.any() and all_match(bare, number_pattern(mark, thousands)):
-                    if matches(bare, _THOUSAND_OR_FRACTION).sum() == marked.sum():
+                    if matches(bare, _THOUSAND_OR_FRACTION)[marked].all():
                         doubtful[name] = mark, bare, int(marked.argmax())
                     else:
                         spelling.decimal, spelling.thousands = mark, thousands

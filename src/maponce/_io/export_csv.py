@@ -129,7 +129,7 @@ def _lines(rows: Iterable[Sequence[Any]], dialect: dict[str, Any], end: str) -> 
     # Before Python 3.13, the only line ends that get quotes are those of the terminator.
     plain = csv.writer(sink, lineterminator="\r\n", **dialect)
     quoting = dialect["quoting"] or csv.QUOTE_ALL
-    quoted = csv.writer(sink, lineterminator="\r\n", **dialect | {"quoting": quoting})
+    quoted = csv.writer(sink, lineterminator="\r\n", **dict(dialect, quoting=quoting))
     nothing = dialect["delimiter"] + " \t\r\n"
     for row in rows:
         plain.writerow(row)

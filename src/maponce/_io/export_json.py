@@ -3,7 +3,6 @@
 import datetime
 import json
 import math
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import count
@@ -12,6 +11,7 @@ from typing import Any
 from maponce._arrow.decode import decode, rows_of
 from maponce._io.atomic import Target
 from maponce._io.export_text import check_options, small_batches, spell, write_text
+from maponce._messages import warn
 from maponce._view.table import Table
 from maponce.exceptions import MaponceWarning
 
@@ -112,7 +112,7 @@ def _finite(number: float) -> float | None:
     if math.isfinite(number):
         return number
     cause = "JSON has no NaN or infinity, so they are written as null"
-    warnings.warn(f"{cause}. Pass allow_nan=True to keep them", MaponceWarning, stacklevel=1)
+    warn(f"{cause}. Pass allow_nan=True to keep them", MaponceWarning)
     return None
 
 

@@ -1,7 +1,6 @@
 """The limits on what a file may hold, and the wording of what is wrong with one."""
 
-import warnings
-
+from maponce import _messages
 from maponce.exceptions import DatasetGenerationError, MaponceWarning
 
 MAX_RECORD_BYTES = 256 << 20
@@ -9,7 +8,7 @@ MAX_NESTING = 200
 
 
 def refusal(file: str, line: int | None, cause: str) -> DatasetGenerationError:
-    return DatasetGenerationError(_located(file, line, cause))
+    return DatasetGenerationError(_messages.printable(_located(file, line, cause)))
 
 
 def too_long(file: str, line: int, what: str) -> DatasetGenerationError:
@@ -17,7 +16,7 @@ def too_long(file: str, line: int, what: str) -> DatasetGenerationError:
 
 
 def warn(file: str, line: int | None, cause: str) -> None:
-    warnings.warn(_located(file, line, cause), MaponceWarning, stacklevel=2)
+    _messages.warn(_located(file, line, cause), MaponceWarning)
 
 
 def _located(file: str, line: int | None, cause: str) -> str:

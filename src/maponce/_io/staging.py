@@ -6,6 +6,7 @@ other files. So the new files are written to a draft folder inside it, and renam
 their places and it is removed. Whenever a writer dies, one whole copy is there to read.
 """
 
+import json
 import os
 import shutil
 import sys
@@ -14,8 +15,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from maponce._digest import random_digest
+from maponce._io.atomic import durable
 
 _COMMITTED = ".saved"
+_PLAN = ".plan.json"
 _DRAFT = ".saving-"
 
 
@@ -33,34 +36,51 @@ def replacing(folder: Path, listing: Callable[[Path], list[Path]]) -> Iterator[P
     with _turn(folder) as alone:
         for abandoned in folder.glob(f"{_DRAFT}*") if alone else ():
             shutil.rmtree(abandoned, ignore_errors=True)
-        _install(folder, listing)
+        _install(folder)
         try:
             draft.mkdir(parents=True)
             yield draft
+            _write_plan(folder, draft, listing)
             draft.rename(folder / _COMMITTED)
         except BaseException:
             shutil.rmtree(draft, ignore_errors=True)
             if created:
                 _remove_if_empty(folder)
             raise
-        _install(folder, listing)
+        _install(folder)
 
 
-def _install(folder: Path, listing: Callable[[Path], list[Path]]) -> None:
+def _write_plan(folder: Path, draft: Path, listing: Callable[[Path], list[Path]]) -> None:
+    """The old files are listed now, as the first to go is the one that names the others."""
+    old = [str(file.relative_to(folder)) for file in listing(folder)]
+    new = [str(file.relative_to(draft)) for file in reversed(listing(draft))]
+    for name in new:
+        if (place := folder / name).is_dir() or place.parent.is_file():
+            raise FileExistsError(f"{place} cannot be written: something else has its name")
+    with durable(draft / _PLAN) as stream:
+        stream.write(json.dumps({"remove": old, "add": new}).encode())
+
+
+def _install(folder: Path) -> None:
     """Finish a commit. The order leaves other libraries a whole copy or none, never a mixture."""
     if (committed := readable(folder)) == folder:
         return
-    old = listing(folder)
+    plan = json.loads((committed / _PLAN).read_bytes())
+    if any(os.path.isabs(n) or os.pardir in Path(n).parts for n in plan["remove"] + plan["add"]):
+        raise ValueError(f"{committed} names files outside {folder}: remove it")
+    old = [folder / name for name in plan["remove"]]
     for file in old:
         file.unlink(missing_ok=True)
-    for file in reversed(listing(committed)):
-        place = folder / file.relative_to(committed)
+    for name in plan["add"]:
+        place = folder / name
         place.parent.mkdir(exist_ok=True)
+        if place.parent != folder:  # an unfinished save into the subfolder would hide this one
+            shutil.rmtree(place.parent / _COMMITTED, ignore_errors=True)
         place.unlink(missing_ok=True)
         try:
-            os.link(file, place)
+            os.link(committed / name, place)
         except OSError:  # a file system without hard links
-            shutil.copyfile(file, place)
+            shutil.copyfile(committed / name, place)
     for parent in {file.parent for file in old} - {folder}:
         _remove_if_empty(parent)
     spent = committed.rename(folder / f"{_DRAFT}{random_digest()}")

@@ -32,14 +32,19 @@ def load_files(
     """Each file in its own types, then again in the common ones if those are wider."""
     sources = {file: _load(file, *how, Features(), root, force) for file, how in files.items()}
     _check_headers({file: sources[file] for file in files if files[file][0] == "csv"})
+    common = Features()
     while True:
-        common = Features()
+        tried = common
         for file, source in sources.items():
             if not same_columns(source.table.features, common):
                 common = merge(files[file][0], file, common, source.table.features)
         narrow = [file for file in files if not same_columns(sources[file].table.features, common)]
         if not narrow:
             return sources
+        if same_columns(common, tried):
+            raise problems.refusal(
+                narrow[0], None, "its types do not go with those of the other files: pass features="
+            )
         # This can widen the types once more, as when a large integer does not fit a float.
         sources |= {file: _load(file, *files[file], common, root, force) for file in narrow}
 

@@ -1,0 +1,98 @@
+import json
+import os
+import shutil
+
+import pytest
+
+from maponce._arrow.features import Audio, ClassLabel, Image, List, Value
+from maponce.exceptions import DatasetGenerationError, MaponceWarning
+
+
+def cell(name):
+    return {"bytes": None, "path": os.path.abspath(name)}
+
+
+def touch(load, *names):
+    for name in names:
+        load.write(name, name)
+
+
+def test_labels_come_from_the_folders_of_all_splits(load):
+    touch(load, "p/train/owl/1.PNG", "p/train/cat/2.jpg", "p/test/yak/3.png", "p/train/cat/.x.png")
+    for splits in (load.splits("p"), load.splits("imagefolder", data_dir="p")):
+        labels = ClassLabel(names=["cat", "owl", "yak"])
+        assert splits["test"].features == {"image": Image(), "label": labels}
+        assert load.rows_of(splits["train"]) == [
+            {"image": cell("p/train/cat/2.jpg"), "label": 0},
+            {"image": cell("p/train/owl/1.PNG"), "label": 1},
+        ]
+    assert list(load.splits("p", drop_labels=True)["train"].features) == ["image"]
+
+
+def test_split_folders_are_no_labels(load):
+    touch(load, "p/train/1.wav", "p/test/2.flac")
+    assert load.splits("audiofolder", data_dir="p")["train"].features == {"audio": Audio()}
+
+
+def test_features_give_the_order_of_labels(load):
+    touch(load, "p/a/1.png", "p/b/2.png")
+    features = {"image": Image(mode="L"), "label": ClassLabel(names=["b", "a"])}
+    table = load.splits("imagefolder", data_dir="p", features=features)["train"]
+    assert (table.features, [row["label"] for row in load.rows_of(table)]) == (features, [1, 0])
+
+
+def test_metadata(load):
+    touch(load, "p/train/a/1.wav", "p/train/2.wav", "p/test/3.wav")
+    load.write("p/train/metadata.csv", "said;file_name\n007;2.wav\nNone;a\\1.wav\n")
+    load.write("p/test/metadata.csv", "said,file_name\n12,3.wav\n")
+    splits = load.splits("p")
+    assert load.rows_of(splits["train"]) == [
+        {"said": "007", "audio": cell("p/train/2.wav")},
+        {"said": "None", "audio": cell("p/train/a/1.wav")},
+    ]
+    assert load.rows_of(splits["test"]) == [{"said": "12", "audio": cell("p/test/3.wav")}]
+    assert list(load.splits("p", drop_metadata=True)["test"].features) == ["audio"]
+    assert len(load.splits("p", filters=[("said", "=", "007")])["train"]) == 1
+
+
+def test_one_metadata_file_serves_several_splits(load):
+    touch(load, "p/train/1.png", "p/test/2.png")
+    load.write("p/metadata.csv", "file_name,n\ntest/2.png,2\ntrain/1.png,1\n")
+    splits = load.splits("imagefolder", data_dir="p")
+    assert {name: load.rows_of(table) for name, table in splits.items()} == {
+        "train": [{"image": cell("p/train/1.png"), "n": 1}],
+        "test": [{"image": cell("p/test/2.png"), "n": 2}],
+    }
+
+
+def test_several_and_nested_file_names(load):
+    touch(load, "p/1.png", "p/2.png")
+    row = {
+        "mask_file_name": "1.png",
+        "file_names": ["2.png"],
+        "turns": [{"file_name": None, "n": 1}],
+    }
+    load.write("p/metadata.jsonl", json.dumps(row))
+    assert load.splits("p")["train"].features == {
+        "mask": Image(),
+        "images": List(Image()),
+        "turns": List({"image": Image(), "n": Value("int64")}),
+    }
+
+
+def test_metadata_that_does_not_match_the_folder(load):
+    touch(load, "p/1.png", "p/2.png", "outside.png")
+    load.write("p/metadata.csv", "file_name\n1.png\n")
+    with pytest.warns(MaponceWarning, match=r"2\.png: .*in no metadata file"):
+        assert len(load.splits("p")["train"]) == 1
+    for content, cause in (("file_name\n../outside.png\n", "inside"), ("f\n1.png\n", "file_name")):
+        load.write("p/metadata.csv", content)
+        with pytest.raises(DatasetGenerationError, match=rf"metadata\.csv.*{cause}"):
+            load.splits("p")
+
+
+def test_a_zip_file_is_unpacked(load):
+    touch(load, "p/cat/1.png", "p/owl/2.png")
+    rows = load.rows_of(load.splits("imagefolder", shutil.make_archive("z", "zip", "p"))["train"])
+    with open(rows[1]["image"]["path"]) as file:
+        assert (file.read(), rows[1]["label"]) == ("p/owl/2.png", 1)

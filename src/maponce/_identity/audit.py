@@ -1,0 +1,96 @@
+"""Hear which files Python code opens, through an audit hook."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, Protocol
+
+
+class Listener(Protocol):
+    def read(self, path: str, caller: FrameType) -> None: ...
+    def may_write(self, path: str) -> None: ...
+    def wrote(self, path: str) -> None: ...
+    def listed(self, path: str, caller: FrameType) -> None: ...
+    def made_folder(self, path: str) -> None: ...
+
+
+listeners: list[Listener] = []
+# A forked worker would go on reporting to a map that its parent was in the middle of.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=listeners.clear)
+
+
+@functools.cache
+def install() -> None:
+    """A hook can never be removed, so it is added only once some function has to run."""
+    sys.addaudithook(_hook)
+
+
+def _hook(event: str, arguments: tuple[Any, ...]) -> None:
+    if listeners and event in _EVENTS:
+        caller = sys._getframe(1)
+        for listener in listeners:
+            _EVENTS[event](listener, caller, *arguments)
+
+
+def _path(given: object) -> str | None:
+    if not isinstance(given, str | bytes | os.PathLike):
+        return None  # a descriptor, which was heard of when it was opened
+    path = os.fsdecode(given)
+    return path if path and "\0" not in path else None
+
+
+def _open(listener: Listener, caller: FrameType, file: object, _mode: object, flags: int) -> None:
+    if (path := _path(file)) is None:
+        return
+    if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+        listener.wrote(path)
+    elif flags & os.O_RDWR:
+        listener.may_write(path)
+    else:
+        listener.read(path, caller)
+
+
+def _list(listener: Listener, caller: FrameType, folder: object) -> None:
+    if path := _path("." if folder is None else folder):
+        listener.listed(path, caller)
+
+
+def _change(count: int) -> Callable[..., None]:
+    def heard(listener: Listener, _caller: FrameType, *arguments: object) -> None:
+        for path in filter(None, map(_path, arguments[:count])):
+            listener.wrote(path)
+
+    return heard
+
+
+def _make_folder(listener: Listener, _caller: FrameType, folder: object, *_: object) -> None:
+    if (path := _path(folder)) and not os.path.exists(path):
+        listener.made_folder(path)
+
+
+def _use(listener: Listener, caller: FrameType, *arguments: object) -> None:
+    """A database, a shared library, or the words of a command: read by code that is not heard."""
+    for argument in arguments[:2]:
+        for word in argument if isinstance(argument, list | tuple) else [argument]:
+            if path := _path(word):
+                path = path.removeprefix("file:").partition("?")[0]
+                for candidate in filter(os.path.isfile, (path, *path.split(), f"{path}-wal")):
+                    listener.read(candidate, caller)
+
+
+_EVENTS: dict[str, Callable[..., None]] = {
+    "open": _open,
+    "os.listdir": _list,
+    "os.scandir": _list,
+    "os.mkdir": _make_folder,
+    "os.remove": _change(1),
+    "os.truncate": _change(1),
+    "os.rename": _change(2),
+    "sqlite3.connect": _use,
+    "ctypes.dlopen": _use,
+    "subprocess.Popen": _use,
+    "os.system": _use,
+}

@@ -1,0 +1,101 @@
+"""Installed distributions, read straight from their metadata folders.
+
+`importlib.metadata` takes longer to import than a whole cache hit may, and finds the owner of a
+module only by reading the file list of everything that is installed.
+"""
+
+import functools
+import os
+import re
+import sys
+from dataclasses import dataclass
+
+from maponce._digest import digest_of
+from maponce._version import __version__
+
+SITE_FOLDERS = ("site-packages", "dist-packages")
+_REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra\b)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    version: str
+    folder: str = ""
+
+    def requirements(self) -> list[str]:
+        headers = _read(self.folder, "METADATA").partition("\n\n")[0]
+        return [_normalise(name) for name in _REQUIREMENT.findall(headers)]
+
+
+def owner_of(root: str, entry: str) -> Distribution | None:
+    """The distribution that put `entry`, a package folder or a file, into the folder `root`."""
+    likely = _normalise(re.split(r"[/.]", entry)[0].strip("_"))
+    for name, folder in sorted(_folders(root).items(), key=lambda item: likely not in item[0]):
+        if _lists(folder, entry):
+            return Distribution(name, _version(folder), folder)
+    return None
+
+
+def installed_version(distribution: str) -> str | None:
+    """The version that an import would find now, or None."""
+    name = _normalise(distribution)
+    if name == "maponce":
+        return __version__
+    for root in sys.path:
+        if folder := _folders(os.path.abspath(root)).get(name):
+            return _version(folder)
+    return None
+
+
+def _folders(root: str) -> dict[str, str]:
+    try:
+        return _list_folders(root, os.stat(root).st_mtime_ns)
+    except OSError:
+        return {}
+
+
+@functools.lru_cache(maxsize=256)
+def _list_folders(root: str, _changed_at: int) -> dict[str, str]:
+    # Anywhere else, an egg-info folder lies beside the user's own source.
+    in_site = os.path.basename(root) in SITE_FOLDERS
+    suffixes = (".dist-info", ".egg-info") if in_site else ".dist-info"
+    return {
+        _normalise(os.path.splitext(entry)[0].partition("-")[0]): os.path.join(root, entry)
+        for entry in sorted(os.listdir(root))
+        if entry.endswith(suffixes)
+    }
+
+
+def _lists(folder: str, entry: str) -> bool:
+    if record := _read(folder, "RECORD"):
+        return record.startswith(entry) or f"\n{entry}" in record
+    return re.split(r"[/.]", entry)[0] in _read(folder, "top_level.txt").split()
+
+
+def _version(folder: str) -> str:
+    version = [*os.path.splitext(os.path.basename(folder))[0].split("-"), ""][1]
+    if not version:
+        stated = re.search(r"^Version: *(\S+)", _read(folder, "PKG-INFO"), re.MULTILINE)
+        version = stated[1] if stated else "unknown"
+    if not os.path.exists(os.path.join(folder, "direct_url.json")):
+        return version
+    # Built from a checkout, so one version can stand for any content.
+    files = sorted(
+        line
+        for line in _read(folder, "RECORD").splitlines()
+        if not line.startswith("..") and ".dist-info/" not in line and ".pyc," not in line
+    )
+    return f"{version} ({digest_of(files)[:12]})"
+
+
+def _normalise(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _read(folder: str, name: str) -> str:
+    try:
+        with open(os.path.join(folder, name), "rb") as file:
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""

@@ -1,0 +1,176 @@
+"""The identity of one call: a function, its arguments, and all that they can reach."""
+
+import functools
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from types import MethodType
+from typing import Any
+
+from maponce._digest import random_digest
+from maponce._identity import objects
+from maponce._identity.distributions import installed_version
+from maponce._identity.graph import Fault, Node
+from maponce._identity.plain import SCALARS
+from maponce._identity.randomness import reaches_randomness
+from maponce._identity.reach import Reach, Slot
+from maponce._identity.registry import Content
+from maponce._identity.state import Watch, is_mutable
+from maponce._identity.tree import summarise
+from maponce._identity.values import ValueHasher
+from maponce._identity.walk import Walk
+from maponce.exceptions import UnhashableError
+
+_DEADLOCK_AFTER_FORK = ("polars", "jax", "tensorflow", "grpc", "duckdb", "lance", "onnxruntime")
+_MAX_ALIASES = 256
+
+# A lazy load, or the memo of a pure function, changes a digest but not what it stands for.
+_aliases: OrderedDict[str, tuple[str, dict[str, str]]] = OrderedDict()
+# Objects whose mutation a cache hit has skipped, held so that their addresses stay theirs.
+_skipped: dict[object, tuple[str, Slot]] = {}
+
+
+class SurveyHasher(ValueHasher):
+    """Finds code, state and paths, and does not spend time on bulk data."""
+
+    def content(self, content: Content) -> Node:
+        return Node(b"content")
+
+
+class Identity:
+    def __init__(
+        self, function: Any, kwargs: Mapping[str, Any], transform: Any, *, hashed: bool
+    ) -> None:
+        self.function = function
+        self.kwargs = dict(kwargs)
+        self.transform = transform
+        self.hashed = hashed
+        self.name = _short_name(function)
+        self.reach = self._walk()
+        fault = self.reach.fault if hashed else None
+        self.failure = explain_fault(fault) if fault else None
+        digest, tree = summarise(self.reach)
+        self.digest, self.tree = _aliases.get(digest, (digest, tree))
+        if fault:
+            self.digest = random_digest()
+
+    @functools.cached_property
+    def random(self) -> bool:
+        """Whether it reaches a source of randomness or a clock."""
+        return reaches_randomness(self.reach)
+
+    @functools.cached_property
+    def mutable(self) -> bool:
+        """Whether there is any state to watch."""
+        return any(map(is_mutable, self.reach.slots.values()))
+
+    @functools.cached_property
+    def watch(self) -> Watch:
+        """First asked for just before the function first runs, so a hit never pays for it."""
+        return Watch(self.reach)
+
+    @property
+    def fork_hazard(self) -> str | None:
+        """Why a forked worker could not run this function, if so."""
+        cuda = sys.modules.get("torch.cuda")
+        if cuda is not None and cuda.is_initialized():
+            return "CUDA is initialised"
+        for library in _DEADLOCK_AFTER_FORK:
+            is_reached = library in self.reach.installed_modules or self.reach.reaches(library)
+            if is_reached and library in sys.modules:
+                return f"it uses {library}, whose threads do not survive a fork"
+        return None
+
+    def packages(self) -> dict[str, str]:
+        """The installed distributions in the digest, with their versions."""
+        return {name: found.version for name, found in sorted(self.reach.packages.items())}
+
+    def dependencies(self) -> dict[str, str]:
+        """What those distributions require, with the versions now installed."""
+        direct = self.reach.packages
+        names = sorted({name for each in direct.values() for name in each.requirements()})
+        versions = {name: installed_version(name) for name in names if name not in direct}
+        return {name: version for name, version in versions.items() if version}
+
+    def note_skipped(self, names: Sequence[str]) -> None:
+        """Remember that a hit stood in for a run that would have changed these objects."""
+        for slot in self.reach.slots.values():
+            for name in names:
+                if slot.whole and (name == slot.name or name.rpartition(".")[0] == slot.name):
+                    _skipped[slot.place.address, name] = (name, slot)
+
+    def skipped_mutations(self) -> list[str]:
+        """The objects within reach that are not as they would be, had every map really run."""
+        return sorted({name for name, slot in _skipped.values() if self._shares(name, slot)})
+
+    def remember_alias(self) -> None:
+        """The function's reach has changed harmlessly: let it keep this digest in later maps."""
+        if self.hashed and not self.failure and not (now := self._walk()).fault:
+            _aliases[summarise(now)[0]] = (self.digest, self.tree)
+            if len(_aliases) > _MAX_ALIASES:
+                _aliases.popitem(last=False)
+
+    def _walk(self) -> Reach:
+        walk = Walk(ValueHasher if self.hashed else SurveyHasher)
+        return walk.call(self.function, self.kwargs, self.transform)
+
+    def _shares(self, name: str, skipped: Slot) -> bool:
+        value = skipped.value
+        if name != skipped.name:
+            value = objects.own_attribute(value, name.rpartition(".")[2])
+            if (
+                self.reach.holds_whole(skipped.value)
+                or (id(skipped.value), name.rpartition(".")[2]) in self.reach.slots
+            ):
+                return True
+        if type(value) not in SCALARS and value is not objects.ABSENT:
+            return self.reach.holds_whole(value)
+        ours = self.reach.slots.get(skipped.place.address)
+        return ours is not None and ours.value is value
+
+
+def identify(
+    function: Callable[..., Any] | None,
+    kwargs: Mapping[str, Any],
+    *,
+    transform: Callable[..., Any] | None = None,
+    hashed: bool = True,
+) -> Identity:
+    """Fingerprint `function(row, **kwargs)`. An object with no identity sets `failure`.
+
+    With `hashed=False` the digest means nothing, but state, files and shipping still work.
+    """
+    return Identity(function, kwargs, transform, hashed=hashed)
+
+
+def digest_of_value(value: object, name: str = "value") -> str:
+    reach = Walk().value(value, name)
+    if reach.fault:
+        raise UnhashableError(explain_fault(reach.fault))
+    return summarise(reach)[0]
+
+
+def explain_fault(fault: Fault) -> str:
+    kind = objects.type_name(fault.kind)
+    reason = fault.reason.partition("\n")[0].rstrip(".")[:200]
+    if "pickl" in reason.lower():
+        reason = "its state is out of Python's sight"
+    names = [part for part in fault.path.split(".") if part.isidentifier() and part[:2] != "__"]
+    return (
+        f"{fault.path} (a {kind}) cannot be hashed: {reason}. Create it inside the function; or "
+        f'say what identifies it, with maponce.register("{kind}", identity=lambda obj: ...); or, '
+        f'if no row depends on it, leave it out with @maponce.transform(ignore=["'
+        f'{names[-1] if names else fault.path.partition("[")[0]}"]).'
+    )
+
+
+def _short_name(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    if type(function) is MethodType:
+        name = str(getattr(function, "__name__", "method"))
+        return type(function.__self__).__name__ if name == "__call__" else name
+    name = objects.instance_dict(function).get("__name__")
+    if objects.is_class(function) or type(function).__module__ == "builtins":
+        name = getattr(function, "__name__", None)
+    return name if isinstance(name, str) else type(function).__name__

@@ -1,0 +1,49 @@
+"""Watch a function while it runs, for what no fingerprint can know beforehand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from maponce._digest import FileStat
+from maponce._identity import audit
+from maponce._identity.files import FileLog
+from maponce._identity.identity import Identity
+from maponce._identity.randomness import GlobalGenerators
+
+
+@dataclass(frozen=True)
+class Observation:
+    changed: tuple[str, ...]  # the user's objects and bindings that the function changed
+    files: dict[str, FileStat | None]  # its inputs, as first seen; None for one that is absent
+    written: frozenset[str]
+    drew_random: str | None  # the module whose global generator it drew from
+
+
+class Observer:
+    """Enter it around calls of the function, in the process that makes them."""
+
+    def __init__(self, identity: Identity, *, unwatched: Sequence[str] = ()) -> None:
+        self._identity = identity
+        self._watch = identity.watch
+        self._files = FileLog(identity.reach, unwatched)
+        self._generators = GlobalGenerators(identity.reach)
+        self._is_pure = any(declared.pure for declared in identity.reach.declarations)
+        self._loaded = 0
+        audit.install()
+
+    def __enter__(self) -> Self:
+        audit.listeners.append(self._files)
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        if self._files in audit.listeners:
+            audit.listeners.remove(self._files)
+
+    def report(self) -> Observation:
+        """All that has been seen so far."""
+        drew_random = self._generators.drawn_from()
+        changed, loaded = self._watch.mutations()
+        if not changed and (self._is_pure or loaded > self._loaded):
+            self._identity.remember_alias()
+        self._loaded = loaded
+        return Observation(changed, *self._files.inputs_and_outputs(), drew_random)

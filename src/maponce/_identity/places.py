@@ -1,0 +1,71 @@
+"""Places where a value is bound: a global, a cell, an attribute. Each can be read again later."""
+
+import builtins
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from maponce._identity.objects import ABSENT, lookup
+from maponce._identity.origin import is_module, namespace_of
+from maponce._identity.usage import Access
+
+
+class Place(NamedTuple):
+    reader: Callable[[Any, str], Any]
+    holder: Any
+    key: str
+
+    def read(self) -> Any:
+        return self.reader(self.holder, self.key)
+
+    @property
+    def address(self) -> tuple[int, str]:
+        return id(self.holder), self.key
+
+
+class Route(NamedTuple):
+    """The way from an installed module or class to a setting or a patch in it."""
+
+    owner: Any
+    path: tuple[str, ...]
+
+
+class Edge(NamedTuple):
+    """A place that some code leads to, its name for people, and what the code does with it."""
+
+    place: Place
+    name: str
+    accesses: Sequence[Access]
+    route: Route | None = None
+
+
+def read_global(namespace: dict[str, Any], name: str) -> Any:
+    return namespace[name] if name in namespace else vars(builtins).get(name, ABSENT)
+
+
+def read_member(cls: type, name: str) -> Any:
+    return vars(cls).get(name, ABSENT)
+
+
+def read_installed(owner: Any, name: str) -> Any:
+    return namespace_of(owner).get(name, ABSENT) if is_module(owner) else lookup(owner, name)[1]
+
+
+def read_default(function: FunctionType, name: str) -> Any:
+    return defaults_of(function).get(name, ABSENT)
+
+
+def read_fixed(holder: Any, _name: str) -> Any:
+    return holder
+
+
+def fixed(value: object, key: str) -> Place:
+    """A place that nothing can bind anew."""
+    return Place(read_fixed, value, key)
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    code = function.__code__
+    names = reversed(code.co_varnames[: code.co_argcount])
+    positional = zip(names, reversed(function.__defaults__ or ()), strict=False)
+    return {**dict(positional), **(function.__kwdefaults__ or {})}

@@ -49,10 +49,10 @@ class Loader:
         """The values of the last column, with a stress on their types: 1 is not 1.0."""
         return repr([list(row.values())[-1] for row in self.rows(name, content, **options)])
 
-    def parse(self, name, content, **options):
+    def parse(self, name, content, features=None, **options):
         """The features and rows that the reader gives now, with no cache to answer for it."""
         builder = formats.format_of(name)
-        chosen = OPTIONS[builder].parse(builder, options, None)
+        chosen = OPTIONS[builder].parse(builder, options, features)
         attempt = reading.Reading(builder, Path(self.write(name, content)), chosen, Features())
         while True:
             with suppress(StartOver), warnings.catch_warnings(action="ignore"):
@@ -81,4 +81,5 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(json, "_FIRST_BLOCK_BYTES", 32)
     monkeypatch.setattr(json, "_BATCH_CHARACTERS", 50)
     monkeypatch.setattr("maponce._io.json_scanner._READ_BYTES", 7)
+    monkeypatch.setattr("maponce._io.json_blocks._THREAD_BYTES", 16)
     monkeypatch.setattr(reading, "_CHEAP_RESTART_BYTES", 40)

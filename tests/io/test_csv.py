@@ -36,6 +36,7 @@ SAVED_AS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in rows": CLEAN.replace("5\n", "5,\n"),
     "spaced": 'sku, note, price\n1, "tea, green", 2.5\n2, café, 10.25\n3, jam, 0.5\n',
+    "spaced but for quotes": CLEAN.replace(",", ", ").replace(' "tea,  ', '"tea, '),
     "padded names": CLEAN.replace("sku,note,price", "sku ,note ,price "),
 }
 
@@ -181,6 +182,19 @@ def test_options_act_as_in_pandas(load, content, options):
     frame = pd.read_csv(io.StringIO(content), **theirs).rename(columns=str)
     expected = frame.astype(object).where(frame.notna(), None).to_dict("records")
     assert load.rows("t.csv", content, **options) == expected
+
+
+def test_an_index_column_comes_last(load):
+    assert (
+        repr(load.rows("t.csv", ",a\n0,x\n", index_col=0)) == "[{'a': 'x', '__index_level_0__': 0}]"
+    )
+    assert list(load.table("t.csv", CLEAN, index_col="sku").features) == ["note", "price", "sku"]
+    assert load.rows("t.csv", CLEAN, index_col=False) == ROWS
+
+
+def test_a_title_that_cannot_be_told_from_a_header_gives_a_warning(load):
+    with pytest.warns(MaponceWarning, match="line 1: .*unnamed.*skiprows="):
+        assert len(load.table("t.csv", "Words,,\na,b,c\nd,e,f\n")) == 2
 
 
 def test_options_are_never_ignored(load):

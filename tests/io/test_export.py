@@ -47,8 +47,8 @@ ROWS = st.lists(
 def test_values_come_back_exact(load, rows, form):
     write, builder = form
     table = Table.from_arrow(pa.Table.from_pylist(rows))
-    write(table, "out")
-    assert load.rows_of(load.splits(builder, "out", features=table.features)["train"]) == rows
+    write(table, sink := io.BytesIO())
+    assert load.parse(f"out.{builder}", sink.getvalue(), features=table.features)[1] == rows
 
 
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst", "zip"])

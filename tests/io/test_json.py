@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from maponce._arrow.features import ClassLabel, Json, List, Value
 from maponce._arrow.schema import Features
 from maponce._io import problems
-from maponce._io.json import parse_block
+from maponce._io.json_blocks import parse_block
 from maponce.exceptions import DatasetGenerationError, MaponceWarning
 
 ROWS = [{"n": n, "day": "2024-03-14", "x": 0.1234567890123456, "s": "猫\u2028"} for n in range(6)]
@@ -177,8 +177,9 @@ def test_pyarrow_takes_only_what_it_parses_as_python_does(data, feature):
 
 def test_pyarrow_takes_ordinary_lines():
     features = Features(n=Value("float64"), s=Value("null"), m=List({"a": Value("string")}))
-    table = parse_block(b'{"n": 1, "m": [{"a": "2024-03-14"}]}\n', features)
-    assert table.to_pylist() == [{"n": 1.0, "s": None, "m": [{"a": "2024-03-14"}]}]
+    table = parse_block(b'{"n": 1, "m": [{"a": "2024-03-14"}, {"a": null}]}\n', features)
+    assert table.to_pylist() == [{"n": 1.0, "s": None, "m": [{"a": "2024-03-14"}, {"a": None}]}]
+    assert parse_block(b'{"m": [{"a": "\\"a\\":"}, {}]}\n', features) is None
 
 
 @given(st.lists(VALUES, min_size=1, max_size=12))

@@ -22,7 +22,9 @@ def test_what_is_local(load):
     load.write("plain/README.md", "---\nlicense: mit\n---\nconfigs: none")
     load.write("configured/README.md", "---\nconfigs:\n- config_name: a\n---\n")
     assert all(is_local(path, None) for path in ("json", "plain", "./absent", "/a/b", "a.csv"))
-    assert not any(is_local(path, None) for path in ("imdb", "org/name", "configured", "hf://a/b"))
+    assert not any(
+        is_local(path, None) for path in ("imdb", "org/name.json", "configured", "hf://a/b")
+    )
     assert not is_local("json", {"train": ["a.json", "https://example.org/b.json"]})
 
 
@@ -62,6 +64,12 @@ def test_a_folder_is_split_by_its_names(load, splits):
         load.write(f"test-folder/{name}.txt", name)
     assert list(texts(load, load.splits("test-folder")).items()) == list(splits.items())
     assert texts(load, load.splits("text", data_dir="test-folder")) == splits
+
+
+def test_any_file_in_a_data_dir_can_be_text(load):
+    load.write("d/a.txt", "a"), load.write("d/b.py", "b"), load.write("e/part-0", '{"text": "c"}')
+    assert texts(load, load.splits("text", data_dir="d")) == {"train": ["a", "b"]}
+    assert texts(load, load.splits("json", data_dir="e")) == {"train": ["c"]}
 
 
 def test_files_of_no_split_are_not_dropped_silently(load):

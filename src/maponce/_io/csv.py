@@ -152,6 +152,15 @@ def _chosen_columns(file: str, names: list[str], options: CsvOptions) -> dict[st
             raise problems.refusal(file, None, f"usecols= has {missing}, but the file has {names}")
         asked = set(options.usecols)
         places = {name: at for name, at in places.items() if name in asked or at in asked}
+    order = list(places)
+    for level, chosen in enumerate(options.index_col or ()):  # an index comes last in Arrow
+        name = order[chosen] if chosen in range(len(order)) else chosen
+        if name not in places:
+            raise problems.refusal(
+                file, None, f"index_col= has {chosen!r}, but the file has {order}"
+            )
+        unnamed = name.startswith("Unnamed: ")
+        places[f"__index_level_{level}__" if unnamed else name] = places.pop(name)
     if options.features is not None:
         if absent := [name for name in options.features if name not in places]:
             cause = f"features= has {absent}, but the file has {list(places)}"

@@ -18,7 +18,7 @@ from maponce._arrow.infer import infer
 from maponce._io import problems
 from maponce._io.csv_dialect import Dialect, QuoteError, Record, long_fields
 from maponce._io.csv_layout import Layout
-from maponce._io.lines import Lines
+from maponce._io.lines import Lines, count_byte
 from maponce._io.options import CsvOptions
 
 _MAX_LINES_TO_CLOSE_QUOTE = 2000
@@ -62,7 +62,7 @@ class CellReader:
         """Lines that most likely end where a record does."""
         parts = [self._lines.block()]
         quote = (self._dialect.quote or "").encode()
-        odd = quote and quote in parts[0] and parts[0].count(quote) % 2
+        odd = len(quote) == 1 and count_byte(parts[0], quote) % 2
         size = 0
         while odd and len(parts) < _MAX_LINES_TO_CLOSE_QUOTE and size < len(parts[0]):
             parts.append(self._lines.line())

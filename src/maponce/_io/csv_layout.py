@@ -1,7 +1,7 @@
 """What the head of a CSV file says: its separator, where its table starts, and the column names."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import median_low
@@ -78,6 +78,9 @@ def read_layout(lines: Lines, options: CsvOptions) -> Layout | None:
         return Layout(guess.dialect, names, frozenset(), later) if names else None
     names = _column_names(header, {*(options.usecols or ()), *(options.features or ())})
     unnamed = frozenset(name for name, cell in zip(names, header, strict=True) if not cell.strip())
+    if len(unnamed) >= max(2, len(names) - 1) and any(_extent(row) > 2 for row in guess.records):
+        cause = "the header leaves most columns unnamed. If it is a title, pass skiprows="
+        problems.warn(lines.name, lines.number - 1, cause)
     return Layout(guess.dialect, names, unnamed, later)
 
 
@@ -165,13 +168,9 @@ def _split_sample(sample: list[str], dialect: Dialect, options: CsvOptions) -> _
 
 
 def _is_spaced(guess: _Guess) -> bool:
-    """Whether a space follows each separator of the header, and the first of each row."""
-    cells = [*_after_first(guess.records[:1]), *_after_first(guess.records[1:], 2)]
-    return guess.width > 1 and any(cells) and all(cell[:1] in " " for cell in cells)
-
-
-def _after_first(records: list[Record], stop: int | None = None) -> Iterator[str]:
-    return (cell for record in records for cell in record.cells[1:stop])
+    """Whether a space follows each separator of the header, as then it is no part of a value."""
+    names = [cell for record in guess.records[:1] for cell in record.cells[1:] if cell]
+    return bool(names) and all(name.startswith(" ") for name in names)
 
 
 def _table_start(records: list[Record]) -> int:
@@ -183,9 +182,11 @@ def _table_start(records: list[Record]) -> int:
         return 0
     header, rows = records[start], records[start + 1 :]
     names = [cell.strip() for cell in header.cells if cell.strip()]
-    if not rows or any(map(_NUMBER.fullmatch, names)):
+    if not rows:
         return 0
     set_apart = records[start - 1].stop < header.start and header.stop == rows[0].start
+    if any(map(_NUMBER.fullmatch, names)):  # years, perhaps
+        return start if set_apart and counts[0] == 1 and len(names) > 2 else 0
     above_numbers = any(_is_numeric(rows, index) for index in range(_extent(header)))
     below_phrase = counts[0] == 1 and " " in records[0].cells[0] and len(names) > 2
     plain = all(_PLAIN_NAME.fullmatch(cell) for cell in header.cells if cell)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -43,7 +44,7 @@ class Spelling:
 
     def bare(self, cells: pa.Array) -> pa.Array:
         """The cells without padding, and null where they say that there is no value."""
-        return _without(pc.utf8_trim(cells, " \t\xa0"), self._gaps)
+        return _without(pc.ascii_trim(cells, " \t"), self._gaps)
 
     def parse(self, bare: pa.Array, known: Feature) -> tuple[pa.Array, Feature] | None:
         """The values in the narrowest type, from `known` up, that is not text."""
@@ -128,7 +129,10 @@ def _grouped(thousands: str | None) -> str:
 def _without(cells: pa.Array, words: Iterable[str]) -> pa.Array:
     if not (words := tuple(words)):
         return cells
-    found = pc.is_in(cells, _value_set(words))
+    if words == ("",):  # which spares hashing long texts
+        found = buffers.from_numpy(np.diff(buffers.offsets(cells)) == 0)
+    else:
+        found = pc.is_in(cells, _value_set(words))
     return (
         pc.if_else(found, pa.nulls(len(cells), pa.string()), cells) if found.true_count else cells
     )

@@ -34,7 +34,7 @@ def patterns_of(data_files: Any) -> SplitFiles:
         if isinstance(listed, set | frozenset):
             listed = sorted(listed)
         patterns[str(split)] = [os.fspath(item).removeprefix("file://") for item in listed]
-    if not patterns or not all(patterns.values()):
+    if not patterns or not all(listed and all(listed) for listed in patterns.values()):
         raise ValueError(f"data_files names no file: {data_files!r}")
     return patterns
 
@@ -102,8 +102,8 @@ def likeliest_format(files: Iterable[str], where: Path) -> str:
     return max(votes, key=lambda key: (key[0], votes[key], -order.index(key[1])))[1]
 
 
-def may_hold(file: str, builder: str) -> bool:
-    return formats.format_of(file) == builder or formats.extension(file) in formats.ARCHIVES
+def names_a_split(folder: str) -> bool:
+    return bool(re.search(_IN_FOLDER_NAME.format("|".join(_SPLIT_WORDS.values())), f"{folder}/"))
 
 
 def _zipped_names(file: str) -> list[str]:
@@ -122,7 +122,8 @@ def _matches(pattern: str, base: Path, builder: str | None) -> list[str]:
         return [str(literal)]
     if literal.is_dir():
         found = folder_files(literal)
-        found = [file for file in found if builder and may_hold(file, builder)] or found
+        if builder and builder not in formats.MEDIA_FOLDERS:
+            found = formats.of_format(found, builder)
     else:
         found = _glob(pattern, base)
     if not found:

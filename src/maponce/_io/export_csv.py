@@ -128,8 +128,8 @@ def _lines(rows: Iterable[Sequence[Any]], dialect: dict[str, Any], end: str) -> 
     sink = SimpleNamespace(write=lines.append)
     # Before Python 3.13, the only line ends that get quotes are those of the terminator.
     plain = csv.writer(sink, lineterminator="\r\n", **dialect)
-    quoting = dialect["quoting"] or csv.QUOTE_ALL
-    quoted = csv.writer(sink, lineterminator="\r\n", **dict(dialect, quoting=quoting))
+    all_quoted: dict[str, Any] = dialect | {"quoting": dialect["quoting"] or csv.QUOTE_ALL}
+    quoted = csv.writer(sink, lineterminator="\r\n", **all_quoted)
     nothing = dialect["delimiter"] + " \t\r\n"
     for row in rows:
         plain.writerow(row)

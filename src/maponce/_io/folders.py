@@ -16,10 +16,13 @@ from maponce._digest import digest_of
 from maponce._engine.source import Source
 from maponce._io import formats, problems
 from maponce._io.columns import TEXT, conform, empty_table, make_table
+from maponce._io.discover import names_a_split
 from maponce._io.extract import extracted
 from maponce._io.options import OPTIONS, FolderOptions
 from maponce._io.tabular import load_files
+from maponce._messages import warn
 from maponce._view.table import Table
+from maponce.exceptions import MaponceWarning
 
 _MEDIA: dict[str, tuple[str, Feature]] = {
     "imagefolder": ("image", Image()),
@@ -43,9 +46,11 @@ def load_folder(
         if not media[split] and not notes[split]:
             raise FileNotFoundError(f"the split {split!r} has no {_MEDIA[builder][0]} files")
     if any(notes.values()) and not options.drop_metadata:
+        if options.drop_labels is False:
+            warn("metadata files take the place of labels: pass drop_metadata=True", MaponceWarning)
         tables = _described(builder, media, notes, root, force)
     else:
-        tables = _labelled(builder, media, options)
+        tables = _labelled(builder, media, options, any(notes.values()))
     return {split: _source(builder, split, table, options) for split, table in tables.items()}
 
 
@@ -63,7 +68,7 @@ def _source(builder: str, split: str, table: pa.Table, options: FolderOptions) -
 
 
 def _labelled(
-    builder: str, media: Mapping[str, list[str]], options: FolderOptions
+    builder: str, media: Mapping[str, list[str]], options: FolderOptions, has_metadata: bool
 ) -> dict[str, pa.Table]:
     name, feature = _MEDIA[builder]
     folders = {split: list(map(os.path.dirname, files)) for split, files in media.items()}
@@ -75,8 +80,8 @@ def _labelled(
         labelled = "label" in options.features
     else:
         level = len({folder.count(os.sep) for folder in distinct}) == 1
-        # Folders that only tell the splits apart are no classes.
-        labelled = level and any(len(set(listed)) > 1 for listed in folders.values())
+        labelled = level and len(names) > 1 and not all(map(names_a_split, names))
+        labelled = labelled and not has_metadata
     tables = {}
     for split, files in media.items():
         table = make_table([_cells(files)], Features({name: feature}))

@@ -1,6 +1,7 @@
 """The formats that can be loaded, and the file names that go with each."""
 
 import os
+from collections.abc import Sequence
 
 EXTENSIONS = {
     "parquet": {"parquet", "geoparquet", "gpq"},
@@ -46,6 +47,16 @@ def extension(file: str) -> str:
 
 def format_of(file: str) -> str | None:
     return _FORMATS.get(extension(file))
+
+
+def may_hold(file: str, builder: str) -> bool:
+    return format_of(file) == builder or extension(file) in ARCHIVES
+
+
+def of_format(files: Sequence[str], builder: str) -> list[str]:
+    """The files that are named for a format, or all if none is. Any file can be text."""
+    named = [file for file in files if builder == "text" or may_hold(file, builder)]
+    return named or list(files)
 
 
 def is_clutter(relative: str) -> bool:

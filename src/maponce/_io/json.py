@@ -8,18 +8,16 @@ the types found so far, and Python any block that does not.
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
-from maponce._arrow import buffers
 from maponce._arrow.convert import Mode, convert, encode_as
 from maponce._arrow.decode import decode, rows_of
-from maponce._arrow.features import NULL, Feature, Json, List, leaves
+from maponce._arrow.features import NULL, Feature, Json, leaves
 from maponce._arrow.infer import encode_json, infer
 from maponce._arrow.schema import Features
 from maponce._arrow.unify import unify
-from maponce._io.columns import BOOL, make_table
+from maponce._io.columns import make_table
+from maponce._io.json_blocks import may_be_rounded, parse_in_threads
 from maponce._io.json_scanner import Scanner, depth
 from maponce._io.lines import Lines
 from maponce._io.options import JsonOptions
@@ -28,7 +26,6 @@ from maponce._io.unpack import Entry
 _FIRST_BLOCK_BYTES = 32 << 10
 _BATCH_CHARACTERS = 2 << 20
 _MAX_TYPED_DEPTH = 40  # Arrow files stop at 64 levels, so deeper values are stored as Json
-_EXACT_FLOATS = 2.0**53
 
 
 def read(entry: Entry, options: JsonOptions, known: Features) -> Iterator[pa.Table]:
@@ -52,8 +49,8 @@ def read(entry: Entry, options: JsonOptions, known: Features) -> Iterator[pa.Tab
 def _read_lines(lines: Lines, scanner: Scanner, encoder: "_Encoder") -> Iterator[pa.Table]:
     yield from encoder.tables(_until_drained(scanner))
     while block := lines.block(whole_lines=False):
-        if encoder.objects and (table := parse_block(block, encoder.features)) is not None:
-            yield table
+        if encoder.objects and (tables := parse_in_threads(block, encoder.features)):
+            yield from tables
         else:
             scanner.feed(block)
             yield from encoder.tables(_until_drained(scanner))
@@ -71,10 +68,10 @@ def _field_items(scanner: Scanner, field: str) -> Iterator[Any]:
     for key in scanner.fields():
         keys.append(key)
         if key == field:
-            yield from scanner.items() if scanner.peek() == "[" else _transposed(scanner)
+            for row in scanner.items() if scanner.peek() == "[" else _transposed(scanner):
+                yield {str(at): cell for at, cell in enumerate(row)} if type(row) is list else row
         else:
-            for _ in scanner.items() if scanner.peek() == "[" else [scanner.value()]:
-                pass
+            scanner.skip()
     if field not in keys:
         raise scanner.refusal(f"there is no field {field!r}. Pass one of {keys[:20]} as field=")
 
@@ -140,55 +137,6 @@ def _encode(values: list[Any], known: Feature) -> tuple[pa.Array, Feature]:
             array = encode_as(values, feature, Mode.WIDEN)  # from the values, so that 1 stays 1
         else:
             array = convert(found.array, found.feature, feature, Mode.WIDEN)
-        if not _may_be_rounded(array) or decode(array, feature) == values:
+        if not may_be_rounded(array) or decode(array, feature) == values:
             return array, feature
     return encode_json(values), Json()
-
-
-def parse_block(block: bytes, features: Features) -> pa.Table | None:
-    """Lines of objects parsed by pyarrow, if that surely gives what Python's parser would."""
-    if Json() in leaves(features) or not block[:100].lstrip().startswith(b"{"):
-        return None
-    parsed = Features({name: _without_null(feature) for name, feature in features.items()})
-    try:
-        table = pyarrow.json.read_json(
-            pa.BufferReader(block),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-            pyarrow.json.ParseOptions(pa.schema(parsed.type), unexpected_field_behavior="error"),
-        )
-        arrays = [column.chunk(0) for column in table.combine_chunks().columns]
-        if any(_may_be_rounded(array) or _may_lack_keys(array) for array in arrays):
-            return None
-        triples = zip(arrays, parsed.values(), features.values(), strict=True)
-        return make_table([convert(*triple, Mode.FIT) for triple in triples], features)
-    except (ValueError, pa.ArrowException):
-        return None
-
-
-def _without_null(feature: Feature) -> Feature:
-    """pyarrow infers a type wherever it is given null, and to any depth. Bool it only checks."""
-    if isinstance(feature, dict):
-        return {key: _without_null(inner) for key, inner in feature.items()}
-    if isinstance(feature, List):
-        return List(_without_null(feature.feature))
-    return BOOL if feature == NULL else feature
-
-
-def _may_be_rounded(array: pa.Array) -> bool:
-    """Whether there are floats so large that they may have been other integers."""
-    if pa.types.is_struct(array.type):
-        return any(map(_may_be_rounded, array.flatten()))
-    if buffers.is_list(array.type):
-        return _may_be_rounded(buffers.items_of(array)[1])
-    if not pa.types.is_floating(array.type) or array.null_count == len(array):
-        return False
-    sizes = np.abs(buffers.to_numpy(array))
-    return bool(((sizes >= _EXACT_FLOATS) & (sizes < np.inf)).any())
-
-
-def _may_lack_keys(array: pa.Array) -> bool:
-    """Whether an inner object has a null, which is also what pyarrow makes of a missing key."""
-    if pa.types.is_struct(array.type):
-        fields = array.flatten()
-        return any(field.null_count > array.null_count or _may_lack_keys(field) for field in fields)
-    return buffers.is_list(array.type) and _may_lack_keys(buffers.items_of(array)[1])

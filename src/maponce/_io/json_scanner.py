@@ -12,6 +12,7 @@ from maponce.exceptions import DatasetGenerationError
 _READ_BYTES = 1 << 20
 # Files that were joined with `cat` have byte-order marks between their values.
 _SPACE = re.compile("[ \t\n\ufeff]*")
+_BEFORE_OBJECT = re.compile(r",[ \t\n]*(?=\{)")
 # A value that is cut short fails within this many characters of the cut, as in `-Infinit`.
 _CUT_REACH = 16
 
@@ -42,7 +43,8 @@ class Scanner:
         return self._text[self._at]
 
     def value(self) -> Any:
-        self.peek()
+        if self._text[self._at : self._at + 1] != "{":
+            self.peek()
         while True:
             try:
                 value, end = self._decode(self._text, self._at)
@@ -70,9 +72,16 @@ class Scanner:
     def fields(self) -> Iterator[str]:
         """The keys of the object that starts here. The caller takes the value of each."""
         for _ in self._members("{", "}"):
+            if self.peek() != '"':
+                raise self._invalid("Expecting a key", self._at)
             key = self.value()
             self._expect(":")
             yield key
+
+    def skip(self) -> None:
+        """Pass over a value. An array is never held whole."""
+        for _ in self.items() if self.peek() == "[" else [self.value()]:
+            pass
 
     def refusal(self, cause: str) -> DatasetGenerationError:
         return problems.refusal(self.name, self._line(self._at), cause)
@@ -81,6 +90,9 @@ class Scanner:
         self._expect(opening)
         while self.peek() != closing:
             yield
+            while comma := _BEFORE_OBJECT.match(self._text, self._at):  # a shortcut for most rows
+                self._at = comma.end()
+                yield
             if self.peek() != closing:
                 self._expect(",")
         self._at += 1

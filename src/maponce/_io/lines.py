@@ -107,11 +107,14 @@ class Lines:
 
 def count_lines(text: bytes) -> int:
     """How many line ends there are."""
-    if len(text) < 1000:
-        feeds = text.count(b"\n")
-    else:
-        feeds = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-    return feeds + text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else feeds
+    feeds = count_byte(text, b"\n")
+    return feeds + count_byte(text, b"\r") - text.count(b"\r\n") if b"\r" in text else feeds
+
+
+def count_byte(text: bytes, byte: bytes) -> int:
+    if len(text) < 4096:  # past this, numpy is several times as fast
+        return text.count(byte)
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(byte)))
 
 
 def with_line_feeds(text: bytes) -> bytes:

@@ -32,8 +32,8 @@ def is_local(path: str, data_files: Any) -> bool:
         return True
     if os.path.isdir(os.path.expanduser(path)):
         return not _has_card_settings(Path(path).expanduser())
-    if os.path.exists(path) or formats.format_of(path):
-        return not _URL.match(path)
+    if os.path.exists(path) or (formats.format_of(path) and Path(path).parent.is_dir()):
+        return True
     return not (_URL.match(path) or _HUB_NAME.fullmatch(path))
 
 
@@ -97,11 +97,11 @@ def _dataset_folder(path: str) -> Path:
 
 def _find_splits(folder: Path, builder: str | None) -> tuple[str, discover.SplitFiles]:
     files = discover.folder_files(folder)
-    if builder is None:
-        named = discover.split_by_name(files, folder).values()
-        known = [file for listed in named for file in listed if formats.format_of(file)]
-        builder = discover.likeliest_format(known or files, folder)
-    data = [file for file in files if discover.may_hold(file, builder)]
+    if builder is None or builder in formats.MEDIA_FOLDERS:
+        builder = builder or _likeliest_format(files, folder)
+        data = [file for file in files if formats.may_hold(file, builder)]
+    else:
+        data = formats.of_format(files, builder)
     if not data:
         raise FileNotFoundError(f"{folder} holds no {builder} files: name them with data_files=")
     splits = discover.split_by_name(data, folder)
@@ -112,6 +112,12 @@ def _find_splits(folder: Path, builder: str | None) -> tuple[str, discover.Split
         others = sorted(set(files).difference(data))
         splits = {split: listed + _beside(listed, others) for split, listed in splits.items()}
     return builder, splits
+
+
+def _likeliest_format(files: list[str], folder: Path) -> str:
+    in_splits = discover.split_by_name(files, folder).values()
+    known = [file for listed in in_splits for file in listed if formats.format_of(file)]
+    return discover.likeliest_format(known or files, folder)
 
 
 def _beside(media: list[str], others: list[str]) -> list[str]:
@@ -125,6 +131,6 @@ def _beside(media: list[str], others: list[str]) -> list[str]:
 def _of_format(files: list[str], builder: str, base: Path) -> list[str]:
     if builder in formats.MEDIA_FOLDERS:
         return files
-    if found := [file for file in files if discover.may_hold(file, builder)]:
+    if found := [file for file in files if formats.may_hold(file, builder)]:
         return found
     raise ValueError(f"the splits in {base} are of different formats: load them apart")

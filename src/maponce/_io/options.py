@@ -109,6 +109,7 @@ class CsvOptions(EncodedOptions):
     header: int | str | None = "infer"
     names: list[str] | None = None
     usecols: list[str] | list[int] | None = None
+    index_col: Any = None
     skiprows: int | list[int] | None = None
     skipfooter: int = 0
     nrows: int | None = None
@@ -135,7 +136,6 @@ class CsvOptions(EncodedOptions):
         "date_format": (),
         "dialect": ("excel",),
         "error_bad_lines": (True,),
-        "index_col": (False,),
         "lineterminator": ("\n", "\r", "\r\n"),
         "mangle_dupe_cols": (True,),
         "prefix": (),
@@ -162,6 +162,11 @@ class CsvOptions(EncodedOptions):
             raise ValueError(f"column_names has a name twice: {self.names}")
         if self.usecols is not None:
             self._set("usecols", sorted(self.usecols))
+        if self.index_col is False:
+            self._set("index_col", None)
+        elif self.index_col is not None:
+            several = isinstance(self.index_col, list | tuple)
+            self._set("index_col", list(self.index_col) if several else [self.index_col])
         if isinstance(self.skiprows, Iterable):
             self._set("skiprows", sorted(map(int, self.skiprows)))
         if isinstance(self.na_values, Mapping):

@@ -20,7 +20,10 @@ _READ_BYTES = 1 << 20
 def read(entry: Entry, options: ParquetOptions, known: Features) -> Iterator[pa.Table]:
     try:
         file = pyarrow.parquet.ParquetFile(
-            entry.path or entry.stream, buffer_size=_READ_BYTES, pre_buffer=False
+            entry.path or entry.stream,
+            buffer_size=_READ_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
         )
     except pa.ArrowInvalid as error:
         cause = f"this is not a whole Parquet file ({error})"

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
-from maponce._io.formats import format_of, is_clutter
+from maponce._io.formats import is_clutter, of_format
 from maponce._io.problems import refusal
 
 _HEAD_BYTES = 512
@@ -110,4 +110,4 @@ def _wanted(archive: str, members: Sequence[str], builder: str) -> Sequence[str]
     members = [member for member in members if not is_clutter(member)]
     if not members:
         raise refusal(archive, None, "the archive holds no data file")
-    return [member for member in members if format_of(member) == builder] or members
+    return of_format(members, builder)

@@ -1,6 +1,7 @@
 """The identity of one call: a function, its arguments, and all that they can reach."""
 
 import functools
+import re
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
@@ -155,12 +156,12 @@ def explain_fault(fault: Fault) -> str:
     reason = fault.reason.partition("\n")[0].rstrip(".")[:200]
     if "pickl" in reason.lower():
         reason = "its state is out of Python's sight"
-    names = [part for part in fault.path.split(".") if part.isidentifier() and part[:2] != "__"]
+    names = [part for part in re.sub(r"\[.*?]", "", fault.path).split(".") if part[:2] != "__"]
     return (
         f"{fault.path} (a {kind}) cannot be hashed: {reason}. Create it inside the function; or "
         f'say what identifies it, with maponce.register("{kind}", identity=lambda obj: ...); or, '
         f'if no row depends on it, leave it out with @maponce.transform(ignore=["'
-        f'{names[-1] if names else fault.path.partition("[")[0]}"]).'
+        f'{names[-1] if names else fault.path}"]).'
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from maponce._identity.objects import ABSENT, lookup
+from maponce._identity.objects import ABSENT, annotations_of, lookup
 from maponce._identity.origin import is_module, namespace_of
 from maponce._identity.usage import Access
 
@@ -53,6 +53,11 @@ def read_installed(owner: Any, name: str) -> Any:
 
 def read_default(function: FunctionType, name: str) -> Any:
     return defaults_of(function).get(name, ABSENT)
+
+
+def read_shape(code: Any, name: str) -> Any:
+    """The parts of a definition that are not among its members."""
+    return (type(code), *code.__bases__) if name == "__bases__" else annotations_of(code)
 
 
 def read_fixed(holder: Any, _name: str) -> Any:

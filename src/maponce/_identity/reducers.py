@@ -204,7 +204,8 @@ class Reducers:
 
     def _instance(self, value: Any) -> Any:
         cls = type(value)
-        base = object if objects.has_plain_layout(cls) else cls if cls is SimpleNamespace else None
+        native = SimpleNamespace if issubclass(cls, SimpleNamespace) else object
+        base = native if objects.has_plain_layout(cls) else None
         if base and id(value) in self._narrowed and not self._reach.holds_whole(value):
             attributes = {
                 key: objects.own_attribute(value, key) for key in self._reached[id(value)]

@@ -100,6 +100,7 @@ def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
         found = [each for each in found if each.how == "changed" or each.kind == "argument"]
     elif changed:
         found = [each for each in found if each.how == "changed" or _is_part(each, changed)]
+    found = [each for each in found if not _is_machinery(each)] or found
     parents = {each.key.rpartition(".")[0] for each in found}
     found = list(dict.fromkeys(each for each in found if each.key not in parents))
     return sorted(found, key=lambda each: (each.how != "changed", _rank(each.kind)))
@@ -108,6 +109,12 @@ def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
 def _is_part(change: Change, wholes: list[Change]) -> bool:
     is_input = change.kind in ("argument", "environment")
     return is_input or any(change.key.startswith(f"{whole.key}.") for whole in wholes)
+
+
+def _is_machinery(change: Change) -> bool:
+    """Such as `__dataclass_fields__`, which repeats a change that has a plainer name."""
+    is_named = change.name.endswith(("__bases__", "__annotations__"))
+    return change.kind == "value" and ".__" in f".{change.name}" and not is_named
 
 
 def _rank(kind: str) -> int:
@@ -138,9 +145,7 @@ def _slot_entries(slot: Slot) -> Iterator[tuple[str, str, str]]:
 def _is_data(slot: Slot) -> bool:
     """Whether a slot counts even where a version stands in for the code that reads it."""
     value = slot.value
-    if not slot.whole or value is objects.ABSENT:
-        return False
-    if slot.place.key in ("bases", "annotations") and slot.place.reader is places.read_fixed:
+    if not slot.whole or value is objects.ABSENT or slot.place.reader is places.read_shape:
         return False
     if slot.place.reader not in (places.read_global, places.read_member, places.read_installed):
         return slot.place.key not in ("import", "__func__", "__class__", "__wrapped__")

@@ -9,7 +9,7 @@ from typing import Any
 from maponce._identity import objects, places
 from maponce._identity.declarations import ATTRIBUTE
 from maponce._identity.origin import STANDARD, is_module, origin_of_namespace
-from maponce._identity.places import Edge, Place, fixed
+from maponce._identity.places import Edge, Place
 from maponce._identity.usage import HELD, WHOLE, Access, How, Variable, usage_of
 
 _METHOD_WRAPPERS = (
@@ -34,7 +34,9 @@ def local_name(value: Any) -> str:
     """The name of a function, class or module, without the functions that enclose it."""
     if is_module(value):
         return objects.module_name(value)
+    # functools.wraps overwrites a function's name, and dataclasses generate code with none.
     name: str = value.__qualname__ if objects.is_class(value) else value.__code__.co_qualname
+    name = value.__qualname__ if name.startswith("__create_fn__") else name
     return name.rpartition("<locals>.")[2]
 
 
@@ -70,8 +72,9 @@ def function_edges(function: FunctionType, described: bool) -> Iterator[Edge]:
         yield Edge(Place(objects.own_attribute, function, name), f"{title}.{name}", [access])
     if any(name in usage.globals and name not in namespace for name in _NAMESPACE_READERS):
         yield from namespace_edges(namespace)
-    if described and (annotations := objects.annotations_of(function)):
-        yield Edge(fixed(annotations, "annotations"), f"{title}.__annotations__", [WHOLE])
+    if described and objects.annotations_of(function):
+        place = Place(places.read_shape, function, "__annotations__")
+        yield Edge(place, f"{title}.{place.key}", [WHOLE])
 
 
 def function_attributes(function: FunctionType) -> list[str]:
@@ -95,11 +98,9 @@ def with_known_keys(function: FunctionType, accesses: Iterable[Access]) -> list[
 
 def class_edges(cls: type, described: bool) -> Iterator[Edge]:
     title, as_part = display_name(cls), WHOLE if described else HELD
-    yield Edge(fixed((type(cls), *cls.__bases__), "bases"), f"{title}.__bases__", [as_part])
-    if annotations := objects.annotations_of(cls):
-        yield Edge(fixed(annotations, "annotations"), f"{title}.__annotations__", [as_part])
-    if issubclass(cls, enum.Enum):
-        yield Edge(fixed(dict(cls.__members__), "members"), f"{title}.__members__", [WHOLE])
+    for name in ("__bases__", "__annotations__"):
+        if (place := Place(places.read_shape, cls, name)).read():
+            yield Edge(place, f"{title}.{name}", [as_part])
     for name in class_members(cls):
         is_code = is_method(vars(cls)[name]) or name.startswith("__")
         place = Place(places.read_member, cls, name)

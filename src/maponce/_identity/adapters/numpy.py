@@ -13,9 +13,7 @@ from maponce._identity.registry import Content, Fields, HeldFile, Rule, nothing
 _COPY_BYTES = 1 << 24
 # A read-only mapping larger than this counts as its file, whose digest is remembered by stat.
 _MAPPED_BYTES = 1 << 28
-_subclass_attributes = without(
-    "_mmap", "filename", "offset", "mode", "_optinfo", "_basedict", "_sharedmask"
-)
+_subclass_attributes = without("_mmap", "filename", "offset", "mode")
 
 
 def _array_identity(array: Any) -> object:
@@ -64,12 +62,19 @@ def _array_state(array: Any) -> object:
     return None if getattr(array, "mode", None) == "r" else _array_identity(array)
 
 
+def _masked_identity(array: Any) -> object:
+    # Asking the array for its fill value would store the default in it.
+    fill = np.ma.default_fill_value(array) if array._fill_value is None else array._fill_value
+    return array.data, np.ma.getmaskarray(array), np.asarray(fill).tolist(), array.hardmask
+
+
 def _is_global(generator: object) -> bool:
     return generator is np.random.rand.__self__  # type: ignore[attr-defined]
 
 
 RULES: dict[type | str, Rule] = {
     np.ndarray: Rule(_array_identity, _array_state, _reduce_array),
+    "numpy.ma.MaskedArray": Rule(_masked_identity, _masked_identity),
     np.dtype: Rule(lambda dtype: (repr(dtype), dtype.metadata), nothing),
     np.generic: Rule(
         lambda scalar: (

@@ -3,6 +3,7 @@
 import copyreg
 from typing import Any
 
+from spacy.attrs import NORM
 from spacy.tokens.underscore import Underscore
 
 from maponce._identity import rebuild
@@ -44,17 +45,17 @@ def _restore_language(nlp: Any, state: tuple[dict[str, Any], dict[str, Any], set
         getattr(Underscore, table).update(entries)
 
 
-def _flags_set_by_hand(vocab: Any) -> dict[str, int]:
+def _lexemes_set_by_hand(vocab: Any) -> dict[str, tuple[int, str]]:
     """Use adds lexemes. Only one that differs from what it would be made as again says anything."""
-    getters = [
-        (1 << bit, getter) for bit, getter in vocab.lex_attr_getters.items() if bit < _FLAG_BITS
-    ]
-    flags = {lexeme.text: lexeme.flags for lexeme in vocab}
-    return {
-        text: flags[text]
-        for text in sorted(flags)
-        if flags[text] != sum(mask for mask, getter in getters if getter(text))
-    }
+    getters = vocab.lex_attr_getters
+    flags = [(1 << bit, getter) for bit, getter in getters.items() if bit < _FLAG_BITS]
+
+    def as_new(text: str) -> tuple[int, str]:
+        norm = getters[NORM](text) if NORM in getters else ""
+        return sum(mask for mask, getter in flags if getter(text)), norm
+
+    found = {lexeme.text: (lexeme.flags, lexeme.norm_) for lexeme in vocab}
+    return {text: found[text] for text in sorted(found) if found[text] != as_new(text)}
 
 
 def _vocab_identity(vocab: Any) -> Fields:
@@ -63,7 +64,7 @@ def _vocab_identity(vocab: Any) -> Fields:
             "lex_attr_getters": {
                 int(key): getter for key, getter in vocab.lex_attr_getters.items()
             },
-            "flags": _flags_set_by_hand(vocab),
+            "lexemes": _lexemes_set_by_hand(vocab),
             "lookups": vocab.lookups,
             "vectors": content_of(lambda: vocab.vectors.to_bytes(exclude=["strings"])),
             "get_noun_chunks": vocab.get_noun_chunks,
@@ -74,16 +75,17 @@ def _vocab_identity(vocab: Any) -> Fields:
 
 def _reduce_vocab(vocab: Any) -> Any:
     maker, arguments = copyreg.dispatch_table[type(vocab)](vocab)[:2]
-    state = (vocab.lex_attr_getters, _flags_set_by_hand(vocab), vocab.writing_system)
+    state = (vocab.lex_attr_getters, _lexemes_set_by_hand(vocab), vocab.writing_system)
     return maker, arguments, state, None, None, _restore_vocab
 
 
-def _restore_vocab(
-    vocab: Any, state: tuple[dict[int, Any], dict[str, int], dict[str, Any]]
-) -> None:
-    vocab.lex_attr_getters, flags, vocab.writing_system = state
-    for text, bits in flags.items():
-        vocab[text].flags = bits
+def _restore_vocab(vocab: Any, state: tuple[Any, dict[str, tuple[int, str]], Any]) -> None:
+    vocab.lex_attr_getters, lexemes, vocab.writing_system = state
+    for text, (flags, norm) in lexemes.items():
+        lexeme = vocab[text]
+        lexeme.flags = flags
+        if lexeme.norm_ != norm:
+            lexeme.norm_ = norm
 
 
 def _pipe_identity(pipe: Any) -> Fields:

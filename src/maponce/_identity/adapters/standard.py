@@ -20,6 +20,7 @@ from maponce._identity.registry import Fields, Rule, nothing
 from maponce._identity.usage import usage_of
 
 _STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
+_kept_alive: list[object] = []
 _SINGLEDISPATCH = "singledispatch.<locals>.wrapper"
 
 
@@ -67,14 +68,10 @@ def _cached_property(function: Any, name: str) -> object:
     return made
 
 
-def _enum_attributes(member: enum.Enum) -> dict[str, Any]:
-    return {key: item for key, item in objects.attributes_of(member).items() if key != "_inverted_"}
-
-
 def _enum_identity(member: enum.Enum) -> object:
     if not is_user_class(type(member)):
         return member._name_, member._value_ if member._name_ is None else None
-    return Fields(_enum_attributes(member))
+    return without("_inverted_", "__objclass__")(member)
 
 
 def _reduce_enum(member: Any) -> Any:
@@ -91,7 +88,7 @@ def _reduce_enum(member: Any) -> Any:
     return (
         _enum_member,
         (cls, base, content, member._name_),
-        _enum_attributes(member),
+        without("_inverted_")(member).values,
         None,
         None,
         rebuild.set_own_attributes,
@@ -163,6 +160,15 @@ def _made_by(maker: Any, arguments: Any) -> Rule:
     return Rule(arguments, reduce=lambda value: (maker or type(value), arguments(value)))
 
 
+def _weak(referents: Any) -> Rule:
+    return Rule(referents, reduce=lambda value: (_refer_weakly, (type(value), referents(value))))
+
+
+def _refer_weakly(cls: Any, referents: object) -> object:
+    _kept_alive.append(referents)  # what held them in the sender may not have been sent
+    return (lambda: None) if referents is None else cls(referents)
+
+
 def _meaningless(maker: Any = None) -> Rule:
     return Rule(nothing, nothing, maker and (lambda _: (maker, ())))
 
@@ -216,10 +222,10 @@ RULES: dict[type | str, Rule] = {
     type({}.items()): Rule(list, reduce=lambda view: (dict.items, (dict(view),))),
     type({}.values()): Rule(list, reduce=lambda view: (dict.values, (dict(enumerate(view)),))),
     memoryview: Rule(lambda view: (view.format, view.shape, content_of(view.tobytes))),
-    weakref.ref: _made_by(None, lambda reference: (reference(),)),
-    weakref.WeakSet: _made_by(None, lambda members: (set(members),)),
-    weakref.WeakKeyDictionary: _made_by(None, lambda mapping: (dict(mapping),)),
-    weakref.WeakValueDictionary: _made_by(None, lambda mapping: (dict(mapping),)),
+    weakref.ref: _weak(lambda reference: reference()),
+    weakref.WeakSet: _weak(set),
+    weakref.WeakKeyDictionary: _weak(dict),
+    weakref.WeakValueDictionary: _weak(dict),
     _thread._local: Rule(lambda local: Fields(dict(local.__dict__)), reduce=_reduce_thread_local),
     "contextvars.ContextVar": Rule(
         lambda variable: (variable.name, variable.get(None)), reduce=_reduce_context_variable

@@ -37,6 +37,7 @@ SAVED_AS = {
     "trailing separators in rows": CLEAN.replace("5\n", "5,\n"),
     "spaced": 'sku, note, price\n1, "tea, green", 2.5\n2, café, 10.25\n3, jam, 0.5\n',
     "spaced but for quotes": CLEAN.replace(",", ", ").replace(' "tea,  ', '"tea, '),
+    "padded quotes": CLEAN.replace('green"', 'green"  '),
     "padded names": CLEAN.replace("sku,note,price", "sku ,note ,price "),
 }
 
@@ -253,3 +254,11 @@ def test_rows_do_not_depend_on_where_blocks_are_cut(load, monkeypatch, rows):
         cut = load.parse("t.csv", text.getvalue())
     assert repr(cut) == repr(whole)
     assert [row["n"] for row in whole[1]] == [row[0] for row in rows]
+
+
+@given(st.lists(st.lists(st.text(',"" \n\ra', max_size=8), min_size=2, max_size=3), max_size=4))
+def test_well_formed_records_are_split_unchanged(rows):
+    csv.writer(text := io.StringIO()).writerows(rows)
+    lines = io.StringIO(text.getvalue(), newline="")
+    records = Dialect(",", '"', True, None, False, None).records(lines)
+    assert [record.cells for record in records] == rows

@@ -48,6 +48,8 @@ class Dialect:
             for line in lines:
                 if self.comment:
                     line, quoted = self._without_comment(line, quoted and bool(taken))
+                if not taken and self.quote and f"{self.quote} " in line:
+                    line = self._without_padding(line)
                 taken.append(line)
                 yield line
 
@@ -79,6 +81,15 @@ class Dialect:
         # As a pattern, a separator like `||` would match between any two characters.
         pattern = re.compile(re.escape(self.sep) if re.match(self.sep, "") else self.sep)
         return (pattern.split(line.rstrip("\r\n")) for line in lines)
+
+    def _without_padding(self, line: str) -> str:
+        """The first line of a record, less the spaces between a closing quote and a separator."""
+        if self.escape or len(self.sep) > 1 or self.sep == " ":
+            return line
+        sep, quote = re.escape(self.sep), re.escape(self.quote or "")
+        indent = " *" if self.skip_spaces else ""
+        field = f"{indent}{quote}(?:[^{quote}]|{quote}{quote})*(?:{quote}|$)"
+        return re.sub(rf"(?<![^{sep}])({field})(?: +(?=[{sep}\r\n]|$))?", r"\1", line)
 
     def _without_comment(self, line: str, quoted: bool) -> tuple[str, bool]:
         """The line up to a comment, and whether it ends inside quotes."""

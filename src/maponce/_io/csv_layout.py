@@ -17,7 +17,7 @@ _SAMPLE_BYTES = 1 << 20
 _SAMPLE_RECORDS = 200
 _MAX_TITLE_RECORDS = 30
 _QUOTE_NONE = 3
-_SEP_LINE = re.compile(rb'"?sep=([^\r\n])"?[,;\t]*(?:\r|\n|$)', re.IGNORECASE)
+_SEP_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(?:\r|\n|$)', re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 _PLAIN_NAME = re.compile(r"[^\W\d][\w.-]*( [\w.-]+){0,2}")
 
@@ -147,7 +147,7 @@ def _guess(sample: list[str], sep: str, options: CsvOptions) -> _Guess:
     if guess.broken and dialect.sep == "\t" and options.quoting is None:
         # Tab-separated files are often written with no quoting at all.
         literal = _split_sample(sample, replace(guess.dialect, quote=None), options)
-        if literal.regularity == 1 and not literal.records[0].cells[0].startswith('"'):
+        if literal.width and literal.regularity == 1 and literal.records[0].cells[0][:1] != '"':
             return literal
     return guess
 

@@ -1,5 +1,109 @@
-"""A content-addressed, on-disk cache for dataset transforms."""
+"""A content-addressed, on-disk cache for dataset transforms: `import maponce as datasets`."""
 
+from typing import TYPE_CHECKING
+
+from maponce import exceptions, features, fingerprint, utils
+from maponce._api.column import Column
+from maponce._api.compat import IterableDataset, IterableDatasetDict
+from maponce._api.dataset import Dataset
+from maponce._api.dataset_dict import DatasetDict
+from maponce._api.functions import (
+    concatenate_datasets,
+    from_hf,
+    interleave_datasets,
+    load_dataset,
+    load_from_disk,
+)
+from maponce._api.info import DatasetInfo, DownloadMode, NamedSplit, Split, VerificationMode
+from maponce._api.unsupported import missing_name as _missing_name
+from maponce._config import disable_caching, enable_caching, is_caching_enabled
+from maponce._engine.executors import RayExecutor
+from maponce._engine.explain import Explanation
+from maponce._engine.spec import LineageStep
+from maponce._identity import register, transform
 from maponce._version import __version__
+from maponce.exceptions import FingerprintWarning
+from maponce.features import (
+    Array2D,
+    Array3D,
+    Array4D,
+    Array5D,
+    Audio,
+    ClassLabel,
+    Features,
+    Image,
+    Json,
+    LargeList,
+    List,
+    Sequence,
+    Value,
+)
+from maponce.utils import (
+    are_progress_bars_disabled,
+    disable_progress_bar,
+    disable_progress_bars,
+    enable_progress_bar,
+    enable_progress_bars,
+    is_progress_bar_enabled,
+    logging,
+)
 
-__all__ = ["__version__"]
+__all__ = [
+    "Array2D",
+    "Array3D",
+    "Array4D",
+    "Array5D",
+    "Audio",
+    "ClassLabel",
+    "Column",
+    "Dataset",
+    "DatasetDict",
+    "DatasetInfo",
+    "DownloadMode",
+    "Explanation",
+    "Features",
+    "FingerprintWarning",
+    "Image",
+    "IterableDataset",
+    "IterableDatasetDict",
+    "Json",
+    "LargeList",
+    "LineageStep",
+    "List",
+    "NamedSplit",
+    "RayExecutor",
+    "Sequence",
+    "Split",
+    "Value",
+    "VerificationMode",
+    "__version__",
+    "are_progress_bars_disabled",
+    "concatenate_datasets",
+    "disable_caching",
+    "disable_progress_bar",
+    "disable_progress_bars",
+    "enable_caching",
+    "enable_progress_bar",
+    "enable_progress_bars",
+    "exceptions",
+    "features",
+    "fingerprint",
+    "from_hf",
+    "interleave_datasets",
+    "is_caching_enabled",
+    "is_progress_bar_enabled",
+    "load_dataset",
+    "load_from_disk",
+    "logging",
+    "register",
+    "transform",
+    "utils",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        _missing_name(__name__, name)
+
+
+del TYPE_CHECKING

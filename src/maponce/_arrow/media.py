@@ -47,7 +47,11 @@ def is_evidently(value: Any, feature: Image | Audio) -> bool:
     if isinstance(value, str | os.PathLike):
         return os.path.isfile(value)
     if isinstance(value, Mapping):
-        return value.keys() <= {"bytes", "path"} or value.keys() <= {"array", "sampling_rate", "path"}
+        return value.keys() <= {"bytes", "path"} or value.keys() <= {
+            "array",
+            "sampling_rate",
+            "path",
+        }
     if isinstance(value, np.ndarray) and isinstance(feature, Image):
         return value.dtype == np.uint8 and value.ndim > 1 and value.shape[2:] in ((), (3,), (4,))
     return isinstance(value, bytes) or is_instance(value, "PIL.Image", "Image")

@@ -67,7 +67,9 @@ class Claims:
                     found.vouched |= record.get("vouched", False)
             yield found
 
-    def announce(self, taken: Iterable[range], unsealed_rows: int = 0, vouched: bool = False) -> None:
+    def announce(
+        self, taken: Iterable[range], unsealed_rows: int = 0, vouched: bool = False
+    ) -> None:
         spans = [(span.start, span.stop) for span in taken]
         raw = records.pack({"taken": spans, "unsealed_rows": unsealed_rows, "vouched": vouched})
         if raw != self._announced:

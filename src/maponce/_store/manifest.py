@@ -36,7 +36,9 @@ class Manifest:
     @classmethod
     def from_record(cls, record: Record) -> Self:
         known: dict[str, Any] = {
-            entry.name: record[entry.name] for entry in dataclasses.fields(cls) if entry.name in record
+            entry.name: record[entry.name]
+            for entry in dataclasses.fields(cls)
+            if entry.name in record
         }
         known["features"] = Features(record["features"])
         known["shards"] = [

@@ -1,6 +1,7 @@
 """A run: the folder in which one step's result for one input is built and then kept."""
 
 import os
+import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -14,6 +15,9 @@ from maponce._store.layout import Cache, ShardName
 from maponce._store.manifest import Manifest, ShardEntry
 from maponce._store.records import Record
 from maponce._store.shard import ShardWriter, Stored, SyncedFile
+
+# How long a pin counts when locks cannot tell whether its owner lives.
+_UNKNOWN_OWNER_LIFE_S = 7 * 24 * 3600
 
 
 class Pin:
@@ -93,6 +97,41 @@ class Run:
         except OSError:
             return None
 
+    @property
+    def last_used(self) -> float:
+        """Pins come and go with each use, and that moves the folder's time."""
+        try:
+            return self.path.stat().st_mtime
+        except OSError:
+            return 0.0
+
+    def users(self) -> list[str]:
+        """The processes that hold a pin, as far as they may be alive."""
+        found = []
+        for match in filter(None, map(layout.PIN.fullmatch, self.names())):
+            is_alive = locks.is_alive(self.cache, match[1])
+            with suppress(OSError):
+                age = time.time() - (self.path / match[0]).stat().st_mtime
+                if is_alive or (is_alive is None and age < _UNKNOWN_OWNER_LIFE_S):
+                    found.append(match[1])
+        return found
+
+    def is_used_by_others(self) -> bool:
+        return any(owner != locks.own_name() for owner in self.users())
+
+    def is_sound(self) -> bool:
+        manifest = self.read_manifest()
+        return manifest is not None and all(map(self.holds, manifest.shards))
+
+    def file_sizes(self) -> dict[int, int]:
+        """The size of each of our files here, by inode."""
+        sizes = {}
+        for path in self.own_files():
+            with suppress(OSError):
+                stat = path.stat()
+                sizes[stat.st_ino] = stat.st_size
+        return sizes
+
     def read_manifest(self) -> Manifest | None:
         record = records.read(self.path / layout.MANIFEST)
         return Manifest.from_record(record) if record else None
@@ -161,7 +200,9 @@ class Run:
             with suppress(OSError):
                 draft.unlink()
 
-    def add_link(self, fingerprint: str, source: Path, span: range, checksum: str) -> ShardName | None:
+    def add_link(
+        self, fingerprint: str, source: Path, span: range, checksum: str
+    ) -> ShardName | None:
         """Share a checked shard of another run. None if it has gone since."""
         shard = layout.ranged_shard_name(fingerprint, span.start, span.stop, checksum)
         with records.writing(self.path):
@@ -202,7 +243,9 @@ class Run:
         fixed = {layout.RUN_RECORD, layout.MANIFEST, layout.CONDEMNED_MANIFEST, layout.RETIRED_MARK}
         fixed.add(layout.plain_shard_name(self.record.get("fingerprint", "")))
         for record_name in (layout.MANIFEST, layout.CONDEMNED_MANIFEST):
-            fixed.update(s["name"] for s in (records.read(self.path / record_name) or {}).get("shards", ()))
+            fixed.update(
+                s["name"] for s in (records.read(self.path / record_name) or {}).get("shards", ())
+            )
         patterns = (layout.PART, layout.CLAIMS, layout.PIN, layout.DRAFT)
         return [
             self.path / name

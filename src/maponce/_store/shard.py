@@ -144,7 +144,14 @@ def read_pieces(path: Path, start: int) -> Iterator[Stored]:
             piece = Piece(**{key: body[key] for key in body.keys() & _PIECE_FIELDS})
             yield Stored(start, batch, piece)
             start += piece.rows
-    except (StopIteration, OSError, KeyError, ValueError, pa.ArrowException, records.NewerFormatError):
+    except (
+        StopIteration,
+        OSError,
+        KeyError,
+        ValueError,
+        pa.ArrowException,
+        records.NewerFormatError,
+    ):
         return
 
 

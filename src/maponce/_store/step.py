@@ -43,7 +43,9 @@ class Step:
     def runs_on(self, input_key: str) -> list[Run]:
         """Newest first."""
         folder = self.path / input_key
-        runs = [Run(self.cache, folder / n) for n in layout.names_in(folder) if layout.RUN.fullmatch(n)]
+        runs = [
+            Run(self.cache, folder / n) for n in layout.names_in(folder) if layout.RUN.fullmatch(n)
+        ]
         return sorted(runs, key=lambda run: (run.number, run.path.name), reverse=True)
 
     def runs(self) -> Iterator[Run]:
@@ -52,7 +54,13 @@ class Step:
             yield from self.runs_on(input_key)
 
     def open_run(
-        self, input_key: str, step_record: Record, run_record: Record, *, private: bool, after: Run | None = None
+        self,
+        input_key: str,
+        step_record: Record,
+        run_record: Record,
+        *,
+        private: bool,
+        after: Run | None = None,
     ) -> tuple[Run, Pin]:
         """Join the newest run on this input, or start one if it is private or not newer than `after`.
 

@@ -1,6 +1,6 @@
 """The forms in which rows are handed out: Python values, tensors, frames, or a user's transform."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,7 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from maponce._arrow.decode import decode, rows_of
-from maponce._arrow.features import Audio, Feature, Image, Json, leaves
+from maponce._arrow.features import Audio, Feature, Image, Json, holds_media, leaves
 from maponce._arrow.schema import Features
 from maponce._extras import require
 from maponce._view.selection import Positions
@@ -28,6 +28,7 @@ _SPELLINGS = {
 }
 _FRAME_TYPES = ("arrow", "pandas", "polars")
 _TYPES = (None, "numpy", "torch", "custom", *_FRAME_TYPES)
+_READ_AHEAD_ROWS = 256
 
 
 class _PythonColumns:
@@ -63,7 +64,9 @@ class Format:
             raise TypeError(f"the format {type!r} takes no options, but got {list(options)}")
         if type in ("torch", "pandas", "polars"):
             require(type, f"The {type} format")
-        names = None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
+        names = (
+            None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
+        )
         table.require(names or (), "columns")
         if type is None and names == tuple(table.columns):
             names = None
@@ -77,7 +80,9 @@ class Format:
     def gives_frames(self) -> bool:
         return self.type in _FRAME_TYPES
 
-    def following(self, before: Table, after: Table, renamed: Mapping[str, str] | None = None) -> Self:
+    def following(
+        self, before: Table, after: Table, renamed: Mapping[str, str] | None = None
+    ) -> Self:
         """The format of a derived table. New columns join the formatted ones."""
         if self.columns is None:
             return self
@@ -91,7 +96,22 @@ class Format:
         return self.batch_of(self._read(table, rows), table.features)
 
     def rows(self, table: Table, rows: Positions) -> list[Any]:
-        return self.rows_of(self._read(table, rows), table.features)
+        """A transform is called once, on all of them."""
+        if self.transform:
+            return _unbatched(self.batch(table, rows), len(rows))
+        return self.rows_of(self._read(table, rows), table.features) or [{} for _ in rows]
+
+    def iterate(self, table: Table) -> Iterator[Any]:
+        shown = table.project({name: name for name in self._shown(table)})
+        for batch in shown.batches(most_rows=self._read_ahead(shown)):
+            yield from self.rows_of(
+                dict(zip(shown.columns, batch.columns, strict=True)), shown.features
+            )
+
+    def iterate_column(self, table: Table, name: str) -> Iterator[Any]:
+        cells = self._columns.cells if self._formats(name) else decode
+        for batch in table.batches(most_rows=self._read_ahead(table)):
+            yield from cells(batch[name], table.features[name])
 
     def column(self, table: Table, name: str, rows: Positions) -> Any:
         if self.transform:
@@ -113,15 +133,22 @@ class Format:
         if self.transform:
             batch = self.transform(batch)
         if self.output_all_columns and len(chosen) < len(arrays):
-            batch = {**batch, **{n: decode(a, features[n]) for n, a in arrays.items() if n not in chosen}}
+            batch = {
+                **batch,
+                **{n: decode(a, features[n]) for n, a in arrays.items() if n not in chosen},
+            }
         return batch
 
     def rows_of(self, arrays: Mapping[str, pa.ChunkedArray], features: Features) -> list[Any]:
         if self.gives_frames or self.transform:
             count = next(map(len, arrays.values()), 0)
-            singles = ({n: array.slice(at, 1) for n, array in arrays.items()} for at in range(count))
+            singles = (
+                {n: array.slice(at, 1) for n, array in arrays.items()} for at in range(count)
+            )
             batches = (self.batch_of(single, features) for single in singles)
-            return list(batches if self.gives_frames else map(_only_row, batches))
+            return list(
+                batches if self.gives_frames else (_unbatched(batch, 1)[0] for batch in batches)
+            )
         cells = [
             (self._columns.cells if self._formats(name) else decode)(array, features[name])
             for name, array in arrays.items()
@@ -140,11 +167,21 @@ class Format:
     def _formats(self, name: str) -> bool:
         return self.columns is None or name in self.columns
 
+    def _read_ahead(self, table: Table) -> int:
+        """What is costly, or is the user's own code, is done for no row before it is asked for."""
+        is_costly = self.transform or self.gives_frames or holds_media(table.features)
+        return 1 if is_costly else _READ_AHEAD_ROWS
+
     def _read(self, table: Table, rows: Positions) -> dict[str, pa.ChunkedArray]:
+        return {name: table.columns[name].read(rows) for name in self._shown(table)}
+
+    def _shown(self, table: Table) -> list[str]:
+        if self.columns is None:
+            return list(table.columns)
         names = [name for name in table.columns if self._formats(name)]
         if self.output_all_columns:
             names += [name for name in table.columns if not self._formats(name)]
-        return {name: table.columns[name].read(rows) for name in names}
+        return names
 
     def _frame(self, arrays: Mapping[str, pa.ChunkedArray], features: Features) -> Any:
         schema = Features({name: features[name] for name in arrays}).arrow_schema
@@ -159,7 +196,9 @@ def to_pandas(table: pa.Table, features: Features, *, media: bool = True) -> Any
     frame = table.to_pandas()
     for name in table.column_names:
         if _needs_decoding(features[name]):
-            frame[name] = pandas.Series(decode(table[name], features[name], media=media), dtype=object)
+            frame[name] = pandas.Series(
+                decode(table[name], features[name], media=media), dtype=object
+            )
     return frame
 
 
@@ -171,7 +210,9 @@ def _needs_decoding(feature: Feature) -> bool:
     return any(isinstance(leaf, Json | Image | Audio) for leaf in leaves(feature))
 
 
-def _only_row(batch: Any) -> dict[str, Any]:
+def _unbatched(batch: Any, count: int) -> list[dict[str, Any]]:
     if not isinstance(batch, Mapping):
-        raise TypeError(f"the transform must return a dict of columns, not a {type(batch).__name__}")
-    return {name: values[0] for name, values in batch.items()}
+        raise TypeError(
+            f"the transform must return a dict of columns, not a {type(batch).__name__}"
+        )
+    return [{name: values[at] for name, values in batch.items()} for at in range(count)]

@@ -88,6 +88,13 @@ def resolve_positions(key: Any, length: int) -> Positions:
     return np.where(numbers < 0, numbers + length, numbers) if low < 0 else numbers
 
 
+def is_row_number(key: Any) -> bool:
+    """An int, or a numpy or torch scalar."""
+    if isinstance(key, bool | np.bool_):
+        raise TypeError("a boolean is not a row number")
+    return isinstance(key, int) or (hasattr(key, "__index__") and getattr(key, "ndim", 0) == 0)
+
+
 def check_row(index: int, length: int) -> int:
     if not -length <= index < length:
         raise IndexError(f"row {index} is out of range for a dataset of {length} rows")

@@ -1,0 +1,97 @@
+"""`ds["name"]`, and `ds.data`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from maponce._arrow.features import Feature
+from maponce._view.formats import Format
+from maponce._view.selection import check_row, is_row_number, resolve_positions
+from maponce._view.table import Table
+
+_SHOWN = 5
+
+
+class Column(Sequence[Any]):
+    """One column of a dataset. Values are read when they are asked for; `[:]` gives them all."""
+
+    def __init__(self, table: Table, name: str, format: Format) -> None:
+        # A transform sees the whole row, even if one column of its output is wanted.
+        self._table = table if format.transform else table.project({name: name})
+        self._name = name
+        self._format = replace(format, output_all_columns=True)
+
+    @property
+    def features(self) -> Feature:
+        return self._table.features[self._name]
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self._field(key)
+        if is_row_number(key):
+            row = check_row(int(key), len(self))
+            return self._format.rows(self._table, range(row, row + 1))[0][self._name]
+        return self._format.column(self._table, self._name, resolve_positions(key, len(self)))
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._format.transform:
+            return (row[self._name] for row in self._format.iterate(self._table))
+        return self._format.iterate_column(self._table, self._name)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Column | list | tuple):
+            return NotImplemented
+        return list(self) == list(other)
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(self[:], dtype)
+
+    def __repr__(self) -> str:
+        shown = [repr(self[row]) for row in range(min(_SHOWN, len(self)))]
+        return f"Column([{', '.join(shown + ['...'] * (len(self) > _SHOWN))}])"
+
+    def _field(self, key: str) -> "Column":
+        view = self._table.columns[self._name]
+        if not isinstance(view.feature, dict) or key not in view.feature:
+            raise ValueError(
+                f"the column {self._name!r} has no field {key!r}: it is {view.feature}"
+            )
+        table = Table({self._name: view.field(key)}, self._table.stamp)
+        return Column(table, self._name, Format() if self._format.transform else self._format)
+
+
+class TableData:
+    """A dataset's rows as a pyarrow Table: it answers like one, and `.table` is one."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "table":
+            raise AttributeError(name)
+        return getattr(self.table, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.table[key]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.table == getattr(other, "table", other))
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+    def __repr__(self) -> str:
+        return repr(self.table)

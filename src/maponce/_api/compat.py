@@ -1,0 +1,102 @@
+"""Passing for `datasets` inside other libraries. All code with that purpose is here.
+
+Trainer and TRL test `isinstance(x, datasets.Dataset)`, and quietly take another path if it fails.
+That class accepts no virtual subclasses, but `isinstance` also asks an object for its `__class__`.
+"""
+
+import sys
+from typing import Any
+
+from maponce._api import hub
+from maponce._api.unsupported import missing_method
+from maponce._store import layout
+
+_INFO_FIELDS = (
+    "builder_name", "citation", "config_name", "dataset_size", "description", "download_checksums",
+    "download_size", "homepage", "license", "size_in_bytes", "version",
+)  # fmt: skip
+# Private attributes that `datasets` reads from the datasets that it is given.
+_THEIR_INTERNALS = (
+    "_data",
+    "_indices",
+    "_indexes",
+    "_format_type",
+    "_format_columns",
+    "_format_kwargs",
+    "_output_all_columns",
+)
+
+
+def their_class(name: str, own: type) -> type:
+    """The class of this name in `datasets`, if the user has imported that library."""
+    found = getattr(sys.modules.get("datasets"), name, None)
+    return found if isinstance(found, type) else own
+
+
+class _ExplainsAbsence(type):
+    def __getattr__(cls, name: str) -> Any:
+        missing_method("Dataset", name)
+
+
+class PosesAsDataset(metaclass=_ExplainsAbsence):
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return their_class("Dataset", type(self))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        # The default would ask `__class__`.
+        return object.__new__, (type(self),), {k: v for k, v in vars(self).items() if k != "_twin"}
+
+    def __getattr__(self: Any, name: str) -> Any:
+        if name in _INFO_FIELDS:
+            return getattr(self._info, name)
+        if name.startswith("_format_") and name in _THEIR_INTERNALS:
+            format = self._subject.format
+            return {
+                "type": format.type,
+                "columns": format.columns and list(format.columns),
+                "kwargs": dict(format.options),
+            }[name[8:]]
+        if name in _THEIR_INTERNALS:
+            if "_twin" not in vars(self):
+                self._twin = self.to_hf()
+            return getattr(self._twin, name)
+        missing_method("Dataset", name)
+
+    def _get_cache_file_path(self: Any, fingerprint: str) -> str:
+        """Where TRL keeps a map's result. It gives the path back as `cache_file_name`."""
+        folder = self._subject.cache.root / "named"
+        folder.mkdir(parents=True, exist_ok=True)
+        return str(folder / layout.plain_shard_name(fingerprint))
+
+
+class PosesAsDatasetDict:
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return their_class("DatasetDict", type(self))
+
+    def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+
+class _StandsFor(type):
+    """Streams are `datasets`' own objects. These names exist without it, for annotations."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return issubclass(type(instance), their_class(cls.__name__, cls))
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return getattr(hub.library("Streaming"), cls.__name__)(*args, **kwargs)
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(getattr(hub.library("Streaming"), cls.__name__), name)
+
+
+class IterableDataset(metaclass=_StandsFor):
+    """Stands for `datasets.IterableDataset`, which `streaming=True` returns."""
+
+
+class IterableDatasetDict(metaclass=_StandsFor):
+    """Stands for `datasets.IterableDatasetDict`, which `streaming=True` returns."""

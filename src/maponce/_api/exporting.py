@@ -1,0 +1,142 @@
+"""The methods of `Dataset` that write it out or hand it to another library."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from maponce._api import hub
+from maponce._api.info import saved_fields
+from maponce._api.reading import Readable
+from maponce._api.unsupported import local_only
+from maponce._arrow.decode import decode, rows_of
+from maponce._view import formats
+from maponce._view.table import Table
+
+if TYPE_CHECKING:
+    from maponce._io.saved import Saved
+
+
+class Exportable(Readable):
+    """Formats and transforms do not apply to any of these. The writers are imported on use."""
+
+    def to_dict(self, batch_size: int | None = None, batched: bool = False) -> Any:
+        """The columns as lists. Images and sounds stay bytes and paths."""
+        if batched:
+            return (_as_dict(part) for part in self._parts(batch_size))
+        return _as_dict(self._table)
+
+    def to_list(self) -> list[dict[str, Any]]:
+        """The rows as dicts. Images and sounds stay bytes and paths."""
+        return rows_of(self.column_names, list(_as_dict(self._table).values()))
+
+    def to_pandas(self, batch_size: int | None = None, batched: bool = False) -> Any:
+        """A pandas frame, or with `batched` an iterator of them."""
+        parts = self._parts(batch_size) if batched else [self._table]
+        frames = (formats.to_pandas(part.read(), part.features, media=False) for part in parts)
+        return frames if batched else next(frames)
+
+    def to_polars(
+        self,
+        batch_size: int | None = None,
+        batched: bool = False,
+        schema_overrides: Any = None,
+        rechunk: bool = True,
+    ) -> Any:
+        """A polars frame, or with `batched` an iterator of them."""
+        parts = self._parts(batch_size) if batched else [self._table]
+        frames = (
+            formats.to_polars(p.read(), schema_overrides=schema_overrides, rechunk=rechunk)
+            for p in parts
+        )
+        return frames if batched else next(frames)
+
+    def to_csv(
+        self,
+        path_or_buf: Any,
+        batch_size: int | None = None,
+        num_proc: int | None = None,
+        storage_options: Any = None,
+        *,
+        escape_formulas: bool = False,
+        **options: Any,
+    ) -> int:
+        """Write exact values as CSV, atomically. `escape_formulas` makes it safe for spreadsheets."""
+        from maponce._io.export import write_csv
+
+        return write_csv(
+            self._table, local_only(path_or_buf), escape_formulas=escape_formulas, **options
+        )
+
+    def to_json(
+        self,
+        path_or_buf: Any,
+        batch_size: int | None = None,
+        num_proc: int | None = None,
+        storage_options: Any = None,
+        **options: Any,
+    ) -> int:
+        """Write JSON lines, or with `lines=False` one array, atomically."""
+        from maponce._io.export import write_json
+
+        return write_json(self._table, local_only(path_or_buf), **options)
+
+    def to_parquet(
+        self,
+        path_or_buf: Any,
+        batch_size: int | None = None,
+        storage_options: Any = None,
+        **options: Any,
+    ) -> int:
+        """Write Parquet, atomically."""
+        from maponce._io.export import write_parquet
+
+        return write_parquet(self._table, local_only(path_or_buf), batch_size=batch_size, **options)
+
+    def save_to_disk(
+        self,
+        dataset_path: str | os.PathLike[str],
+        max_shard_size: int | str | None = None,
+        num_shards: int | None = None,
+        num_proc: int | None = None,
+        storage_options: Any = None,
+    ) -> None:
+        """Write a folder that `load_from_disk` of either library opens, atomically."""
+        from maponce._io.saved import save
+
+        save(
+            local_only(dataset_path),
+            self._as_saved(),
+            max_shard_size=max_shard_size,
+            num_shards=num_shards,
+        )
+
+    def to_hf(self) -> Any:
+        """This dataset as a `datasets.Dataset`, over the same memory wherever that is possible."""
+        return hub.to_hf(self._subject, self._info, self._split)
+
+    def to_iterable_dataset(self, num_shards: int | None = 1) -> Any:
+        """A `datasets.IterableDataset` of these rows."""
+        return self.to_hf().to_iterable_dataset(num_shards)
+
+    def push_to_hub(self, repo_id: str, *args: Any, **kwargs: Any) -> Any:
+        """Upload by way of `datasets`, with its arguments."""
+        return self.to_hf().push_to_hub(repo_id, *args, **kwargs)
+
+    def _as_saved(self) -> "Saved":
+        from maponce._io.saved import Saved
+
+        columns = self._subject.format.columns
+        format = {**self.format, "columns": None if columns is None else list(columns)}
+        return Saved(self._table, self._fingerprint, self._split, saved_fields(self._info), format)
+
+    def _parts(self, batch_size: int | None) -> Iterator[Table]:
+        rows, size = range(len(self)), batch_size or 1000
+        return (self._table.take(rows[start : start + size]) for start in rows[::size])
+
+
+def _as_dict(table: Table) -> dict[str, list[Any]]:
+    rows = range(len(table))
+    return {
+        name: decode(view.read(rows), view.feature, media=False)
+        for name, view in table.columns.items()
+    }

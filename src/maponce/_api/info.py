@@ -1,0 +1,92 @@
+"""What is said about a dataset, apart from its rows."""
+
+import copy
+import dataclasses
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from maponce._arrow.schema import Features
+
+
+class NamedSplit(str):
+    """The name of a split. It is a string, so it can key a `DatasetDict`."""
+
+    __slots__ = ()
+
+    def __add__(self, other: str) -> str:
+        return f"{self}+{other}" if isinstance(other, NamedSplit) else str(self) + other
+
+
+class Split:
+    """The usual names of splits."""
+
+    TRAIN: ClassVar = NamedSplit("train")
+    VALIDATION: ClassVar = NamedSplit("validation")
+    TEST: ClassVar = NamedSplit("test")
+    ALL: ClassVar = NamedSplit("all")
+
+    def __new__(cls, name: str) -> NamedSplit:  # type: ignore[misc]
+        return NamedSplit(name)
+
+
+class DownloadMode(enum.Enum):
+    """Whether `load_dataset` may use its cache. For local files, only the first does."""
+
+    REUSE_DATASET_IF_EXISTS = "reuse_dataset_if_exists"
+    REUSE_CACHE_IF_EXISTS = "reuse_cache_if_exists"
+    FORCE_REDOWNLOAD = "force_redownload"
+
+
+class VerificationMode(enum.Enum):
+    """How `datasets` checks a download."""
+
+    ALL_CHECKS = "all_checks"
+    BASIC_CHECKS = "basic_checks"
+    NO_CHECKS = "no_checks"
+
+
+@dataclass
+class DatasetInfo:
+    """A dataset's description and origin."""
+
+    description: str = ""
+    citation: str = ""
+    homepage: str = ""
+    license: str = ""
+    features: Features | None = None
+    builder_name: str | None = None
+    dataset_name: str | None = None
+    config_name: str | None = None
+    version: Any = None
+    splits: Any = None
+    download_checksums: Any = None
+    download_size: int | None = None
+    dataset_size: int | None = None
+    size_in_bytes: int | None = None
+
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+
+_SAVED_FIELDS = (
+    "description",
+    "citation",
+    "homepage",
+    "license",
+    "builder_name",
+    "dataset_name",
+    "config_name",
+)
+
+
+def info_from(source: Mapping[str, Any] | object | None) -> DatasetInfo:
+    """From a saved dict, or from a `DatasetInfo` of either library. Features come from the table."""
+    fields = source if isinstance(source, Mapping) else vars(source) if source is not None else {}
+    names = {field.name for field in dataclasses.fields(DatasetInfo)} - {"features"}
+    return DatasetInfo(**{name: fields[name] for name in names if fields.get(name) is not None})
+
+
+def saved_fields(info: DatasetInfo) -> dict[str, Any]:
+    return {name: value for name in _SAVED_FIELDS if (value := getattr(info, name)) is not None}

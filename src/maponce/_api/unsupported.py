@@ -1,0 +1,78 @@
+"""The parts of `datasets` that maponce leaves out, each with what to use instead."""
+
+import re
+import sys
+from types import FrameType
+from typing import Any, NoReturn
+
+from maponce.exceptions import UnsupportedError
+
+_VIA_TO_HF = "call it on ds.to_hf()"
+_VIA_FROM_HF = "call it in `datasets`, and pass the result to maponce.from_hf()"
+_FROM_DATASETS = "import it from `datasets`"
+
+_METHODS = {
+    **dict.fromkeys(("from_spark", "from_sql"), _VIA_FROM_HF),
+    **dict.fromkeys(
+        (
+            "add_elasticsearch_index", "add_faiss_index", "add_faiss_index_from_external_arrays",
+            "drop_index", "get_index", "get_nearest_examples", "get_nearest_examples_batch",
+            "is_index_initialized", "list_indexes", "load_elasticsearch_index", "load_faiss_index",
+            "save_faiss_index", "search", "search_batch", "to_sql", "to_tf_dataset",
+        ),
+        _VIA_TO_HF,
+    ),
+}  # fmt: skip
+_NAMES = {
+    **dict.fromkeys(
+        ("ArrowBasedBuilder", "BuilderConfig", "DatasetBuilder", "DownloadManager",
+         "GeneratorBasedBuilder", "SplitGenerator", "StreamingDownloadManager"),
+        "use Dataset.from_generator",
+    ),
+    **dict.fromkeys(
+        ("BioSequence", "BioStructure", "Mesh", "Nifti", "Pdf", "Video"),
+        "store the file's path as Value('string'), or its content as Value('binary')",
+    ),
+    **dict.fromkeys(
+        ("DownloadConfig", "IterableColumn", "SplitDict", "SplitInfo", "Version",
+         "get_dataset_config_info", "get_dataset_config_names", "get_dataset_default_config_name",
+         "get_dataset_infos", "get_dataset_split_names", "load_dataset_builder"),
+        _FROM_DATASETS,
+    ),
+    "ReadInstruction": "spell the split as a string, such as 'train[:10%]'",
+    "Translation": "use a dict with a Value('string') for each language",
+    "TranslationVariableLanguages": "use a dict of two List(Value('string'))",
+    "config": "set MAPONCE_CACHE_DIR for the cache folder",
+    "load_metric": "use the `evaluate` package",
+}  # fmt: skip
+
+
+def missing_method(owner: str, name: str) -> NoReturn:
+    if name in _METHODS:
+        raise UnsupportedError(f"maponce has no {owner}.{name}: {_METHODS[name]}")
+    raise AttributeError(f"{owner!r} object has no attribute {name!r}")
+
+
+def missing_name(module: str, name: str) -> NoReturn:
+    if name in _NAMES:
+        # `from maponce import name` would replace the message of an AttributeError with its own.
+        is_import = _is_from_import(sys._getframe(2))
+        raise (ImportError if is_import else UnsupportedError)(
+            f"maponce has no {name}: {_NAMES[name]}"
+        )
+    raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+
+def local_only(path: Any) -> Any:
+    if isinstance(path, str) and re.match(r"[a-z][a-z0-9+]+://", path, re.IGNORECASE):
+        raise UnsupportedError(
+            f"maponce reads and writes local paths only, not {path}: {_VIA_TO_HF}"
+        )
+    return path
+
+
+def _is_from_import(frame: FrameType) -> bool:
+    import opcode
+
+    is_bootstrap = frame.f_code.co_name == "_handle_fromlist"
+    return is_bootstrap or opcode.opname[frame.f_code.co_code[frame.f_lasti]] == "IMPORT_FROM"

@@ -1,0 +1,160 @@
+"""Calling the user's function on a stretch of rows."""
+
+import inspect
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import repeat
+from typing import Any, Protocol, TypeAlias
+
+from maponce._arrow.schema import Features
+from maponce._engine import tuning
+from maponce._engine.collect import Collector
+from maponce._engine.outputs import Output
+from maponce._engine.spec import Job
+from maponce._identity import Identity, Observer
+from maponce._messages import rows_text
+from maponce._view.lazy import LazyBatch, LazyRow, Window
+
+Emit: TypeAlias = Callable[[Window, Output], None]
+
+
+class Caller(Protocol):
+    promised: int  # calls are under way up to this row
+
+    def run(self, span: range, seconds: float, settled: Features, emit: Emit) -> None:
+        """Emit outputs from the start of the span on, until it ends or the time is up."""
+
+    def abandon(self) -> None:
+        """Give up the calls that are under way."""
+
+
+class Round:
+    """The calls on one window: their arguments, and what to make of their results."""
+
+    def __init__(self, job: Job, identity: Identity, rank: int | None, span: range) -> None:
+        self.window = Window(job.table, span)
+        self._job, self._identity, self._rank = job, identity, rank
+        self._is_one_call = job.spec.batched or job.format.gives_frames
+        self._lazy: list[Any] = []
+
+    def arguments(self) -> Iterator[tuple[Any, ...]]:
+        spec, span = self._job.spec, self.window.rows
+        columns = self._formatted() if self._job.format.type else self._plain()
+        if spec.with_indices:
+            columns.append([list(span)] if spec.batched else span)
+        if spec.with_rank:
+            columns.append(repeat(self._rank))
+        if spec.split is not None:
+            columns.append(repeat(spec.split))
+        return zip(*columns, strict=False)
+
+    def conclude(
+        self, results: list[Any], error: BaseException | None, settled: Features, emit: Emit
+    ) -> None:
+        """Emit what the finished calls made, then raise what the next one raised."""
+        span = self.window.rows
+        done = span if self._is_one_call and results else span[: len(results)]
+        if error is not None:
+            failed = span if self._is_one_call else span[len(done) : len(done) + 1]
+            error.add_note(f"while running {self._identity.name} on {rows_text(failed or span)}")
+        try:
+            if results:
+                collector = Collector(self._job, self.window, done, settled)
+                if self._is_one_call:
+                    emit(
+                        self.window, collector.from_batch(next(iter(self._lazy), None), results[0])
+                    )
+                else:
+                    emit(self.window, collector.from_rows(self._lazy[: len(results)], results))
+        finally:
+            if error is not None:
+                raise error
+
+    def _plain(self) -> list[Iterable[Any]]:
+        window, names = self.window, self._job.spec.input_columns
+        if names is not None:
+            return [[list(window[name])] if self._is_one_call else window[name] for name in names]
+        if self._is_one_call:
+            self._lazy = [LazyBatch(window)]
+        else:
+            self._lazy = list(map(LazyRow, repeat(window), range(len(window.rows))))
+        return [self._lazy]
+
+    def _formatted(self) -> list[Iterable[Any]]:
+        format, names = self._job.format, self._job.spec.input_columns
+        if self._identity.transform is not None:
+            format = replace(format, options={"transform": self._identity.transform})
+        needed = self.window.names() if names is None or format.transform else names
+        arrays = {name: self.window.array(name) for name in needed}
+        features = self._job.table.features
+        given = (
+            [format.batch_of(arrays, features)]
+            if self._is_one_call
+            else format.rows_of(arrays, features)
+        )
+        return [given] if names is None else [[one[name] for one in given] for name in names]
+
+
+class PlainCaller:
+    promised = 0
+
+    def __init__(self, job: Job, identity: Identity, rank: int | None, observer: Observer) -> None:
+        self._new_round = partial(Round, job, identity, rank)
+        self._function = bound_function(identity)
+        self._observer = observer
+        self._most_rows = job.window_rows
+        self._is_row_wise = not (job.spec.batched or job.format.gives_frames)
+        self._rows = (
+            min(tuning.FIRST_WINDOW_ROWS, job.window_rows) if self._is_row_wise else job.unit
+        )
+
+    def run(self, span: range, seconds: float, settled: Features, emit: Emit) -> None:
+        deadline = time.monotonic() + seconds
+        while span:
+            round_ = self._new_round(span[: self._rows])
+            results, error = self._call(round_, deadline)
+            round_.conclude(results, error, settled, emit)
+            span = span[len(results) if self._is_row_wise else self._rows :]
+            if self._is_row_wise:
+                self._resize(round_.window, len(results))
+            if time.monotonic() > deadline:
+                return
+
+    def abandon(self) -> None:
+        pass
+
+    def _call(self, round_: Round, deadline: float) -> tuple[list[Any], BaseException | None]:
+        results: list[Any] = []
+        function, keep, now = self._function, results.append, time.monotonic
+        try:
+            with self._observer:
+                for arguments in round_.arguments():
+                    result = function(*arguments)
+                    # A function may fill the same dict again for the next row.
+                    keep(result.copy() if type(result) is dict else result)
+                    if now() > deadline:
+                        break
+        except BaseException as error:
+            return results, error
+        return results, None
+
+    def _resize(self, window: Window, done: int) -> None:
+        """Follow the function's pace, and keep what is decoded at one time small."""
+        wanted = 4 * max(done, self._rows if done == len(window.rows) else 1)
+        fitting = tuning.WINDOW_BYTES * len(window.rows) // (window.weight() + 1)
+        self._rows = max(1, min(wanted, fitting, self._most_rows))
+
+
+def bound_function(identity: Identity) -> Callable[..., Any]:
+    function: Callable[..., Any] = identity.function
+    return partial(function, **identity.kwargs) if identity.kwargs else function
+
+
+def is_async(function: Any) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    )

@@ -1,0 +1,183 @@
+"""Why a call misses: what differs from the latest earlier run of the same call."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from maponce._digest import digest_of
+from maponce._engine.lookup import Lookup
+from maponce._engine.plan import Plan
+from maponce._engine.spec import LineageStep
+from maponce._identity import changes
+from maponce._messages import printable, user_frame
+from maponce._store.records import Record
+from maponce._store.run import Run
+from maponce._store.step import Step, steps_of_call
+
+_RUNS_PER_STEP = 8
+_RUNS_TO_CALL_UNSTABLE = 3
+_NOTEBOOK = "<notebook>"
+
+# Where this process has made each call. A run from another line is a sibling, not an ancestor.
+_sites: dict[tuple[str, str], "Site"] = {}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What `map` would do with a function, and why. `str()` gives it in words."""
+
+    name: str
+    hit: bool
+    fingerprint: str
+    reasons: tuple[str, ...]
+    hints: tuple[str, ...]
+    rows_reused: int
+    rows_to_run: int
+
+    def __str__(self) -> str:
+        verdict = "hit" if self.hit else "miss"
+        lines = [
+            f"{self.name}: {verdict}, {self.rows_reused} rows reused and {self.rows_to_run} to run"
+        ]
+        lines += [f"  because {reason}" for reason in self.reasons]
+        lines += [f"  {hint}" for hint in self.hints]
+        return "\n".join(map(printable, lines))
+
+    __repr__ = __str__
+
+
+class Site(NamedTuple):
+    file: str
+    line: int
+
+
+class Account(NamedTuple):
+    """Empty if there is nothing to compare with."""
+
+    reasons: Sequence[str] = ()
+    hints: Sequence[str] = ()
+
+    def line(self, name: str) -> str:
+        more = (
+            f" (and {len(self.reasons) - 1} more: `maponce why`)" if len(self.reasons) > 1 else ""
+        )
+        return ". ".join([f"{name}: recomputing because {self.reasons[0]}{more}", *self.hints[:1]])
+
+
+def call_site() -> Site:
+    frame, _ = user_frame()
+    file = frame.f_code.co_filename
+    if file.startswith("<") or "ipykernel" in file:  # a cell's name changes each time it is run
+        return Site(_NOTEBOOK, 0)
+    return Site(os.path.basename(file), frame.f_lineno or 0)
+
+
+def call_key(plan: Plan, site: Site) -> str:
+    name = plan.identity.name
+    return digest_of(plan.spec.operation, name, site.file if "<lambda>" in name else "")
+
+
+def note_use(plan: Plan, site: Site) -> None:
+    _sites[plan.step.key, plan.input_key] = site
+
+
+def step_record(plan: Plan, site: Site) -> Record:
+    is_hashed = plan.is_cacheable and plan.options.new_fingerprint is None
+    return {
+        "operation": plan.spec.operation,
+        "name": plan.identity.name,
+        "site": site,
+        "tree": plan.identity.tree if is_hashed else {},
+        "arguments": plan.arguments,
+        "packages": plan.identity.packages() if is_hashed else {},
+    }
+
+
+def account_for(plan: Plan, lookup: Lookup, site: Site) -> Account:
+    if lookup.objections:
+        return Account(lookup.objections)
+    if not plan.is_cacheable or plan.options.force or plan.step.runs_on(plan.input_key):
+        return Account()
+    now = step_record(plan, site)
+    steps = steps_of_call(plan.step.cache, call_key(plan, site))
+    records = {step: step.read_record() for step in steps}
+    candidates = [
+        (step, run) for step in steps if records[step] for run in _comparable_runs(plan, step, site)
+    ]
+    if not candidates:
+        return Account()
+
+    def distance(candidate: tuple[Step, Run]) -> tuple[bool, ...]:
+        step, run = candidate
+        other_input = _lineage_of(run)[-2].fingerprint != plan.subject.fingerprint
+        other_line = "<lambda>" in plan.identity.name and Site(*records[step]["site"]) != site
+        return other_line, other_input and step != plan.step
+
+    step, run = min(candidates, key=distance)
+    reasons = [*_step_changes(records[step], now), *_input_changes(plan, run)]
+    history = [records[other] for other in dict.fromkeys(other for other, _ in candidates)]
+    return Account(
+        reasons or ["the way that maponce hashes functions changed"], list(_hints(now, history))
+    )
+
+
+def _comparable_runs(plan: Plan, step: Step, site: Site) -> Iterator[Run]:
+    """Runs on the same pipeline: the train split is no ancestor of the test split."""
+    shape = [str(link) for link in plan.subject.lineage]
+    for run in islice(step.runs(), _RUNS_PER_STEP):
+        before = _lineage_of(run)[:-1]
+        used_at = _sites.get((step.key, run.input_key))
+        if not before or (
+            used_at and (used_at != site or before[-1].fingerprint != plan.subject.fingerprint)
+        ):
+            continue
+        if str(before[0]) == shape[0] and _views(before) <= _views(plan.subject.lineage):
+            yield run
+
+
+def _views(lineage: Sequence[LineageStep]) -> set[str]:
+    return {str(link) for link in lineage if link.operation == "train_test_split"}
+
+
+def _lineage_of(run: Run) -> list[LineageStep]:
+    return [LineageStep(*link[:4]) for link in run.record.get("lineage", ())]
+
+
+def _step_changes(then: Record, now: Record) -> Iterator[str]:
+    if then["tree"] and now["tree"]:
+        for change in changes(then["tree"], now["tree"]):
+            versions = (then["packages"].get(change.name), now["packages"].get(change.name))
+            is_upgrade = change.kind == "package" and all(versions) and versions[0] != versions[1]
+            yield f"{change} from {versions[0]} to {versions[1]}" if is_upgrade else str(change)
+    for name, digest in now["arguments"].items():
+        if then["arguments"].get(name, digest) != digest:
+            yield f"the argument {name} changed"
+
+
+def _input_changes(plan: Plan, run: Run) -> Iterator[str]:
+    before = _lineage_of(run)[:-1]
+    known = {link.fingerprint for link in before}
+    if before[-1].fingerprint != plan.subject.fingerprint:
+        first = next((link for link in plan.subject.lineage if link.fingerprint not in known), None)
+        yield f"its input changed, from {first} on" if first else "its input lost a step"
+    elif run.record.get("input_stamp") != plan.table.stamp:
+        if run.step_key == plan.step.key:
+            yield "its input was computed again"
+    elif run.step_key == plan.step.key:
+        yield "a file behind an image or a sound changed"
+
+
+def _hints(now: Record, history: Sequence[dict[str, Any]]) -> Iterator[str]:
+    trees = [record["tree"] for record in (now, *history)][:_RUNS_TO_CALL_UNSTABLE]
+    if len(trees) < _RUNS_TO_CALL_UNSTABLE:
+        return
+    for change in changes(trees[1], trees[0]):
+        if change.kind not in ("code", "package") and len(
+            {tree.get(change.key) for tree in trees}
+        ) == len(trees):
+            yield (
+                f"{change.name} has differed on every one of the last {len(trees)} runs: if the rows do not "
+                f"depend on it, add @maponce.transform(ignore=[{change.name.rpartition('.')[2]!r}])"
+            )

@@ -1,0 +1,95 @@
+"""The warnings that a map can give."""
+
+from collections.abc import Iterable
+
+from maponce._engine.plan import Plan
+from maponce._engine.progress import say
+from maponce._identity import Identity, installed_version
+from maponce._messages import warn
+from maponce._store.manifest import Manifest
+from maponce.exceptions import (
+    DependencyWarning,
+    FingerprintWarning,
+    RandomnessWarning,
+    StatefulWarning,
+)
+
+_MOST_NAMES = 5
+
+_has_warned_of_unhashable = False
+
+
+def unhashable(identity: Identity) -> None:
+    """One warning for each process; later cases get a line beside their bar."""
+    global _has_warned_of_unhashable
+    if _has_warned_of_unhashable:
+        say(f"{identity.name}: not cached. {identity.failure}")
+        return
+    warn(
+        f"{identity.name} gets a random fingerprint, so its result is not cached. {identity.failure}",
+        FingerprintWarning,
+    )
+    _has_warned_of_unhashable = True  # not reached in strict mode, which raises every time
+
+
+def stateful(plan: Plan, names: Iterable[str]) -> None:
+    effect = (
+        "This run cannot be resumed, shared with other processes or reused for new rows"
+        if plan.workers is None
+        else "Each worker has its own state, so the rows may differ from a run without num_proc"
+    )
+    warn(
+        f"{plan.identity.name} changes {_listed(names)} as it runs. {effect}. If that state does "
+        "not affect the rows, as with a memo, say so with @maponce.transform(pure=True)",
+        StatefulWarning,
+    )
+
+
+def skipped_mutations(identity: Identity) -> None:
+    if names := identity.skipped_mutations():
+        warn(
+            f"{identity.name} uses {_listed(names)}, which an earlier call would have changed had "
+            "it not been a cache hit. Pass load_from_cache_file=False to that call, or make both "
+            "calls as one on a DatasetDict",
+            StatefulWarning,
+        )
+
+
+def drew_random(plan: Plan, source: str) -> None:
+    effect = (
+        "so this result is not cached"
+        if plan.subject.from_memory
+        else "so later runs get these same rows. For new ones, pass load_from_cache_file=False"
+    )
+    warn(
+        f"{plan.identity.name} draws from {source}, whose seed is in no fingerprint, {effect}",
+        RandomnessWarning,
+    )
+
+
+def moved_files(plan: Plan, paths: Iterable[str]) -> None:
+    warn(
+        f"{_listed(paths)} changed while {plan.identity.name} ran, so its result is not cached. "
+        "If the rows do not depend on that, name it in @maponce.transform(ignore=[...])",
+        FingerprintWarning,
+    )
+
+
+def moved_dependencies(plan: Plan, manifest: Manifest) -> None:
+    moved = [
+        f"{name} {then} (now {now or 'removed'})"
+        for name, then in manifest.dependencies.items()
+        if (now := installed_version(name)) != then
+    ]
+    if moved:
+        warn(
+            f"the cached result of {plan.identity.name} was computed with {_listed(moved)}. "
+            "If that matters, pass load_from_cache_file=False once",
+            DependencyWarning,
+        )
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more

@@ -1,0 +1,109 @@
+"""One call on one dataset, with its keys worked out."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from maponce._digest import HASH_EPOCH, digest_of, random_digest
+from maponce._engine import inputs
+from maponce._engine.adopt import Judge
+from maponce._engine.spec import Job, LineageStep, Options, Spec, Subject
+from maponce._identity import Identity, digest_of_value
+from maponce._store.layout import Cache
+from maponce._store.step import Step, temporary_cache
+from maponce._view.formats import Format
+from maponce._view.table import Table
+
+
+@dataclass(frozen=True)
+class Plan:
+    subject: Subject
+    spec: Spec
+    options: Options
+    identity: Identity
+    is_cacheable: bool
+    carried_state: str = ""  # names the earlier splits that have changed the function's state
+
+    @cached_property
+    def table(self) -> Table:
+        table, spec = self.subject.table, self.spec
+        if spec.batched and spec.drop_last_batch and spec.batch_size:
+            return table.take(range(len(table) - len(table) % spec.batch_size))
+        return table
+
+    @cached_property
+    def arguments(self) -> dict[str, str]:
+        """A digest of each argument that affects the rows."""
+        format = self.subject.format
+        found: dict[str, Any] = {
+            **self.spec.as_key(self.table),
+            "format": [
+                format.type,
+                None if format.transform else digest_of_value(dict(format.options)),
+            ],
+            "new_fingerprint": self.options.new_fingerprint,
+            "reuse_from": self.options.reuse_from,
+        }
+        return {name: digest_of(value) for name, value in found.items()}
+
+    @cached_property
+    def step(self) -> Step:
+        if not self.is_cacheable:
+            return Step(temporary_cache(), random_digest())
+        function = self.options.new_fingerprint or self.identity.digest
+        return Step(self.subject.cache, digest_of(HASH_EPOCH, function, self.arguments))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        chained = digest_of(self.subject.fingerprint, self.step.key, self.carried_state)
+        return self.options.new_fingerprint or chained
+
+    @cached_property
+    def input_key(self) -> str:
+        """The stamp is essential: a run holds only its own columns, which fit these rows alone."""
+        media = inputs.linked_files_stamp(self.table) if self.is_cacheable else ""
+        return digest_of(self.fingerprint, self.table.stamp, media, self.carried_state)
+
+    @cached_property
+    def lineage(self) -> tuple[LineageStep, ...]:
+        own = LineageStep(
+            self.fingerprint, self.spec.operation, self.identity.name, self.options.reuse_from
+        )
+        return (*self.subject.lineage, own)
+
+    @property
+    def workers(self) -> int | None:
+        """How many copies of the function's state there would be; None if the caller's is used."""
+        if self.options.executor is not None:
+            return self.options.num_proc or 0
+        return self.options.num_proc
+
+    @property
+    def is_kept(self) -> bool:
+        return self.is_cacheable and not self.options.keep_in_memory
+
+    @cached_property
+    def output_step(self) -> Step:
+        """Where a miss is computed."""
+        return self.step if self.is_kept else Step(temporary_cache(), self.step.key)
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.job, self.input_key, keeps_random_rows=not self.subject.from_memory)
+
+    @cached_property
+    def job(self) -> Job:
+        format = self.subject.format
+        cache: Cache = self.output_step.cache
+        return Job(
+            self.spec,
+            self.table,
+            Format(format.type, options={} if format.transform else format.options),
+            cache,
+            # Equal values in the columns read are no reason to share a sample, nor to trust a name.
+            digests_whole_rows=self.identity.random or self.options.new_fingerprint is not None,
+            window_rows=self.options.writer_batch_size,
+        )
+
+    def for_side_effects(self) -> "Plan":
+        return replace(self, is_cacheable=False, options=replace(self.options, reuse_from=None))

@@ -1,0 +1,76 @@
+"""The progress bar, and the lines that are printed beside it."""
+
+import sys
+import threading
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Self
+
+from maponce._config import are_progress_bars_disabled
+from maponce._messages import logger, printable
+
+
+class Progress:
+    """A bar that appears when it is first shown, at the count that the work has reached by then."""
+
+    def __init__(self, title: str, total: int | None) -> None:
+        self._title, self._total = printable(title), total
+        self._bar: Any = None
+        self._reused = self._done = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if error_type is None:
+            self.show(self._total or self._done)
+        if self._bar is not None:
+            self._bar.close()
+
+    def start_at(self, reused: int) -> None:
+        self._reused = reused
+        self.show(reused)
+
+    def show(self, done: int, waiting_for: Sequence[str] = ()) -> None:
+        self._done = done = min(done, self._total or done)
+        if self._bar is None:
+            if are_progress_bars_disabled():
+                return
+            self._bar = _bar_class()(
+                desc=self._title,
+                total=self._total,
+                initial=done,
+                unit=" rows",
+                miniters=0,
+                postfix=self._remarks(()),
+            )
+        self._bar.set_postfix_str(self._remarks(waiting_for), refresh=False)
+        self._bar.update(done - self._bar.n)
+
+    def _remarks(self, waiting_for: Sequence[str]) -> str:
+        remarks = []
+        if self._reused and self._total:
+            remarks.append(f"{self._reused} reused, {self._total - self._reused} to run")
+        if waiting_for:
+            remarks.append(
+                "waiting for process " + ", ".join(name.split(".")[1] for name in waiting_for[:3])
+            )
+        return "; ".join(remarks)
+
+
+def say(line: str) -> None:
+    line = printable(line)
+    logger.info(line)
+    if not are_progress_bars_disabled():
+        _bar_class().write(line, file=sys.stderr)
+
+
+@cache
+def _bar_class() -> Any:
+    if "IPython" in sys.modules:
+        from tqdm.auto import tqdm
+    else:
+        from tqdm.std import tqdm
+
+    # Only one process draws, so tqdm needs neither its monitor thread nor its process lock.
+    return type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": threading.RLock()})

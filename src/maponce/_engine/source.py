@@ -1,0 +1,231 @@
+"""Runs that one producer writes from start to end: a loaded file, a generator, a cast."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from maponce._arrow.gather import combine
+from maponce._arrow.schema import Features
+from maponce._digest import HASH_EPOCH, FileStat, digest_of, random_digest
+from maponce._engine import inputs, tuning
+from maponce._engine.progress import Progress
+from maponce._engine.results import Result
+from maponce._engine.spec import LineageStep
+from maponce._messages import warn
+from maponce._store import layout, records
+from maponce._store.claims import Claims
+from maponce._store.digests import content_digest
+from maponce._store.layout import Cache
+from maponce._store.manifest import Manifest, ShardEntry
+from maponce._store.run import Pin, Run
+from maponce._store.shard import Piece, ShardWriter, SyncedFile
+from maponce._store.step import Step
+from maponce._view.storage import FileRef, Files
+from maponce._view.table import Table
+from maponce.exceptions import DatasetGenerationError, FingerprintWarning
+
+Produce: TypeAlias = Callable[[], Iterable[pa.RecordBatch | pa.Table]]
+
+_POLL_SECONDS = 0.05
+_EVERYTHING = range(1)
+
+
+class Source(NamedTuple):
+    table: Table
+    fingerprint: str
+
+
+class StartOver(Exception):
+    """Raised by a producer to have what it wrote dropped, and to be called again."""
+
+
+class Verdict(NamedTuple):
+    """What is known only once the producer has ended."""
+
+    keep: bool = True
+    files: dict[str, str | None] | None = None  # outside inputs
+
+
+@dataclass(frozen=True)
+class Production:
+    step: Step
+    input_key: str
+    lineage: tuple[LineageStep, ...]  # ends with this step
+    produce: Produce
+    review: Callable[[], Verdict] = Verdict
+    force: bool = False
+
+    def table(self) -> Table:
+        """The cached result, or else a new one. Of several processes, one produces it."""
+        while True:
+            runs = self.step.runs_on(self.input_key)
+            if not self.force and (result := self._find(runs)):
+                return result.table()
+            last = self.lineage[-1]
+            run, pin = self.step.open_run(
+                self.input_key,
+                {"operation": last.operation, "name": last.name},
+                {"fingerprint": last.fingerprint, "lineage": self.lineage},
+                private=self.force,
+                after=next((run for run in runs if run in self._spent), None),
+            )
+            with Claims(run) as claims:
+                if _wait_for_turn(claims) and (result := self._write(run, pin, claims.claimant)):
+                    for older in runs if self.force else ():
+                        older.retire()
+                    return result.table()
+
+    @cached_property
+    def _spent(self) -> set[Run]:
+        """Finished runs that turned out to be of no use."""
+        return set()
+
+    def _find(self, runs: Sequence[Run]) -> Result | None:
+        for run in runs:
+            if run.is_finished and not run.is_retired:
+                pin = run.try_hold()
+                manifest = run.read_manifest()
+                if manifest and not inputs.changed_outside(run.cache, manifest.files):
+                    if result := Result.open(run, manifest, pin):
+                        return result
+                self._spent.add(run)
+        return None
+
+    def _write(self, run: Run, pin: Pin, claimant: str) -> Result | None:
+        part, fingerprint = run.path / layout.part_name(0, claimant), self.lineage[-1].fingerprint
+        try:
+            writer, rows = self._fill(part)
+            with records.writing(part):
+                checksum = writer.finish()
+            verdict = self.review()
+            if not verdict.keep:
+                run, pin = self.step.open_run(self.input_key, {}, run.record, private=True)
+                pin.dispose_at_end()
+            shard = run.seal(part, fingerprint, _EVERYTHING, checksum)
+        finally:
+            with suppress(OSError):
+                part.unlink()
+        if shard is None:
+            return None
+        entry = ShardEntry(shard.name, 0, 1, rows, writer.size, checksum)
+        manifest = Manifest(
+            [entry], writer.features, list(writer.features), rows, verdict.files or {}
+        )
+        published = run.publish(fingerprint, manifest) if verdict.keep else manifest
+        return published and Result.open(run, published, pin)
+
+    def _fill(self, part: Path) -> tuple[ShardWriter, int]:
+        with Progress(str(self.lineage[-1]), None) as progress:
+            while True:
+                with records.writing(part):
+                    part.unlink(missing_ok=True)
+                    file = SyncedFile(part)
+                try:
+                    return _write_all(file, part, self.produce(), progress)
+                except StartOver:
+                    file.abandon()
+                except BaseException:
+                    file.abandon()
+                    raise
+
+
+def load_source(
+    root: Path, *, name: str, recipe: object, file: Path, produce: Produce, force: bool = False
+) -> Source:
+    """The rows of one file, keyed by its content and by `recipe`, which says how it is read."""
+    cache, before = Cache(root), FileStat.of(file)
+    step, content = digest_of(HASH_EPOCH, "load", recipe), content_digest(cache, file)
+    fingerprint = digest_of(step, content)
+
+    def review() -> Verdict:
+        nonlocal fingerprint
+        if FileStat.of(file) == before:
+            return Verdict()
+        warn(f"{file} changed while it was read, so its rows are not cached", FingerprintWarning)
+        fingerprint = random_digest()
+        return Verdict(keep=False)
+
+    lineage = (LineageStep(fingerprint, "load", name),)
+    table = Production(Step(cache, step), content, lineage, produce, review, force).table()
+    return Source(table, fingerprint)
+
+
+def open_files(root: Path, paths: Sequence[str | Path], features: Features | None = None) -> Source:
+    """Arrow files outside the cache, mapped where they are. Their content is their identity."""
+    refs = []
+    for path in map(Path, paths):
+        stat = FileStat.of(path)
+        refs.append(FileRef(str(path.absolute()), content_digest(Cache(root), path), stat))
+    tables = []
+    for ref in refs:
+        files = Files([ref])
+        try:
+            (stored,) = files.tables
+        except (pa.ArrowException, OSError) as error:
+            raise DatasetGenerationError(
+                f"{ref.path} is not a whole Arrow file: {error}"
+            ) from error
+        found = Features.from_arrow_schema(stored.schema)
+        if features is not None:  # they count wherever they match the stored types
+            found = Features.from_arrow_schema(
+                stored.schema.with_metadata(features.arrow_schema.metadata)
+            )
+        if tables and found != tables[0].features:
+            raise DatasetGenerationError(f"{ref.path} has other columns than {refs[0].path}")
+        tables.append(Table.from_files(files, found, len(stored)))
+    table = (
+        Table.concat(tables)
+        if tables
+        else Table.from_arrow(Features(features or {}).arrow_schema.empty_table())
+    )
+    return Source(table, table.stamp)
+
+
+def _wait_for_turn(claims: Claims) -> bool:
+    """False if another process has finished the run meanwhile."""
+    while True:
+        with claims.survey() as survey:
+            if survey.is_finished:
+                return False
+            if not survey.taken:
+                claims.announce([_EVERYTHING])
+                return True
+        time.sleep(_POLL_SECONDS)
+
+
+def _write_all(
+    file: SyncedFile, path: Path, batches: Iterable[pa.RecordBatch | pa.Table], progress: Progress
+) -> tuple[ShardWriter, int]:
+    writer, rows = None, 0
+    for table in _in_large_pieces(batches, progress):
+        with records.writing(path):
+            writer = writer or ShardWriter(file, Features.from_arrow_schema(table.schema))
+            writer.append([combine(column) for column in table.columns], Piece())
+        rows += len(table)
+    return writer or ShardWriter(file, Features()), rows
+
+
+def _in_large_pieces(
+    batches: Iterable[pa.RecordBatch | pa.Table], progress: Progress
+) -> Iterator[pa.Table]:
+    waiting: list[pa.RecordBatch] = []
+    size = rows = 0
+    for given in batches:
+        parts = given.to_batches() if isinstance(given, pa.Table) else [given]
+        for batch in parts or [
+            pa.RecordBatch.from_arrays([combine(c) for c in given.columns], schema=given.schema)
+        ]:
+            if waiting and size + batch.nbytes > tuning.PIECE_BYTES:
+                yield pa.Table.from_batches(waiting)
+                waiting, size = [], 0
+            waiting.append(batch)
+            size, rows = size + batch.nbytes, rows + len(batch)
+        progress.show(rows)
+    if waiting:
+        yield pa.Table.from_batches(waiting)

@@ -1,0 +1,148 @@
+"""The arguments of a call, as frozen records: what to compute, on what, and how."""
+
+import re
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from maponce._arrow.features import Feature, holds_media
+from maponce._arrow.schema import Features
+from maponce._engine import tuning
+from maponce._store.layout import Cache
+from maponce._view.formats import Format
+from maponce._view.table import Table
+
+MASK = "keep"  # the one column that a filter writes
+
+_MAX_FINGERPRINT_LENGTH = 64
+_MAX_FINGERPRINT_BYTES = 160  # leaves room for the rest of a shard's file name
+
+
+class LineageStep(NamedTuple):
+    """One link in the chain of a dataset's fingerprints."""
+
+    fingerprint: str
+    operation: str
+    name: str = ""  # of the function, the source or the columns
+    reused_from: str | None = None  # the run that lent rows under `reuse_from=`
+
+    def __str__(self) -> str:
+        return f"{self.operation}({self.name})"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A dataset, as far as the engine is concerned."""
+
+    table: Table
+    lineage: tuple[LineageStep, ...]
+    cache: Cache
+    format: Format = field(default_factory=Format)
+    from_memory: bool = False  # its source is Python data, not a file
+
+    @property
+    def fingerprint(self) -> str:
+        return self.lineage[-1].fingerprint
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The arguments that affect the rows."""
+
+    operation: Literal["map", "filter"]
+    batched: bool = False
+    batch_size: int | None = None  # None for everything
+    drop_last_batch: bool = False
+    with_indices: bool = False
+    with_rank: bool = False
+    split: str | None = None  # passed to the function, under `with_split`
+    input_columns: tuple[str, ...] | None = None
+    remove_columns: tuple[str, ...] = ()
+    features: Features | None = None
+    try_original_type: bool = True
+    merge_keys: bool = False
+
+    def check(self, table: Table) -> None:
+        table.require(self.input_columns or (), "input_columns")
+        table.require(self.remove_columns, "remove_columns")
+
+    def as_key(self, table: Table) -> dict[str, Any]:
+        removed = sorted(set(self.remove_columns))
+        return {
+            **vars(self),
+            "features": self.features and self.features.to_dict(),
+            # `remove_columns=ds.column_names` stays the same step when the input gains a column.
+            "remove_columns": "all" if len(removed) == len(table.columns) else removed,
+        }
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments that decide how the rows are got."""
+
+    num_proc: int | None = None
+    executor: Any = None  # a RayExecutor; None for this machine
+    desc: str | None = None
+    force: bool = False
+    keep_in_memory: bool = False
+    new_fingerprint: str | None = None
+    reuse_from: str | None = None
+    writer_batch_size: int = 1000
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs, but for the function."""
+
+    spec: Spec
+    table: Table
+    format: Format  # with every column formatted, and without its transform
+    cache: Cache
+    digests_whole_rows: bool
+    window_rows: int
+    started_ns: int = field(default_factory=time.time_ns)
+
+    @cached_property
+    def unit(self) -> int:
+        """The rows in one call. Work is cut only at multiples of it."""
+        return (self.spec.batch_size or len(self.table)) if self.spec.batched else 1
+
+    @property
+    def async_lookahead(self) -> int:
+        """How many rows an `async def` function may be ahead of its first unfinished call."""
+        return self.unit * max(2, min(4 * tuning.ASYNC_CALLS, tuning.ASYNC_ROWS // self.unit))
+
+    @cached_property
+    def kept(self) -> list[str]:
+        """The input columns that stay unless the function deletes them."""
+        if self.spec.operation == "filter":
+            return []
+        return [name for name in self.table.columns if name not in self.spec.remove_columns]
+
+    def preferred(self, name: str) -> "Feature | None":
+        """The type that a column keeps if all its values fit."""
+        if self.spec.features is not None:
+            return self.spec.features.get(name)
+        if self.spec.operation == "filter" or name not in self.table.columns:
+            return None
+        old = self.table.features[name]
+        return old if self.spec.try_original_type or holds_media(old) else None
+
+
+def check_fingerprint(value: object, argument: str = "new_fingerprint") -> str:
+    """A fingerprint becomes part of a file name."""
+    if not isinstance(value, str):
+        raise TypeError(f"{argument} must be a string, not {type(value).__name__}")
+    if not value.strip():
+        fault = "is empty"
+    elif (
+        len(value) > _MAX_FINGERPRINT_LENGTH
+        or len(value.encode(errors="replace")) > _MAX_FINGERPRINT_BYTES
+    ):
+        fault = f"is over {_MAX_FINGERPRINT_LENGTH} characters long"
+    elif re.search(r'[<>:/\\|?*"]|^\.+$', value) or not value.isprintable():
+        fault = "looks like a path, or has a character that file names cannot"
+    else:
+        return value
+    raise ValueError(f"{argument}={value!r} {fault}: use a short name such as 'tokenized-v2'")

@@ -1,0 +1,60 @@
+"""Arithmetic on ranges of rows: what is covered, what is free, and where to work next."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Sequence
+from typing import Protocol, TypeVar
+
+
+class Span(Protocol):
+    @property
+    def start(self) -> int: ...
+    @property
+    def stop(self) -> int: ...
+
+
+SpanT = TypeVar("SpanT", bound=Span)
+
+
+def best_cover(spans: Iterable[SpanT]) -> list[SpanT]:
+    """The spans, in order and without overlap, that cover the most rows."""
+    ordered = sorted(spans, key=lambda span: (span.stop, span.start))
+    stops = [span.stop for span in ordered]
+    before = [bisect_right(stops, span.start, hi=index) for index, span in enumerate(ordered)]
+    best = [0]
+    for span, earlier in zip(ordered, before, strict=True):
+        best.append(max(best[-1], best[earlier] + span.stop - span.start))
+    chosen, count = [], len(ordered)
+    while count:
+        if best[count] == best[count - 1]:
+            count -= 1
+        else:
+            chosen.append(ordered[count - 1])
+            count = before[count - 1]
+    return chosen[::-1]
+
+
+def gaps(total: int, taken: Iterable[Span]) -> list[range]:
+    found, position = [], 0
+    for start, stop in sorted((span.start, span.stop) for span in taken if span.stop > span.start):
+        if position < min(start, total):
+            found.append(range(position, min(start, total)))
+        position = max(position, stop)
+    return [*found, range(position, total)] if position < total else found
+
+
+def free_from(free: Sequence[range], position: int) -> range:
+    """The free rows that follow a position without a break."""
+    return next((range(position, gap.stop) for gap in free if position in gap), range(0))
+
+
+def fresh_start(free: Sequence[range], fronts: Collection[int], unit: int) -> range:
+    """Where an idle worker should begin. `fronts` are the rows that busy workers will want next.
+
+    It takes the first gap that nobody is heading into, or else the far half of the largest. Each
+    worker then has a long stretch to itself, so shards are few however small the tasks are.
+    """
+    for gap in free:
+        if gap.start not in fronts:
+            return gap
+    largest = max(free, key=len, default=range(0))
+    return largest[len(largest) // (2 * unit) * unit :]

@@ -1,0 +1,157 @@
+"""`map` and `filter`, from the top: a hit, or else a build."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from maponce._config import is_caching_enabled
+from maponce._digest import digest_of
+from maponce._engine import explain, notices
+from maponce._engine.build import build, reusable_rows
+from maponce._engine.explain import Explanation
+from maponce._engine.lookup import look_up
+from maponce._engine.plan import Plan
+from maponce._engine.progress import say
+from maponce._engine.results import Result
+from maponce._engine.spec import Options, Spec, Subject
+from maponce._identity import Identity, identify
+from maponce._view.table import Table
+
+
+class Request(NamedTuple):
+    subject: Subject
+    spec: Spec
+    options: Options
+
+
+@dataclass(frozen=True)
+class Outcome:
+    subject: Subject
+    key: str | None = None  # names the rows, if nothing but the call decides them
+
+
+class Transform:
+    """One function, applied to a dataset or to each split of one in turn.
+
+    It is hashed once. If it keeps state, later splits depend on the earlier ones, so their keys
+    are chained, and a miss first replays the splits that were hits.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], kwargs: Mapping[str, Any] | None, *, cached: bool = True
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"the function must be callable, but is a {type(function).__name__}")
+        self._function, self._kwargs = function, dict(kwargs or {})
+        self._cached = cached and is_caching_enabled()
+        self._site = explain.call_site()
+        self._identities: dict[tuple[int, bool], Identity] = {}
+        self._carried_state = ""
+        self._skipped: list[tuple[Plan, list[str]]] = []
+
+    def apply(self, requests: list[Request]) -> list[Outcome]:
+        for subject, spec, _ in requests:
+            spec.check(subject.table)
+        outcomes = [self._apply(self.plan(request)) for request in requests]
+        for plan, state in self._skipped:
+            plan.identity.note_skipped(state)
+        return outcomes
+
+    def explain(self, request: Request) -> Explanation:
+        request.spec.check(request.subject.table)
+        plan = self.plan(request, warn=False)
+        name, total = plan.identity.name, len(plan.table)
+        lookup = look_up(plan)
+        if lookup.hit and not plan.options.force:
+            return Explanation(name, True, plan.fingerprint, (), (), total, 0)
+        reasons, hints = explain.account_for(plan, lookup, self._site)
+        reused = reusable_rows(plan)
+        reasons = reasons or [_plain_reason(plan)]
+        return Explanation(
+            name, False, plan.fingerprint, tuple(reasons), tuple(hints), reused, total - reused
+        )
+
+    def plan(self, request: Request, *, warn: bool = True) -> Plan:
+        subject, spec, options = request
+        hashed = self._cached and options.new_fingerprint is None
+        key = (id(subject.format.transform), hashed)
+        if key not in self._identities:
+            found = identify(
+                self._function, self._kwargs, transform=subject.format.transform, hashed=hashed
+            )
+            self._identities[key] = found
+            if warn:
+                notices.skipped_mutations(found)
+                if hashed and found.failure:
+                    notices.unhashable(found)
+        identity = self._identities[key]
+        is_cacheable = self._cached and not (hashed and identity.failure)
+        return Plan(subject, spec, options, identity, is_cacheable, self._carried_state)
+
+    def _apply(self, plan: Plan) -> Outcome:
+        if not len(plan.table):
+            return Outcome(derived(plan, _without_rows(plan)))
+        result = self._find_or_build(plan)
+        explain.note_use(plan, self._site)
+        if result is None:
+            return Outcome(plan.subject)
+        manifest = result.manifest
+        if manifest.drew_random and plan.is_cacheable:
+            notices.drew_random(plan, manifest.drew_random)
+        read = result.filtered if plan.spec.operation == "filter" else result.mapped
+        table = read(plan.table, in_memory=plan.options.keep_in_memory)
+        if manifest.state and plan.workers is None:
+            self._carried_state = digest_of(self._carried_state, table.stamp)
+        is_plain = plan.is_cacheable and not (
+            manifest.state or manifest.files or manifest.drew_random
+        )
+        return Outcome(derived(plan, table), result_key(plan) if is_plain else None)
+
+    def _find_or_build(self, plan: Plan) -> Result | None:
+        lookup = look_up(plan)
+        if lookup.hit and not plan.options.force:
+            notices.moved_dependencies(plan, lookup.hit.manifest)
+            if lookup.hit.manifest.state and plan.workers is None:
+                self._skipped.append((plan, lookup.hit.manifest.state))
+            return lookup.hit
+        account = explain.account_for(plan, lookup, self._site)
+        if account.reasons:
+            say(account.line(plan.identity.name))
+        while self._skipped:
+            replay, _ = self._skipped.pop(0)
+            build(replay.for_side_effects(), None, explain.Account(), self._site)
+        return build(plan, lookup.spent, account, self._site)
+
+
+def result_key(plan: Plan) -> str:
+    return digest_of(plan.step.key, plan.input_key)
+
+
+def derived(plan: Plan, table: Table) -> Subject:
+    subject = plan.subject
+    format = subject.format.following(subject.table, table)
+    return replace(subject, table=table, lineage=plan.lineage, format=format)
+
+
+def _without_rows(plan: Plan) -> Table:
+    """With nothing to call the function on, the columns are those that the arguments give."""
+    if plan.spec.features is not None:
+        schema: pa.Schema = plan.spec.features.arrow_schema
+        return Table.from_arrow(pa.Table.from_batches([], schema))
+    return plan.table.project(
+        {n: n for n in plan.table.columns if n not in plan.spec.remove_columns}
+    )
+
+
+def _plain_reason(plan: Plan) -> str:
+    if not is_caching_enabled():
+        return "caching is disabled"
+    if not plan.is_cacheable:
+        return str(plan.identity.failure)
+    if plan.options.force:
+        return "load_from_cache_file is False"
+    if plan.step.runs_on(plan.input_key):
+        return "an earlier run was not finished"
+    return "this call has not been run before"

@@ -1,0 +1,27 @@
+"""The sizes and times that shape a run. None of them changes its rows."""
+
+# A piece is what a kill can cost, and what an edited row costs. Opening a result costs about 6 us
+# for each piece and 70 us for each file, so both are large.
+PIECE_SECONDS = 5.0
+PIECE_BYTES = 32 << 20
+SHARD_BYTES = 512 << 20
+
+# A worker answers this often, which paces the bar, rebalancing and Ctrl-C. The time stretches
+# when looking at the run's folder is slow, as with many ranks on a network filesystem.
+TASK_SECONDS = 0.2
+LONGEST_TASK_SECONDS = 2.0
+FIRST_TASK_ROWS = 4096
+
+# Rows of a row-wise map are decoded and encoded together, in windows.
+FIRST_WINDOW_ROWS = 16
+WINDOW_BYTES = 16 << 20
+
+# Calls of an `async def` function that may wait at one time.
+ASYNC_CALLS = 1000
+ASYNC_ROWS = 100_000
+
+# How long workers get to commit after an error or Ctrl-C.
+GRACE_SECONDS = 2.0
+
+# Earlier runs that are searched for reusable pieces.
+DONOR_RUNS = 8

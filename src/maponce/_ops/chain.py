@@ -1,0 +1,47 @@
+"""Starting and extending a fingerprint chain."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from maponce._config import cache_root
+from maponce._digest import digest_of
+from maponce._engine.spec import LineageStep, Subject, check_fingerprint
+from maponce._store.layout import Cache
+from maponce._view.table import Table
+
+
+def begin(
+    table: Table,
+    operation: str,
+    name: str = "",
+    *,
+    fingerprint: str | None = None,
+    root: Path | None = None,
+) -> Subject:
+    """A source. Unless it is given a fingerprint, its content is its fingerprint."""
+    first = LineageStep(fingerprint or table.stamp, operation, name)
+    return Subject(table, (first,), Cache(root or cache_root()), from_memory=not table.files())
+
+
+def extend(
+    subject: Subject,
+    table: Table,
+    operation: str,
+    name: str = "",
+    *,
+    arguments: object = None,
+    new_fingerprint: str | None = None,
+    renamed: Mapping[str, str] | None = None,
+) -> Subject:
+    """`arguments` is whatever, beside the parent, decides the new table."""
+    if new_fingerprint is None:
+        fingerprint = digest_of(subject.fingerprint, operation, name, arguments)
+    else:
+        fingerprint = check_fingerprint(new_fingerprint)
+    return replace(
+        subject,
+        table=table,
+        lineage=(*subject.lineage, LineageStep(fingerprint, operation, name)),
+        format=subject.format.following(subject.table, table, renamed),
+    )

@@ -1,0 +1,113 @@
+"""Choosing, naming and adding columns. The results are views: no stored data is copied."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from maponce._arrow.convert import encode_as
+from maponce._arrow.decode import decode
+from maponce._arrow.features import as_feature
+from maponce._arrow.infer import infer
+from maponce._arrow.schema import Features
+from maponce._digest import digest_of
+from maponce._engine.spec import Subject
+from maponce._ops.chain import extend
+from maponce._view.table import ColumnView, Table
+
+
+def names_of(given: str | Iterable[str] | None) -> list[str]:
+    if isinstance(given, set | frozenset):
+        return sorted(given)
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
+def remove(
+    subject: Subject, given: str | Iterable[str], new_fingerprint: str | None = None
+) -> Subject:
+    names = names_of(given)
+    subject.table.require(names, "remove_columns")
+    kept = {name: name for name in subject.table.columns if name not in names}
+    return _project(subject, kept, "remove_columns", new_fingerprint)
+
+
+def select(subject: Subject, given: str | Iterable[str], new_fingerprint: str | None) -> Subject:
+    names = names_of(given)
+    subject.table.require(names, "select_columns")
+    return _project(subject, {name: name for name in names}, "select_columns", new_fingerprint)
+
+
+def rename(subject: Subject, mapping: Mapping[str, str], new_fingerprint: str | None) -> Subject:
+    subject.table.require(mapping, "rename_columns")
+    if not all(isinstance(name, str) and name for name in mapping.values()):
+        raise ValueError(f"a column's new name must be a string that is not empty: {dict(mapping)}")
+    sources = {mapping.get(name, name): name for name in subject.table.columns}
+    if len(sources) != len(subject.table.columns):
+        raise ValueError(
+            f"renaming {dict(mapping)} would give two of {list(subject.table.columns)} one name"
+        )
+    table = subject.table.project(sources)
+    return extend(
+        subject,
+        table,
+        "rename_columns",
+        arguments=sources,
+        new_fingerprint=new_fingerprint,
+        renamed=mapping,
+    )
+
+
+def add(
+    subject: Subject, name: str, values: Any, feature: Any, new_fingerprint: str | None
+) -> Subject:
+    old = subject.table
+    if name in old.columns:
+        raise ValueError(f"there is already a column {name!r}: remove or rename it first")
+    if feature is None:
+        array, feature, _ = infer(values, merge_keys=True)
+    else:
+        array = encode_as(values, feature := as_feature(feature))
+    if old.columns and len(array) != len(old):
+        raise ValueError(
+            f"the column {name!r} has {len(array)} values, and the dataset {len(old)} rows"
+        )
+    added = Table.from_arrow(
+        pa.Table.from_arrays([array], schema=Features({name: feature}).arrow_schema)
+    )
+    table = old.overlay(added, [*old.columns, name])
+    return extend(
+        subject, table, "add_column", name, arguments=added.stamp, new_fingerprint=new_fingerprint
+    )
+
+
+def flatten(subject: Subject, max_depth: int, new_fingerprint: str | None) -> Subject:
+    old = subject.table
+    fields = [field for entry in old.columns.items() for field in _fields(*entry, max_depth - 1)]
+    if len(dict(fields)) != len(fields):
+        raise ValueError(
+            f"flattening would give two columns one name: {[name for name, _ in fields]}"
+        )
+    table = Table(dict(fields), digest_of(old.stamp, "flatten", max_depth), old.masks)
+    return extend(subject, table, "flatten", arguments=max_depth, new_fingerprint=new_fingerprint)
+
+
+def unique(table: Table, name: str) -> list[Any]:
+    """In order of first appearance."""
+    table.require([name], "unique")
+    column = table.columns[name].read(range(len(table)))
+    return decode(column.unique(), table.features[name])
+
+
+def _fields(name: str, view: ColumnView, depth: int) -> Iterator[tuple[str, ColumnView]]:
+    if isinstance(view.feature, dict) and depth > 0:
+        for key in view.feature:
+            yield from _fields(f"{name}.{key}", view.field(key), depth - 1)
+    else:
+        yield name, view
+
+
+def _project(
+    subject: Subject, sources: dict[str, str], operation: str, new_fingerprint: str | None
+) -> Subject:
+    table = subject.table.project(sources)
+    return extend(subject, table, operation, arguments=sources, new_fingerprint=new_fingerprint)

@@ -1,0 +1,182 @@
+"""`from_generator`: cached by the generator's fingerprint, like a map by its function's."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from maponce._arrow.convert import Mode, convert
+from maponce._arrow.features import NULL
+from maponce._arrow.gather import combine
+from maponce._arrow.schema import Features
+from maponce._arrow.unify import unify
+from maponce._config import is_caching_enabled
+from maponce._digest import HASH_EPOCH, digest_of, random_digest
+from maponce._engine import inputs, notices
+from maponce._engine.source import Production, Verdict
+from maponce._engine.spec import LineageStep, Options, Spec, Subject, check_fingerprint
+from maponce._engine.transform import Request, Transform
+from maponce._identity import Observer, identify
+from maponce._ops import combining, creating
+from maponce._ops.chain import begin
+from maponce._store import records
+from maponce._store.layout import Cache
+from maponce._store.step import Step, temporary_cache
+
+_FIRST_CHUNK_ROWS, _CHUNK_ROWS, _CHUNK_BYTES = 16, 1000, 16 << 20
+
+
+def from_generator(
+    generator: Callable[..., Iterable[Any]],
+    kwargs: Mapping[str, Any],
+    features: Mapping[str, Any] | None,
+    root: Path,
+    num_proc: int | None,
+    fingerprint: str | None,
+) -> Subject:
+    if not callable(generator):
+        raise TypeError(
+            "from_generator takes a function that returns a generator, not the generator itself"
+        )
+    identity = identify(generator, kwargs, hashed=fingerprint is None)
+    declared = None if features is None else Features(features)
+    function = (
+        identity.digest if fingerprint is None else check_fingerprint(fingerprint, "fingerprint")
+    )
+    step = Step(
+        Cache(root),
+        digest_of(HASH_EPOCH, "from_generator", function, declared and declared.to_dict()),
+    )
+    if fingerprint is None and identity.failure:
+        notices.unhashable(identity)
+    if not is_caching_enabled() or (fingerprint is None and identity.failure):
+        step = Step(temporary_cache(), random_digest())
+    link = LineageStep(fingerprint or step.key, "from_generator", identity.name)
+    work = _Work(generator, dict(kwargs), declared, str(step.cache.root), step.key, link)
+    most = _shard_count(kwargs) if (num_proc or 0) > 1 else 1
+    wanted = min(num_proc or 1, most)
+    # A result that was made with another num_proc serves as well.
+    counts = (wanted, *range(1, _most_shards(kwargs) + 1))
+    count = next((n for n in counts if work.is_done(n)), wanted)
+    if count > 1 and not work.is_done(count):
+        numbers = begin(creating.table_of_columns({"shard": range(count)}), "from_dict", root=root)
+        transform = Transform(_generate_shard, {"work": work, "count": count}, cached=False)
+        transform.apply([Request(numbers, Spec("map"), Options(num_proc=count, desc=str(link)))])
+    table = combining.stack([work.table(index, count) for index in range(count)], mixes=True)
+    return begin(table, link.operation, link.name, fingerprint=link.fingerprint, root=root)
+
+
+@dataclass(frozen=True)
+class _Work:
+    generator: Callable[..., Iterable[Any]]
+    kwargs: dict[str, Any]
+    features: Features | None
+    root: str
+    step_key: str
+    link: LineageStep
+
+    @property
+    def step(self) -> Step:
+        return Step(Cache(Path(self.root)), self.step_key)
+
+    def is_done(self, count: int) -> bool:
+        shards = (self.step.runs_on(digest_of(index, count)) for index in range(count))
+        return all(any(run.is_finished for run in runs) for runs in shards)
+
+    def table(self, index: int, count: int) -> Any:
+        kwargs = {name: _share(value, index, count) for name, value in self.kwargs.items()}
+        cache, observers = self.step.cache, []
+
+        def produce() -> Iterator[pa.Table]:
+            identity = identify(self.generator, kwargs, hashed=False)
+            observers.append(Observer(identity, unwatched=[str(cache.base)]))
+            chunks = _chunks(partial(self.generator, **kwargs), observers[-1], self.features)
+            return chunks if self.features is not None else _unified(chunks, self.step.path)
+
+        def review() -> Verdict:
+            files = inputs.record_outside(cache, observers[-1].report().files)
+            return Verdict(not inputs.changed_outside(cache, files), files)
+
+        return Production(self.step, digest_of(index, count), (self.link,), produce, review).table()
+
+
+def _generate_shard(row: Mapping[str, int], work: _Work, count: int) -> None:
+    work.table(row["shard"], count)
+
+
+def _most_shards(kwargs: Mapping[str, Any]) -> int:
+    return max((len(value) for value in kwargs.values() if isinstance(value, list)), default=1)
+
+
+def _shard_count(kwargs: Mapping[str, Any]) -> int:
+    """Workers share out the lists among the arguments."""
+    lengths = {name: len(value) for name, value in kwargs.items() if isinstance(value, list)}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(
+            f"with num_proc the lists in gen_kwargs are shared out, but their lengths differ: "
+            f"{lengths}. Make those that every worker needs tuples"
+        )
+    return max(1, _most_shards(kwargs))
+
+
+def _share(value: Any, index: int, count: int) -> Any:
+    if count == 1 or not isinstance(value, list):
+        return value
+    size, extra = divmod(len(value), count)
+    start = size * index + min(index, extra)
+    return value[start : start + size + (index < extra)]
+
+
+def _chunks(
+    start: Callable[[], Iterable[Any]], observer: Observer, features: Features | None
+) -> Iterator[pa.Table]:
+    yield pa.Table.from_batches([], (features or Features()).arrow_schema)
+    with observer:
+        rows = iter(start())
+    done, size = 0, _FIRST_CHUNK_ROWS
+    while True:
+        with observer:  # a generator may fill the same dict again for the next row
+            chunk = [dict(row) if isinstance(row, Mapping) else row for row in islice(rows, size)]
+        if not chunk:
+            return
+        table = creating.arrow_of_columns(
+            creating.columns_of_rows(chunk, done), features, merge_keys=False
+        )
+        done += len(chunk)
+        size = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES * len(chunk) // (table.nbytes + 1)))
+        yield table
+
+
+def _unified(chunks: Iterable[pa.Table], folder: Path) -> Iterator[pa.Table]:
+    """The types are known only at the end, so the chunks wait on disk until then."""
+    features, sizes = Features(), []
+    with tempfile.TemporaryFile(dir=folder) as spill:
+        for chunk in chunks:
+            for name, feature in Features.from_arrow_schema(chunk.schema).items():
+                features[name] = unify(features.get(name, NULL), feature)
+            before = spill.tell()
+            with records.writing(folder), pa.ipc.new_stream(spill, chunk.schema) as stream:
+                stream.write_table(chunk)
+            sizes.append(spill.tell() - before)
+        spill.seek(0)
+        for size in sizes:
+            yield _conformed(pa.ipc.open_stream(spill.read(size)).read_all(), features)
+
+
+def _conformed(chunk: pa.Table, features: Features) -> pa.Table:
+    own = Features.from_arrow_schema(chunk.schema)
+    arrays = [
+        convert(
+            combine(chunk[name]) if name in own else pa.nulls(len(chunk)),
+            own.get(name, NULL),
+            feature,
+            Mode.WIDEN,
+        )
+        for name, feature in features.items()
+    ]
+    return pa.Table.from_arrays(arrays, schema=features.arrow_schema)

@@ -1,0 +1,105 @@
+"""Local files and saved folders as datasets. The readers are imported on use."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from maponce._arrow.schema import Features
+from maponce._config import cache_root
+from maponce._engine.spec import Subject
+from maponce._ops import combining, rows
+from maponce._ops.chain import begin
+from maponce._ops.mapping import check_num_proc
+from maponce._view.formats import Format
+
+if TYPE_CHECKING:
+    from maponce._io.saved import Saved
+
+
+class Opened(NamedTuple):
+    subject: Subject
+    info: Mapping[str, Any]
+    split: str | None
+
+
+def is_local(path: str, data_files: Any) -> bool:
+    from maponce._io import load
+
+    return load.is_local(path, data_files)
+
+
+def load_files(
+    path: str,
+    *,
+    name: str | None = None,
+    data_dir: Any = None,
+    data_files: Any = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    features: Mapping[str, Any] | None = None,
+    force: bool = False,
+    keep_in_memory: bool | None = None,
+    num_proc: int | None = None,
+    **options: Any,
+) -> dict[str, Opened]:
+    from maponce._io.load import load_local
+
+    check_num_proc(num_proc)  # pyarrow's readers use threads instead
+    root, declared = cache_root(cache_dir), None if features is None else Features(features)
+    builder, splits = load_local(
+        path,
+        data_dir=data_dir,
+        data_files=data_files,
+        features=declared,
+        root=root,
+        force=force,
+        options=options,
+    )
+    info = {
+        "builder_name": builder,
+        "dataset_name": os.path.basename(path),
+        "config_name": name or "default",
+    }
+    opened = {}
+    for split, (table, fingerprint) in splits.items():
+        subject = begin(table, "load", f"{builder}, {split}", fingerprint=fingerprint, root=root)
+        held = table.in_memory() if keep_in_memory else table
+        opened[split] = Opened(replace(subject, table=held, from_memory=False), info, split)
+    return opened
+
+
+def pick_split(splits: Mapping[str, Opened], spec: str) -> Opened:
+    """A split by name, or slices and sums of them: `"train[:5%]+validation"`."""
+    if spec in splits:
+        return splits[spec]
+    from maponce._io.splits import resolve_split
+
+    chosen = resolve_split(
+        spec, {name: len(opened.subject.table) for name, opened in splits.items()}
+    )
+    parts = [rows.view(splits[name].subject, span, "split", spec) for name, span in chosen]
+    subject = parts[0] if len(parts) == 1 else combining.concatenate(parts, 0)
+    return Opened(subject, splits[chosen[0][0]].info, spec)
+
+
+def open_saved(path: str | os.PathLike[str], in_memory: bool) -> Opened | dict[str, Opened]:
+    from maponce._io.saved import load
+
+    saved = load(path, cache_root())
+    if isinstance(saved, dict):
+        return {name: _opened(split, name, in_memory) for name, split in saved.items()}
+    return _opened(saved, "", in_memory)
+
+
+def _opened(saved: "Saved", name: str, in_memory: bool) -> Opened:
+    table, given = saved.table, saved.format
+    format = Format.choose(
+        table,
+        given.get("type"),
+        given.get("columns"),
+        bool(given.get("output_all_columns")),
+        given.get("format_kwargs") or {},
+    )
+    subject = begin(table, "load_from_disk", name, fingerprint=saved.fingerprint)
+    held = table.in_memory() if in_memory else table
+    return Opened(replace(subject, table=held, format=format), saved.info, saved.split)

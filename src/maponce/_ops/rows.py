@@ -1,0 +1,122 @@
+"""Choosing and ordering rows. The results are views: no data is copied."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from maponce._arrow import buffers
+from maponce._engine.spec import Subject
+from maponce._ops.chain import extend
+from maponce._view.selection import Positions, positions_digest, resolve_positions
+
+_KEYS_IN_MERSENNE_STATE = 624
+
+
+def view(
+    subject: Subject,
+    rows: Positions,
+    operation: str,
+    name: str = "",
+    new_fingerprint: str | None = None,
+) -> Subject:
+    table = subject.table.take(rows)
+    return extend(
+        subject,
+        table,
+        operation,
+        name,
+        arguments=positions_digest(rows),
+        new_fingerprint=new_fingerprint,
+    )
+
+
+def select(subject: Subject, indices: Any, new_fingerprint: str | None) -> Subject:
+    if isinstance(indices, pa.Array | pa.ChunkedArray):
+        indices = indices.to_pylist()
+    if isinstance(indices, str) or not isinstance(indices, Iterable):
+        raise TypeError(f"select() takes a range or a collection of row numbers, not {indices!r}")
+    return view(
+        subject, resolve_positions(indices, len(subject.table)), "select", "", new_fingerprint
+    )
+
+
+def take(subject: Subject, count: int) -> Subject:
+    return select(subject, range(_count(count)), None)
+
+
+def skip(subject: Subject, count: int) -> Subject:
+    return select(subject, range(_count(count), len(subject.table)), None)
+
+
+def shuffle(
+    subject: Subject, seed: int | None, generator: Any, new_fingerprint: str | None
+) -> Subject:
+    order = random_generator(seed, generator).permutation(len(subject.table))
+    return view(subject, order, "shuffle", "", new_fingerprint)
+
+
+def shard(subject: Subject, count: int, index: int, contiguous: bool) -> Subject:
+    if not 0 <= index < count:
+        raise ValueError(f"index={index} must be from 0 to num_shards - 1, and num_shards={count}")
+    total = len(subject.table)
+    if not contiguous:
+        return view(subject, np.arange(index, total, count), "shard")
+    size, extra = divmod(total, count)
+    start = size * index + min(index, extra)
+    return view(subject, range(start, start + size + (index < extra)), "shard")
+
+
+def sort(
+    subject: Subject,
+    names: Sequence[str],
+    reverse: bool | Sequence[bool],
+    null_placement: str,
+    new_fingerprint: str | None,
+) -> Subject:
+    import pyarrow.compute as pc  # slow to import
+
+    subject.table.require(names, "sort")
+    descending = [reverse] * len(names) if isinstance(reverse, bool) else list(reverse)
+    if len(descending) != len(names):
+        raise ValueError(f"reverse has {len(descending)} entries for {len(names)} columns")
+    placement = {"first": "at_start", "last": "at_end"}.get(null_placement, null_placement)
+    if placement not in ("at_start", "at_end"):
+        raise ValueError(f"null_placement={null_placement!r}: choose 'at_start' or 'at_end'")
+    columns, keys = {}, []
+    for number, (name, down) in enumerate(zip(names, descending, strict=True)):
+        column = subject.table.columns[name].read(range(len(subject.table)))
+        # Arrow puts nulls last. Its option for that differs between versions, and a key does not.
+        if placement == "at_start":
+            columns[f"{number} absent"] = pc.is_null(column)
+            keys.append((f"{number} absent", "descending"))
+        columns[str(number)] = column
+        keys.append((str(number), "descending" if down else "ascending"))
+    order = pc.sort_indices(pa.table(columns), sort_keys=keys)
+    return view(
+        subject, buffers.to_numpy(order).astype(np.int64), "sort", ", ".join(names), new_fingerprint
+    )
+
+
+def random_generator(seed: int | None, generator: Any = None) -> "np.random.Generator":
+    """Without a seed, one is drawn from numpy's global state as `datasets` does, so `set_seed` holds."""
+    if generator is not None:
+        if seed is not None:
+            raise ValueError("pass seed= or generator=, not both")
+        if not isinstance(generator, np.random.Generator):
+            raise ValueError("generator= must be a numpy.random.Generator")
+        return generator
+    if seed is None:
+        state: Any = np.random.get_state()
+        keys, position = state[1:3]
+        seed = keys[position % _KEYS_IN_MERSENNE_STATE]
+        np.random.random()
+    return np.random.default_rng(seed)
+
+
+def _count(count: int) -> int:
+    if operator.index(count) < 0:
+        raise ValueError(f"the number of rows cannot be negative, but is {count}")
+    return count

@@ -2,6 +2,7 @@ import itertools
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -134,6 +135,17 @@ def test_a_kill_at_any_moment_leaves_one_whole_copy(cache):
             break
     copies = [copy for copy, _ in itertools.groupby(seen)]
     assert copies == [{"a": [1, 2]}, {"c": [3]}]
+
+
+def test_savers_and_loaders_take_turns(cache):
+    def save_and_load(value):
+        saved.save("d", numbers(*[value] * 4), num_shards=4)
+        return read("d", cache)
+
+    with ThreadPoolExecutor(4) as pool:
+        copies = list(pool.map(save_and_load, range(8)))
+    assert all(copy == copy[:1] * 4 for copy in copies)
+    assert len(files("d")) == 6
 
 
 @pytest.mark.parametrize("sizes_known", [True, False])

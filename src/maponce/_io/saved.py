@@ -79,12 +79,13 @@ def save(
 
 def load(path: str | os.PathLike[str], root: Path) -> Saved | dict[str, Saved]:
     """Map the files of a saved folder into memory, where they are."""
-    folder = staging.readable(local_path(path))
-    if (folder / _STATE).is_file() and (folder / _INFO).is_file():
-        return _load_one(folder, root)
-    if (folder / _SPLITS).is_file():
-        names = _read_json(folder / _SPLITS, "splits")["splits"]
-        return {name: _load_one(staging.readable(_inside(folder, name)), root) for name in names}
+    with staging.reading(local_path(path)) as folder:
+        if (folder / _STATE).is_file() and (folder / _INFO).is_file():
+            return _load_one(folder, root)
+        if (folder / _SPLITS).is_file():
+            names = _read_json(folder / _SPLITS, "splits")["splits"]
+            places = {name: staging.readable(_inside(folder, name)) for name in names}
+            return {name: _load_one(place, root) for name, place in places.items()}
     if not folder.is_dir():
         raise FileNotFoundError(f"there is no folder {folder}")
     raise FileNotFoundError(

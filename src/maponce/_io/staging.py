@@ -28,6 +28,13 @@ def readable(folder: Path) -> Path:
 
 
 @contextmanager
+def reading(folder: Path) -> Iterator[Path]:
+    """The last whole copy, which no writer replaces until the block ends."""
+    with _turn(folder, shared=True):
+        yield readable(folder)
+
+
+@contextmanager
 def replacing(folder: Path, listing: Callable[[Path], list[Path]]) -> Iterator[Path]:
     """An empty draft to fill. `listing` gives a copy's files, each before those that it names."""
     created = not folder.exists()
@@ -93,8 +100,8 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 @contextmanager
-def _turn(folder: Path) -> Iterator[bool]:
-    """Wait for other writers, and say whether the file system could. This leaves no lock file."""
+def _turn(folder: Path, *, shared: bool = False) -> Iterator[bool]:
+    """Lock the folder itself, which leaves no lock file, and say whether the system could."""
     locked = False
     with ExitStack() as stack:
         if sys.platform != "win32":
@@ -103,7 +110,7 @@ def _turn(folder: Path) -> Iterator[bool]:
             with suppress(OSError):
                 handle = os.open(folder, os.O_RDONLY)
                 stack.callback(os.close, handle)
-                fcntl.flock(handle, fcntl.LOCK_EX)
+                fcntl.flock(handle, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
                 stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)
                 locked = True
         yield locked

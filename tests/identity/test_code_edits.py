@@ -471,6 +471,12 @@ MODULES = {
         "1",
         "2",
     ),
+    "installed function swapped for another": (
+        "import math\nmath.sin = math.$\nf = lambda row: math.sin(1)",
+        "cos",
+        "tan",
+    ),
+    "added builtin": ("import builtins\nbuiltins.K = $\nf = lambda row: K", "1", "2"),
     "installed submodule": (
         "import xml.dom.minidom\nf = lambda row: xml.dom.minidom.parseString('<$/>').toxml()",
         "a",

@@ -80,6 +80,12 @@ def test_an_absent_file_counts_whether_tested_or_opened():
     assert (files["override.json"], files["local"]) == (None, None)
 
 
+def test_a_string_that_could_be_a_secret_is_never_recorded():
+    token, flag = "header.payload.signature", "STOP"
+    files = observe(lambda: (token.upper(), os.path.exists(flag))).files
+    assert files == {"STOP": None}
+
+
 def test_a_folder_counts_if_it_is_listed_or_read_from():
     folder = Path("data")
     assert inputs(lambda: folder.name) == set()

@@ -60,6 +60,15 @@ STATEFUL = {
         "class A: pass\nseen = {}\nf = lambda row: seen.setdefault(row['n'], A())",
         "seen",
     ),
+    "attribute that a class gains": (
+        "class A: pass\nf = lambda row: setattr(A, 'last', row['n'])",
+        "A.last",
+    ),
+    "list within a dict that is only looked up": ("V = {1: []}\nf = lambda row: V[1].append(1)", "V"),
+    "looked up here, filled there": (
+        "V = W = {}\nf = lambda row: V.get(1) or W.update({row['n']: 1})",
+        "W",
+    ),
     "under a version": (
         "from maponce._identity import transform\nseen = set()\nf = transform(version=1)(lambda row: seen.add(1))",
         "seen",
@@ -135,8 +144,15 @@ def test_a_lazily_loaded_object_that_the_user_then_changes_is_a_miss():
     assert identify(script["f"], {}).digest != identity.digest
 
 
+def test_what_was_loaded_is_watched_from_then_on():
+    script = define(STATELESS["lazy global"])
+    identity, observation = run(script["f"])
+    script["m"].seen = {1}
+    assert (observation.changed, Observer(identity).report().changed) == ((), ("m",))
+
+
 def test_only_a_function_with_something_to_change_is_mutable():
-    script = define("import math\nK, V = (1, 'a'), []\nf = lambda: math.floor(K[0])\ng = lambda: V")
+    script = define("import math\nK, V = (1, 'a'), []\nf = lambda: math.floor(K[0]) in V\ng = lambda: V")
     assert [identify(script[name], {}).mutable for name in "fg"] == [False, True]
 
 

@@ -126,6 +126,19 @@ PROGRAMS = {
         "1",
         "2",
     ),
+    "beside what __reduce__ rebuilds": (
+        """
+        import sqlite3
+        class Job:
+            def __init__(self, k): self.k, self.db = k, sqlite3.connect(":memory:")
+            def __reduce__(self): return Job, (self.k,)
+        V = [Job($)]
+        f = lambda row: V[0].k
+        """,
+        "1",
+        "2",
+    ),
+    "separator within a string": ("V = [$]\nf = lambda row: V", "'a\\0', 'b'", "'a', '\\0b'"),
     "weak reference": (
         "import weakref\nclass A: pass\na = A()\na.k = $\nV = weakref.ref(a)\nf = lambda row: V().k",
         "1",

@@ -60,8 +60,10 @@ def _list(listener: Listener, caller: FrameType, folder: object) -> None:
 
 def _change(count: int) -> Callable[..., None]:
     def heard(listener: Listener, _caller: FrameType, *arguments: object) -> None:
+        is_relative_to_a_descriptor = any(each != -1 for each in arguments[count:])
         for path in filter(None, map(_path, arguments[:count])):
-            listener.wrote(path)
+            if os.path.isabs(path) or not is_relative_to_a_descriptor:
+                listener.wrote(path)
 
     return heard
 
@@ -87,7 +89,6 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.scandir": _list,
     "os.mkdir": _make_folder,
     "os.remove": _change(1),
-    "os.truncate": _change(1),
     "os.rename": _change(2),
     "sqlite3.connect": _use,
     "ctypes.dlopen": _use,

@@ -44,9 +44,9 @@ class Scope(NamedTuple):
             self.versioned or declaration.version is not None,
         )
 
-    def ignores(self, *names: str) -> bool:
+    def ignores(self, name: str) -> bool:
         """`args.lr` is ignored as "lr" and as "args.lr"."""
-        return any(f".{name}".endswith(f".{entry}") for entry in self.ignore for name in names)
+        return any(f".{name}".endswith(f".{entry}") for entry in self.ignore)
 
 
 @overload
@@ -82,7 +82,7 @@ def transform(
     dependencies, names = _several(depends_on), _several(ignore)
     if not all(isinstance(entry, str | os.PathLike) for entry in names):
         raise TypeError('ignore= takes names and paths, such as ignore=["started_at"], not objects')
-    ignored = frozenset(map(os.fspath, names))
+    ignored = frozenset(os.fspath(name).removeprefix("self.") for name in names)
 
     def decorate(target: F) -> F:
         if not callable(target):

@@ -14,6 +14,7 @@ from maponce._digest import digest_of
 from maponce._version import __version__
 
 SITE_FOLDERS = ("site-packages", "dist-packages")
+_EDITABLE = re.compile(r'"editable":\s*true')
 _REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra\b)", re.MULTILINE)
 
 
@@ -32,7 +33,7 @@ def owner_of(root: str, entry: str) -> Distribution | None:
     """The distribution that put `entry`, a package folder or a file, into the folder `root`."""
     likely = _normalise(re.split(r"[/.]", entry)[0].strip("_"))
     for name, folder in sorted(_folders(root).items(), key=lambda item: likely not in item[0]):
-        if _lists(folder, entry):
+        if _lists(folder, entry) and not _EDITABLE.search(_read(folder, "direct_url.json")):
             return Distribution(name, _version(folder), folder)
     return None
 

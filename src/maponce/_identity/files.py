@@ -1,19 +1,21 @@
 """The files that a run depends on: those held or read, less those that it writes."""
 
+import inspect
 import os
 import stat
 import sys
 from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from maponce._digest import FileStat
 from maponce._identity import objects
 from maponce._identity.distributions import SITE_FOLDERS
 from maponce._identity.held_files import (
-    NATIVE_SUFFIXES,
     declared_paths,
     held_paths,
+    mode_of,
     open_for_writing,
     stat_of,
 )
@@ -30,20 +32,17 @@ _SYSTEM = (
     *("/System/", "/private/etc/", STANDARD_LIBRARY, OWN_FOLDER, sys.executable),
 )
 _LIBRARY_FOLDERS = (
-    *(f"{os.sep}{name}{os.sep}" for name in SITE_FOLDERS),
-    "torchinductor_",
-    f"{os.sep}.triton{os.sep}",
-    ".dist-info",
-    ".egg-info",
+    *(f"{os.sep}{name}{os.sep}" for name in (*SITE_FOLDERS, ".triton")),
+    *("torchinductor_", ".dist-info", ".egg-info"),
 )
-_SEARCHERS = (
-    "importlib",
-    "_frozen_importlib",
-    "importlib_metadata",
-    "pkgutil",
-    "pkg_resources",
-    "zipimport",
+# These list folders to find modules, not data.
+_SEARCHERS = ("importlib", "_frozen_importlib", "pkgutil", "pkg_resources", "zipimport")
+# Formats that libraries open from native code, given only their folder.
+_NATIVE_SUFFIXES = (
+    *(".safetensors", ".parquet", ".arrow", ".onnx", ".gguf", ".model", ".bin", ".h5"),
+    "tokenizer.json",
 )
+_MAX_OUTPUTS = 100_000
 
 # What each function that keeps its result has read. It will not read it again in a later map.
 _read_once: WeakKeyDictionary[CodeType, dict[str, FileStat | None]] = WeakKeyDictionary()
@@ -70,7 +69,10 @@ class FileLog:
         self._listed: dict[str, FileStat | None] = {}
         self._implied: dict[str, FileStat | None] = {}
         self._writable: set[str] = set()
-        self._written: set[str] = set(open_for_writing()) if any(self._held.values()) else set()
+        logs = open_for_writing() if any(self._held.values()) else set()
+        self._written = {
+            os.path.abspath(path) for path in self._held if os.path.realpath(path) in logs
+        }
         self._touched: set[str] = set()  # folders in which something was written
         self._made: set[str] = set()
 
@@ -82,7 +84,7 @@ class FileLog:
         if path in self._read or len(self._read) >= MAX_FILES or not self._counts(path):
             return
         absolute = os.path.abspath(path)
-        if self._is_output(absolute) or not _is_file_or_absent(path):
+        if self._is_output(absolute) or not stat.S_ISREG(mode_of(path) or stat.S_IFREG):
             return
         found = self._read[path] = stat_of(path)
         for code in self._keepers.intersection(frame.f_code for frame in _stack(caller)):
@@ -96,6 +98,8 @@ class FileLog:
         self.read(path, sys._getframe())
 
     def wrote(self, path: str) -> None:
+        if len(self._written) >= _MAX_OUTPUTS:
+            return
         absolute = os.path.abspath(path)
         self._touched.add(os.path.dirname(absolute))
         earlier = self._read.get(path)
@@ -127,7 +131,7 @@ class FileLog:
         seen = {**implied, **self._held, **self._declared, **self._listed, **self._read}
         outputs = {path for path in seen if self._is_output(os.path.abspath(path))}
         inputs = {path: found for path, found in seen.items() if path not in outputs}
-        written = list(self._written)[: 10 * MAX_FILES]
+        written = list(self._written)[:MAX_FILES]
         relative = (os.path.relpath(path) for path in written if path.startswith(os.getcwd()))
         return inputs, frozenset({*outputs, *written, *relative})
 
@@ -137,7 +141,7 @@ class FileLog:
             return
         self._implied[folder] = stat_of(folder)
         for name in _names_in(folder):
-            if name.endswith(NATIVE_SUFFIXES) and len(self._implied) < MAX_FILES:
+            if name.endswith(_NATIVE_SUFFIXES) and len(self._implied) < MAX_FILES:
                 path = os.path.join(folder, name)
                 self._implied[path] = stat_of(path)
 
@@ -177,11 +181,11 @@ def _keepers(reach: Reach) -> set[CodeType]:
         return {function.__code__ for function in functions}
     keepers = {each.__code__ for each in functions if usage_of(each.__code__).stores}
     for slot in reach.slots.values():
-        value = slot.value
-        value = value.__func__ if type(value) in (staticmethod, classmethod) else value
-        value = value.fget if type(value) is property else value
+        value: Any = slot.value
+        if type(value) in (staticmethod, classmethod, property):
+            value = getattr(value, "fget", None) or getattr(value, "__func__", None)
         if type(value) is objects.LRU_CACHE or objects.is_cached_property(value):
-            inner = value.__wrapped__ if type(value) is objects.LRU_CACHE else value.func
+            inner = inspect.unwrap(getattr(value, "func", value))
             keepers.update(filter(None, [getattr(inner, "__code__", None)]))
     return keepers
 
@@ -206,13 +210,6 @@ def _source_of(path: str) -> str:
     if os.path.basename(folder) != "__pycache__":
         return path
     return os.path.join(os.path.dirname(folder), name.partition(".")[0] + ".py")
-
-
-def _is_file_or_absent(path: str) -> bool:
-    try:
-        return stat.S_ISREG(os.stat(path).st_mode)
-    except OSError:
-        return True
 
 
 def _names_in(folder: str) -> list[str]:

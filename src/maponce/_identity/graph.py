@@ -87,7 +87,7 @@ class GraphHasher:
             parent = frames[-1]
             parent.tokens.append(result.token)
             parent.fault = parent.fault or result.fault
-            if parts is not None and len(frames) == 2 and step.startswith("."):
+            if len(frames) == 2 and parts is not None and step.startswith("."):
                 parts[step] = result.token
 
     def _enter(self, step: str, value: Any) -> Digest | None:

@@ -2,30 +2,29 @@
 
 import contextlib
 import os
-import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from maponce._digest import FileStat
 from maponce._identity.reach import Reach
 
-# What a string must look like to count as the path of a file that does not exist yet.
-_FILE_NAME = re.compile(r"(?!\w+://)[^\s{}%*?<>|\"]*[\w-]\.[A-Za-z][A-Za-z0-9]{0,11}")
-_MAX_PATH = 1024
-_MAX_ABSENT = 256
-_MAX_FOLDERS = 16
-# Formats that libraries open from native code, given only their folder.
-NATIVE_SUFFIXES = (
-    ".safetensors",
-    ".parquet",
-    ".arrow",
-    ".onnx",
-    ".gguf",
-    ".model",
-    ".bin",
-    ".h5",
-    "tokenizer.json",
+# Any string that names an existing file is a path. One that does not might be a secret, which
+# must not be recorded, so it also needs a suffix like these, or to be used as a path.
+_DATA_SUFFIXES = (
+    *(".txt", ".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".xml"),
+    *(".pkl", ".pickle", ".npy", ".npz", ".pt", ".pth", ".db", ".sqlite", ".gz", ".zip"),
+    *(".parquet", ".arrow", ".safetensors", ".onnx", ".gguf", ".model", ".bin", ".h5"),
 )
+_EXISTENCE_TESTS = ("exists", "isfile", "is_file")
+_MAX_PATH = 1024
+_MAX_NAMES = 256
+_MAX_FOLDERS = 16
+
+
+class Held(NamedTuple):
+    files: list[str]  # present or not
+    folders: list[str]
 
 
 def stat_of(path: str) -> FileStat | None:
@@ -35,33 +34,39 @@ def stat_of(path: str) -> FileStat | None:
         return None
 
 
-def held_paths(reach: Reach) -> tuple[list[str], list[str]]:
-    """The files, present or not, and the folders that the function's strings name."""
-    strings = sorted(
-        text
-        for text in reach.strings()
-        if text.strip("./") and len(text) < _MAX_PATH and "\n" not in text
-    )
-    files = sorted({path for hasher in reach.hashers.values() for path in hasher.files})
-    folders, absent = [], []
-    for text in strings:
+def mode_of(path: str) -> int:
+    """0 if there is nothing there."""
+    try:
+        return os.stat(path).st_mode
+    except (OSError, ValueError):
+        return 0
+
+
+def held_paths(reach: Reach) -> Held:
+    certain = reach.paths.union(*(hasher.paths for hasher in reach.hashers.values()))
+    files, folders, absent = [], [], []
+    for text in sorted(filter(_could_be_a_path, certain | reach.strings())):
         path = os.path.expanduser(text) if text.startswith("~/") else text
-        mode = _mode(path)
+        mode = mode_of(path)
         if stat.S_ISREG(mode):
             files.append(path)
         elif stat.S_ISDIR(mode):
             folders.append(path)
-        elif not mode and _FILE_NAME.fullmatch(path):
+        elif not mode and (text in certain or _looks_like_a_file(text)):
             absent.append(path)
-    # `FOLDER / "table.parquet"` is a path too.
-    names = absent[:_MAX_ABSENT] + [path for path in files[:_MAX_ABSENT] if not os.path.isabs(path)]
-    beside_code = [os.path.dirname(path) for path in files if path.endswith(".py")]
-    for folder in [*folders, *beside_code][:_MAX_FOLDERS]:
-        joined = (os.path.join(folder, name.lstrip("/")) for name in names)
-        files += [path for path in joined if stat.S_ISREG(_mode(path))]
+    del absent[_MAX_NAMES:]
     # `__file__` leads to what lies beside the code. The code itself is hashed as it was loaded.
     code = {function.__globals__.get("__file__") for function in reach.functions()}
-    return [path for path in files if path not in code] + absent[:_MAX_ABSENT], folders
+    starts = folders + [os.path.dirname(path) for path in files if path in code]
+    names = absent + [path for path in files[:_MAX_NAMES] if not os.path.isabs(path)]
+    tests_existence = not reach.mentions.isdisjoint(_EXISTENCE_TESTS)
+    joined = [
+        path
+        for folder in starts[:_MAX_FOLDERS]
+        for path in (os.path.join(folder, name.lstrip("/")) for name in names)
+        if stat.S_ISREG(mode := mode_of(path)) or (tests_existence and not mode)
+    ]
+    return Held([path for path in (*files, *joined, *absent) if path not in code], folders)
 
 
 def declared_paths(reach: Reach) -> Iterator[str]:
@@ -71,27 +76,34 @@ def declared_paths(reach: Reach) -> Iterator[str]:
             if not isinstance(entry, str | os.PathLike):
                 continue
             path = os.path.expanduser(os.fsdecode(entry))
-            if _mode(path) or not isinstance(entry, str) or _FILE_NAME.fullmatch(path):
+            if mode_of(path) or not isinstance(entry, str) or _looks_like_a_file(path):
                 yield path
-            for folder, inner, names in os.walk(path) if stat.S_ISDIR(_mode(path)) else ():
+            for folder, inner, names in os.walk(path) if stat.S_ISDIR(mode_of(path)) else ():
                 inner[:] = [name for name in inner if name not in ("__pycache__", ".git")]
                 yield from (os.path.join(folder, name) for name in (*inner, *names))
 
 
-def open_for_writing() -> Iterable[str]:
-    """Files that this process is already writing to, such as its log. Known on Linux only."""
-    found = []
+def open_for_writing() -> set[str]:
+    """The real paths that this process is already writing to, such as its log. Linux only."""
+    found = set()
     with contextlib.suppress(OSError):
         for number in os.listdir("/proc/self/fd"):
             with contextlib.suppress(OSError):
                 link = f"/proc/self/fd/{number}"
                 if os.lstat(link).st_mode & (stat.S_IRUSR | stat.S_IWUSR) == stat.S_IWUSR:
-                    found.append(os.readlink(link))
+                    found.add(os.readlink(link))
     return found
 
 
-def _mode(path: str) -> int:
-    try:
-        return os.stat(path).st_mode
-    except (OSError, ValueError):
-        return 0
+def _could_be_a_path(text: str) -> bool:
+    return bool(text.strip("./")) and len(text) < _MAX_PATH and text.isprintable()
+
+
+def _looks_like_a_file(text: str) -> bool:
+    is_bare_suffix = text.rfind(".") == 0
+    return (
+        text.endswith(_DATA_SUFFIXES)
+        and not is_bare_suffix
+        and "://" not in text
+        and " " not in text
+    )

@@ -3,6 +3,7 @@
 import functools
 import re
 import sys
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
@@ -47,7 +48,9 @@ class Identity:
         self.transform = transform
         self.hashed = hashed
         self.name = _short_name(function)
+        began = time.monotonic()
         self.reach = self._walk()
+        self.seconds_to_hash = time.monotonic() - began
         fault = self.reach.fault if hashed else None
         self.failure = explain_fault(fault) if fault else None
         digest, tree = summarise(self.reach)
@@ -169,8 +172,8 @@ def _short_name(function: Any) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     if type(function) is MethodType:
-        name = str(getattr(function, "__name__", "method"))
-        return type(function.__self__).__name__ if name == "__call__" else name
+        method = str(getattr(function, "__name__", "method"))
+        return type(function.__self__).__name__ if method == "__call__" else method
     name = objects.instance_dict(function).get("__name__")
     if objects.is_class(function) or type(function).__module__ == "builtins":
         name = getattr(function, "__name__", None)

@@ -24,7 +24,7 @@ from maponce._identity.origin import (
 from maponce._identity.places import Edge, Place, Route, fixed, read_installed
 from maponce._identity.plain import SCALARS
 from maponce._identity.reach import Reach
-from maponce._identity.usage import HELD, Access, How
+from maponce._identity.usage import HELD, Access
 
 DATA = SCALARS | {list, tuple, dict, set, frozenset}
 # Their attributes describe the process, and they hold hooks that no row depends on.
@@ -98,8 +98,11 @@ class Libraries:
             if is_environment(found) or is_importer(found):
                 yield Edge(fixed(found, name), name, [access])
                 return
-            if (inner := name_of(found)) is None:
-                if access[:2] != ((), How.STORE) and _is_setting(place, top, late):
+            inner = name_of(found)
+            if inner and not late and inner[1].rpartition(".")[2] not in (key, ""):
+                yield Edge(place, name, [HELD], Route(owner, (key,)))  # `json.loads = orjson.loads`
+            if inner is None:
+                if not access.rebinds and _is_setting(place, top, late):
                     yield Edge(place, name, [access], Route(owner, (key,)))
                 return
             if late or (not is_module(found) and inner[0].partition(".")[0] == top):
@@ -135,6 +138,13 @@ def is_patch(member: Any) -> bool:
         return False
     # Code that a library generates, as for a named tuple, has globals that are no module's.
     return "__spec__" in member.__globals__ and origin_of_namespace(member.__globals__).is_user
+
+
+def is_the_users(value: Any) -> bool:
+    """Whether something found in installed code may have been put there, and so must be shipped."""
+    if type(value) in DATA or is_patch(value) or is_module(value) or objects.is_class(value):
+        return True
+    return is_user_class(type(value)) or name_of(value) is not None
 
 
 def _is_setting(place: Place, top: str, late: bool) -> bool:

@@ -4,9 +4,9 @@ import contextlib
 import functools
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from maponce._identity.origin import find, is_module, namespace_of, origin_of_name
 
@@ -16,6 +16,7 @@ class _Absent:
         return "ABSENT"
 
 
+T = TypeVar("T")
 ABSENT: Any = _Absent()
 LRU_CACHE = type(functools.lru_cache(len))
 _POINTER = struct.calcsize("P")
@@ -29,6 +30,11 @@ BOOKKEEPING = frozenset(
         *("__annotations__", "__annotate__", "__annotate_func__", "__annotations_cache__"),
     }
 )
+
+
+def per_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    """Remember a function of a class."""
+    return functools.lru_cache(maxsize=1024)(function)  # type: ignore[return-value, unused-ignore]
 
 
 def is_class(value: object) -> bool:
@@ -89,7 +95,7 @@ def attributes_of(value: object) -> dict[str, Any]:
     return attributes
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def _storage(cls: type) -> tuple[list[tuple[str, Any]], frozenset[str]]:
     members = [(base, *item) for base in cls.__mro__ for item in vars(base).items()]
     slots = [
@@ -138,9 +144,9 @@ def installed_name(value: Any) -> tuple[str, str] | None:
     """The module and name under which an installed callable can be imported."""
     kind = type(value)
     if kind in (MethodType, BuiltinFunctionType):
-        for module in GLOBAL_GENERATORS:  # by name, since the global seed is in no fingerprint
-            if find(module, getattr(value, "__name__", "")) is value:
-                return module, value.__name__
+        for home in GLOBAL_GENERATORS:  # by name, since the global seed is in no fingerprint
+            if find(home, key := getattr(value, "__name__", "")) is value:
+                return home, key
     if kind is MethodType or not callable(value) or lookup(kind, "__getattr__")[1] is not ABSENT:
         return None
     module = getattr(value, "__module__", None)

@@ -10,6 +10,10 @@ from maponce._identity.files import FileLog
 from maponce._identity.identity import Identity
 from maponce._identity.randomness import GlobalGenerators
 
+# A pure function is hashed again at each commit, so that its memo does not make it a miss in the
+# next map. That is not worth more time than this.
+_QUICK_SECONDS = 0.25
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -27,7 +31,8 @@ class Observer:
         self._watch = identity.watch
         self._files = FileLog(identity.reach, unwatched)
         self._generators = GlobalGenerators(identity.reach)
-        self._is_pure = any(declared.pure for declared in identity.reach.declarations)
+        is_pure = any(declared.pure for declared in identity.reach.declarations)
+        self._follows_memo = is_pure and identity.seconds_to_hash < _QUICK_SECONDS
         self._loaded = 0
         audit.install()
 
@@ -43,7 +48,7 @@ class Observer:
         """All that has been seen so far."""
         drew_random = self._generators.drawn_from()
         changed, loaded = self._watch.mutations()
-        if not changed and (self._is_pure or loaded > self._loaded):
+        if not changed and (self._follows_memo or loaded > self._loaded):
             self._identity.remember_alias()
         self._loaded = loaded
         return Observation(changed, *self._files.inputs_and_outputs(), drew_random)

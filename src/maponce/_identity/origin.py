@@ -7,16 +7,17 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Any
 
-from maponce._digest import file_digest
+from maponce._digest import file_digest, random_digest
 from maponce._identity.distributions import SITE_FOLDERS, Distribution, owner_of
 from maponce._version import __version__
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _IMPORTED_AT = time.time()
+_NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType)
 _HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
@@ -74,7 +75,11 @@ def is_user_class(cls: type) -> bool:
         return False
     if find(cls.__module__, cls.__qualname__) is cls:
         return origin_of_name(cls.__module__).is_user
-    return type(vars(cls).get("__new__")) is not type(len)
+    members = vars(cls)
+    has_native_methods = any(
+        type(each) in _NATIVE_METHODS and each.__objclass__ is cls for each in members.values()
+    )
+    return not has_native_methods and getattr(members.get("__new__"), "__self__", None) is not cls
 
 
 def is_module(value: object) -> bool:
@@ -117,8 +122,17 @@ def _origin_of_file(name: str, file: str) -> Origin:
     if distribution := _owner(os.sep.join(parts[:split]), _entry(parts, split)):
         return Origin(distribution=distribution)
     if file.endswith(tuple(EXTENSION_SUFFIXES)):
-        return Origin(binary=file_digest(file))
+        return Origin(binary=random_digest() if _was_replaced(file) else file_digest(file))
     return USER
+
+
+def _was_replaced(library: str) -> bool:
+    """Whether a shared library was rebuilt after this process loaded it. Known on Linux only."""
+    try:
+        with open("/proc/self/maps", errors="surrogateescape") as maps:
+            return f"{os.path.realpath(library)} (deleted)" in maps.read()
+    except OSError:
+        return False
 
 
 def _entry(parts: list[str], split: int) -> str:

@@ -27,6 +27,7 @@ class Slot:
     number: int | None = None  # its position in the digest, unless only a version covers it
     watched_under: Scope | None = None
     rebound: bool = False
+    only_looked_up: bool = True  # as in `x[key]`, `key in x` and `x.get(key)`
 
 
 @dataclass(eq=False)
@@ -57,6 +58,7 @@ class Reach:
     installed_modules: set[str] = field(default_factory=set)
     mentions: set[str] = field(default_factory=set)  # every name in the user's bytecode
     constants: set[str] = field(default_factory=set)
+    paths: set[str] = field(default_factory=set)  # strings that are passed on as paths
     fault: Fault | None = None
 
     def functions(self) -> list[FunctionType]:

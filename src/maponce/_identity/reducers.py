@@ -41,6 +41,12 @@ _USED_BY_PICKLE = ("__new__", "__init__", "__setstate__", "__hash__", "__eq__")
 _FRAME_SNAPSHOTS = ("__pydantic_parent_namespace__",)
 
 
+def _is_added_builtin(name: str, value: object) -> bool:
+    if value is objects.ABSENT or name.startswith("__"):
+        return False
+    return installed.is_the_users(value) and installed.name_of(value) is None
+
+
 class Call:
     """Pickles as a call, which the worker makes at that point of the stream."""
 
@@ -77,9 +83,9 @@ class Reducers:
             yield code.value
         for slot in list(self._reach.slots.values()):
             (reader, holder, key), value = slot.place, slot.place.read()
-            if slot.route and (type(value) in installed.DATA or installed.is_patch(value)):
+            if slot.route and value is not objects.ABSENT and installed.is_the_users(value):
                 yield Call(rebuild.patch, *slot.route, value)
-            elif reader is places.read_global and key in holder:
+            elif reader is places.read_global and (key in holder or _is_added_builtin(key, value)):
                 yield Call(dict.__setitem__, self._namespace(holder), key, value)
             elif key == "import":
                 yield value
@@ -178,7 +184,9 @@ class Reducers:
         }
         if is_whole and (annotations := objects.annotations_of(cls)):
             members["__annotations__"] = annotations
-        methods = {name: each for name, each in members.items() if is_user_function(each)}
+        methods: dict[str, Any] = {
+            name: each for name, each in members.items() if is_user_function(each)
+        }
         self._unfilled.update(map(id, methods.values()))
         steps = [Call(rebuild.set_member, cls, *item) for item in methods.items()]
         steps += [

@@ -50,10 +50,16 @@ class Lenient(NamedTuple):
     value: object
 
 
-class HeldFile(NamedTuple):
-    """A file that an object reads on demand."""
+class HeldPath(NamedTuple):
+    """A string that is known to be a path. Its file becomes an input of the run."""
 
     path: str
+
+
+class _Rules(NamedTuple):
+    registered: Rule
+    builtin: Rule
+    merged: Rule
 
 
 _registered: dict[type | str, Rule] = {}
@@ -87,37 +93,40 @@ def register(
             raise TypeError(f"{name}= must be a function of the object, not {given!r}")
     earlier = _registered.get(cls, Rule())
     _registered[cls] = Rule(identity or earlier.identity, reduce=reduce or earlier.reduce)
-    rule_for.cache_clear()
-    registered_rule.cache_clear()
+    _rules.cache_clear()
+
+
+def rule_for(cls: type) -> Rule:
+    return _rules(cls).merged
+
+
+def registered_rule(cls: type) -> Rule:
+    """What `register` was told about a class."""
+    return _rules(cls).registered
+
+
+def builtin_rule(cls: type) -> Rule:
+    return _rules(cls).builtin
 
 
 @functools.lru_cache(maxsize=1024)
-def registered_rule(cls: type) -> Rule:
-    """What `register` was told about a class."""
-    return _merged(
+def _rules(cls: Any) -> _Rules:
+    registered = _merged(
         rule
         for base in cls.__mro__
         for key, rule in reversed(_registered.items())
         if key is base or (isinstance(key, str) and _names(key, base, wake=True))
     )
-
-
-@functools.lru_cache(maxsize=1024)
-def builtin_rule(cls: type) -> Rule:
-    return _merged(
+    builtin = _merged(
         rule
         for base in cls.__mro__
         for key, rule in _adapter_for(base).items()
         if key is base
         or (isinstance(key, str) and key.endswith(f".{base.__name__}") and _names(key, base))
     )
-
-
-@functools.lru_cache(maxsize=1024)
-def rule_for(cls: type) -> Rule:
-    registered = registered_rule(cls)
     identity = registered.identity or registered.reduce
-    return _merged([Rule(identity, identity, registered.reduce), builtin_rule(cls)])
+    merged = _merged([Rule(identity, identity, registered.reduce), builtin])
+    return _Rules(registered, builtin, merged)
 
 
 def _merged(rules: Iterable[Rule]) -> Rule:

@@ -8,7 +8,7 @@ from types import BuiltinFunctionType
 
 from maponce._digest import HASH_EPOCH, Hash, digest_of
 from maponce._identity import objects, places, user_code
-from maponce._identity.origin import is_module
+from maponce._identity.origin import STANDARD, is_module, origin_of_name
 from maponce._identity.reach import Code, Reach, Slot
 
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -147,6 +147,8 @@ def _is_data(slot: Slot) -> bool:
     value = slot.value
     if not slot.whole or value is objects.ABSENT or slot.place.reader is places.read_shape:
         return False
+    if slot.route and origin_of_name(slot.name.partition(".")[0]) is STANDARD:
+        return slot.name == "sys.argv"
     if slot.place.reader not in (places.read_global, places.read_member, places.read_installed):
         return slot.place.key not in ("import", "__func__", "__class__", "__wrapped__")
     is_code = is_module(value) or objects.is_class(value) or user_code.is_method(value)

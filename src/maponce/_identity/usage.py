@@ -37,6 +37,17 @@ class Access(NamedTuple):
     def rest(self) -> "Access":
         return Access(self.path[1:], self.how, self.key)
 
+    @property
+    def rebinds(self) -> bool:
+        return self.how is How.STORE and not self.path
+
+    @property
+    def looks_up(self) -> bool:
+        """Whether it leaves a built-in container as it is, and hands it to no other code."""
+        if self.how is How.CALL:
+            return self.path in (("get",), ("items",), ("keys",), ("values",), ("index",))
+        return self.how is How.GET_ITEM and not self.path
+
 
 WHOLE = Access()
 CALLED = Access(how=How.CALL)
@@ -209,7 +220,7 @@ class _Reader:
         key = self._key(end) if self._consumer(end + 1) == consumer else None
         if ops[consumer].name in CALLS and any(op.in_callee for op in ops[start:end]):
             return [Access(path, How.CALL, key)]
-        if consumer == end + 1 and ops[consumer].name == "BINARY_SUBSCR":
+        if consumer > end and ops[consumer].name == "BINARY_SUBSCR":
             return [Access(path, How.GET_ITEM, key)]
         if consumer == end + 1 and ops[consumer].name == "STORE_SUBSCR":
             return [Access(path, How.SET_ITEM)]

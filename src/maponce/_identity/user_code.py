@@ -119,12 +119,24 @@ def class_members(cls: type) -> list[str]:
 
 
 def namespace_edges(namespace: dict[str, Any]) -> Iterator[Edge]:
+    for name in _namespace_members(namespace):
+        place = Place(places.read_global, namespace, name)
+        yield Edge(place, name_of_place(place), [WHOLE])
+
+
+def members_of(owner: Any) -> list[str]:
+    """Of a class or a module."""
+    return _namespace_members(vars(owner)) if is_module(owner) else class_members(owner)
+
+
+def _namespace_members(namespace: dict[str, Any]) -> list[str]:
     in_notebook = "get_ipython" in namespace
-    for name in sorted(namespace):
-        is_public = name.isidentifier() and (not name.startswith("__") or name in _MODULE_HOOKS)
-        if is_public and not (in_notebook and _is_history(name)):
-            place = Place(places.read_global, namespace, name)
-            yield Edge(place, name_of_place(place), [WHOLE])
+    return [
+        name
+        for name in sorted(namespace)
+        if name.isidentifier() and (not name.startswith("__") or name in _MODULE_HOOKS)
+        if not (in_notebook and _is_history(name))
+    ]
 
 
 def is_described(value: Any, access: Access) -> bool:

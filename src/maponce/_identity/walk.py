@@ -15,14 +15,16 @@ from maponce._digest import digest_of
 from maponce._identity import imports, installed, objects, user_code
 from maponce._identity.declarations import Scope, declaration_of
 from maponce._identity.environment import is_environment
+from maponce._identity.graph import Fault
 from maponce._identity.narrowing import Step, argument_accesses, narrow
 from maponce._identity.origin import is_module, is_user_function, namespace_of
 from maponce._identity.places import Edge, Route, fixed
 from maponce._identity.reach import Code, Reach, Slot
-from maponce._identity.usage import CALLED, HELD, WHOLE, Access, How, Import, usage_of
+from maponce._identity.usage import CALLED, HELD, WHOLE, Access, Import, usage_of
 from maponce._identity.values import ValueHasher
 
 _DOCSTRING_READERS = frozenset({"__doc__", "getdoc", "model_json_schema"})
+_PATH_TAKERS = frozenset({"Path", "exists", "lexists", "isfile", "isdir", "getsize", "getmtime"})
 
 Reader = Slot | str  # who reads a slot: the slot that it was narrowed from, or a label
 
@@ -86,7 +88,11 @@ class Walk:
         while self._pending:
             while self._pending:
                 self._scope, task, subject, detail = self._pending.popleft()
-                task(subject, detail)
+                try:
+                    task(subject, detail)
+                except Exception as error:  # the user's classes can make any lookup fail
+                    fault = Fault(subject.name, type(subject.value), repr(error))
+                    self.reach.fault = self.reach.fault or fault
             self._follow_reflection()
         return self.reach
 
@@ -131,7 +137,9 @@ class Walk:
         self._enter_scope_of(value)
         if not self._scope.pure and slot.route is None:
             slot.watched_under = self._scope
-        slot.rebound |= access[:2] == ((), How.STORE)
+        slot.rebound |= access.rebinds
+        slot.only_looked_up &= access.looks_up
+        self._note_path(slot.place.key, access)
         if is_environment(value):
             self.reach.environment.note(value, access)
         elif installed.is_importer(value):
@@ -147,6 +155,10 @@ class Walk:
             )
         elif not self._narrow(slot, access):
             self._hash(slot, access)
+
+    def _note_path(self, name: str, access: Access) -> None:
+        if isinstance(access.key, str) and (name, *access.path)[-1] in _PATH_TAKERS:
+            self.reach.paths.add(access.key)
 
     def _narrow(self, slot: Slot, access: Access) -> bool:
         value = slot.value
@@ -248,6 +260,7 @@ class Walk:
         self._libraries.note_package(name.partition(".")[0], origin)
         self.reach.installed_names.add(name)
         for access in accesses:
+            self._note_path(bound, access)
             self._follow(
                 reader, self._libraries.follow(sys.modules.get(bound), bound, access, late=True)
             )

@@ -10,7 +10,7 @@ _MEANINGLESS = Rule(nothing, nothing)
 
 
 def _silent_bar(bar: Any) -> Any:
-    return functools.partial(type(bar), disable=True), ()
+    return functools.partial(bar.__class__, disable=True), ()
 
 
 RULES: dict[type | str, Rule] = {

@@ -8,7 +8,7 @@ import numpy as np
 from maponce._digest import Hash
 from maponce._identity import rebuild
 from maponce._identity.adapters import without
-from maponce._identity.registry import Content, Fields, HeldFile, Rule, nothing
+from maponce._identity.registry import Content, Fields, HeldPath, Rule, nothing
 
 _COPY_BYTES = 1 << 24
 # A read-only mapping larger than this counts as its file, whose digest is remembered by stat.
@@ -18,7 +18,7 @@ _subclass_attributes = without("_mmap", "filename", "offset", "mode")
 
 def _array_identity(array: Any) -> object:
     if window := _file_window(array):
-        return HeldFile(window[0]), window[1:]
+        return HeldPath(window[0]), window[1:]
     plain = np.ndarray.view(array, np.ndarray)
     extras = _subclass_attributes(array) if type(array) is not np.ndarray else None
     if plain.dtype.hasobject:
@@ -38,9 +38,7 @@ def values_digest(array: Any) -> str:
     else:
         step = max(1, _COPY_BYTES * len(array) // array.nbytes)
         for start in range(0, len(array), step):
-            state.update(
-                np.ascontiguousarray(array[start : start + step]).reshape(-1).view(np.uint8)
-            )
+            state.update(array[start : start + step].tobytes())
     return state.hexdigest()
 
 

@@ -74,7 +74,8 @@ def _vocab_identity(vocab: Any) -> Fields:
 
 
 def _reduce_vocab(vocab: Any) -> Any:
-    maker, arguments = copyreg.dispatch_table[type(vocab)](vocab)[:2]
+    pickle_vocab: Any = copyreg.dispatch_table[type(vocab)]
+    maker, arguments = pickle_vocab(vocab)
     state = (vocab.lex_attr_getters, _lexemes_set_by_hand(vocab), vocab.writing_system)
     return maker, arguments, state, None, None, _restore_vocab
 

@@ -16,7 +16,7 @@ from typing import Any
 from maponce._identity import objects, rebuild
 from maponce._identity.adapters import content_of, refuse, without
 from maponce._identity.origin import is_user_class
-from maponce._identity.registry import Fields, Rule, nothing
+from maponce._identity.registry import Fields, HeldPath, Rule, nothing
 from maponce._identity.usage import usage_of
 
 _STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
@@ -132,7 +132,7 @@ def _reduce_type_variable(variable: Any) -> Any:
 
 def _reduce_context_variable(variable: Any) -> Any:
     try:
-        return functools.partial(type(variable), default=variable.get()), (variable.name,)
+        return functools.partial(variable.__class__, default=variable.get()), (variable.name,)
     except LookupError:
         return type(variable), (variable.name,)
 
@@ -231,7 +231,7 @@ RULES: dict[type | str, Rule] = {
         lambda variable: (variable.name, variable.get(None)), reduce=_reduce_context_variable
     ),
     # Values
-    "pathlib.PurePath": Rule(os.fspath, nothing),
+    "pathlib.PurePath": Rule(lambda path: HeldPath(os.fspath(path)), nothing),
     "re.Pattern": Rule(
         lambda pattern: Fields({"pattern": (pattern.pattern, pattern.flags)}), nothing
     ),

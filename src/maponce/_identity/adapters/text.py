@@ -39,7 +39,7 @@ def _apart_from_provenance(attributes: dict[str, Any], *dropped: str) -> Fields:
 def _tokenizer_identity(tokenizer: Any) -> Fields:
     attributes = attributes_of(tokenizer)
     attributes["init_kwargs"] = _apart_from_provenance(attributes["init_kwargs"]).values
-    backend = attributes.get("_tokenizer")
+    backend: Any = attributes.get("_tokenizer")
     if type(backend).__module__ != "tokenizers":
         return _apart_from_provenance(attributes, *_LEFT_BY_CALLS)
     values, sources = _apart_from_provenance(attributes, *_LEFT_BY_CALLS, *_IN_THE_BACKEND)

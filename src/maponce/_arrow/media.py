@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,6 +17,9 @@ from maponce._extras import is_instance, require
 Cell: TypeAlias = dict[str, Any]
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+
+# Set in a worker whose machine may lack the files behind cells.
+fetch_absent: Callable[[str], bytes] | None = None
 
 
 def decode_cell(cell: Cell, feature: Image | Audio) -> Any:
@@ -37,6 +40,8 @@ def decode_cell(cell: Cell, feature: Image | Audio) -> Any:
 
 def read_linked(path: str) -> bytes:
     """Read past Python's audit hook: a cell's file is part of its row, not of the function."""
+    if fetch_absent is not None and not os.path.exists(path):
+        return fetch_absent(path)
     with pa.OSFile(path) as file:
         content: bytes = file.read()
     return content

@@ -10,13 +10,12 @@ _DEATHS_WITHOUT_PROGRESS = 20
 
 
 class Crashes:
-    def __init__(self, unit: int, workers: int) -> None:
+    def __init__(self, unit: int) -> None:
         self._unit = unit
-        self._patience = _DEATHS_WITHOUT_PROGRESS + workers
         self._suspects: list[range] = []
         self._fruitless, self._covered_rows = 0, 0
 
-    def note(self, death: Death, rows: range, covered_rows: int) -> None:
+    def note(self, death: Death, rows: range, covered_rows: int, workers: int) -> None:
         """Record that a worker died on these rows, and raise if there is no point in going on."""
         self._suspects.append(rows)
         self._fruitless = self._fruitless + 1 if covered_rows == self._covered_rows else 1
@@ -24,7 +23,7 @@ class Crashes:
         tries = self._suspects.count(rows)
         if (
             0 < len(rows) <= self._unit and tries >= _TRIES_PER_CALL
-        ) or self._fruitless > self._patience:
+        ) or self._fruitless > _DEATHS_WITHOUT_PROGRESS + workers:
             raise WorkerError(_account(death, rows, tries))
 
     def limit(self, rows: range) -> range | None:

@@ -1,4 +1,4 @@
-"""Digests of what a piece depends on: the input columns that it read, and files outside the table."""
+"""Digests of what a piece depends on: the input columns that it read, and outside files."""
 
 import os
 import time
@@ -65,9 +65,10 @@ class InputDigest:
     def _linked_digest(self, path: str) -> str:
         try:
             digest = Hash(read_linked(path)).hexdigest()
-            changed_meanwhile = self._job.started_ns < os.stat(path).st_ctime_ns <= time.time_ns()
         except OSError:
             return "unreadable"
+        stat = _stat(path)  # None for a file that was fetched from another machine
+        changed_meanwhile = stat and self._job.started_ns < stat.ctime_ns <= time.time_ns()
         return random_digest() if changed_meanwhile else digest
 
 
@@ -115,9 +116,10 @@ def linked_files_stamp(table: Table) -> str:
 
 def _paths_in(table: Table, name: str, rows: range) -> Iterable[str]:
     view = table.columns[name]
-    if isinstance(view.feature, Image | Audio):  # look at the paths, and gather no embedded bytes
-        if not any(array.field("bytes").null_count for array in view.storage.chunks.arrays):
-            return ()
+    if isinstance(view.feature, Image | Audio) and not any(
+        array.field("bytes").null_count for array in view.storage.chunks.arrays
+    ):
+        return ()  # all embedded: gathering them would copy their bytes
     return linked_paths(view.read(rows), view.feature)
 
 

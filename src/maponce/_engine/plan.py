@@ -75,7 +75,7 @@ class Plan:
     def workers(self) -> int | None:
         """How many copies of the function's state there would be; None if the caller's is used."""
         if self.options.executor is not None:
-            return self.options.num_proc or 0
+            return int(self.options.executor.num_workers or self.options.num_proc or 0)
         return self.options.num_proc
 
     @property

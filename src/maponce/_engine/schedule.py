@@ -54,7 +54,7 @@ class Scheduler:
         self._job, self._board, self._pool, self._progress = job, board, pool, progress
         self._on_reply = on_reply
         self._lanes: dict[int, _Lane] = {}
-        self._crashes = Crashes(job.unit, len(list(pool.lanes())))
+        self._crashes = Crashes(job.unit)
         self._least_rows = job.async_lookahead if is_async(identity.function) else job.unit
         self._vouched = not identity.mutable
         self._task_seconds = tuning.TASK_SECONDS
@@ -180,7 +180,8 @@ class Scheduler:
         task, self._lanes[number] = lane.task, _Lane()
         if isinstance(news, Death):
             self._salvage_lane(number)
-            self._crashes.note(news, task.rows if task else range(0), self._board.covered_rows)
+            rows = task.rows if task else range(0)
+            self._crashes.note(news, rows, self._board.covered_rows, len(self._lanes))
             return
         if news.error is None:
             reserved = max(news.unsealed.stop, news.promised)

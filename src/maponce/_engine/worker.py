@@ -15,7 +15,7 @@ from maponce._engine.inputs import InputDigest
 from maponce._engine.outputs import Output
 from maponce._engine.spec import Job
 from maponce._engine.tasks import Reply, Sealed, Task, lane_tag
-from maponce._identity import Identity, Observer
+from maponce._identity import Identity, Observation, Observer
 from maponce._store import layout, records
 from maponce._store.shard import Piece, ShardWriter, Sink, SyncedFile
 from maponce._view.lazy import Window
@@ -59,8 +59,12 @@ class Worker:
         identity: Identity,
         rank: int | None,
         open_sink: Callable[[Path], Sink] = SyncedFile,
+        record_files: Callable[[Observation], dict[str, str | None]] | None = None,
     ) -> None:
         self._job, self._lane, self._open_sink = job, rank or 0, open_sink
+        self._record_files = record_files or (
+            lambda seen: inputs.record_outside(job.cache, seen.files)
+        )
         self._observer = Observer(identity, unwatched=[str(job.cache.base)])
         self._caller = _caller_for(job, identity, rank, self._observer)
         self._pending: _Pending | None = None
@@ -166,7 +170,7 @@ class Worker:
             read=read,
             input=digests.get("input", ""),
             probe=digests.get("probe", ""),
-            files=inputs.record_outside(self._job.cache, seen.files),
+            files=self._record_files(seen),
             written_files=sorted(seen.written),
             state=self._reply.state,
             drew_random=seen.drew_random,

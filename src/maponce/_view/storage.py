@@ -27,7 +27,9 @@ class FileRef(NamedTuple):
     def read(self) -> pa.Table:
         try:
             data = map_file(self.path)
-            if FileStat.of(self.path) == self.stat or file_digest(self.path) == self.checksum:
+            # Each host numbers a network filesystem's device in its own way.
+            is_untouched = FileStat.of(self.path)[1:] == self.stat[1:]
+            if is_untouched or file_digest(self.path) == self.checksum:
                 return read_ipc(data)
             fate = "changed"
         except FileNotFoundError:

@@ -1,27 +1,15 @@
 """The places where workers run: this process, its children, or a Ray cluster."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import replace
 
 from maponce._engine.executors.inline import InlinePool
+from maponce._engine.executors.on_ray.executor import RayExecutor
 from maponce._engine.spec import Job, Options
 from maponce._engine.tasks import Pool
 from maponce._identity import Identity
 
-
-@dataclass(frozen=True, kw_only=True)
-class RayExecutor:
-    """Run a map's workers on a Ray cluster.
-
-    Args:
-        num_workers: How many; by default `num_proc`, or else as many as the cluster has room for.
-        num_cpus: The CPUs that each one reserves.
-        num_gpus: The GPUs that each one reserves.
-    """
-
-    num_workers: int | None = None
-    num_cpus: float = 1
-    num_gpus: float = 0
+__all__ = ["RayExecutor", "choose_executor", "open_pool"]
 
 
 def choose_executor(given: object) -> RayExecutor | None:
@@ -36,7 +24,12 @@ def choose_executor(given: object) -> RayExecutor | None:
 
 
 def open_pool(job: Job, identity: Identity, options: Options) -> Pool:
-    """Raises before any work if the function cannot reach the workers."""
+    """Either this or the pool's first wait raises if the function cannot reach the workers."""
+    if (executor := options.executor) is not None:
+        from maponce._engine.executors.on_ray.pool import RayPool
+
+        size = executor.num_workers or options.num_proc
+        return RayPool(job, identity, replace(executor, num_workers=size))
     if options.num_proc is None:
         return InlinePool(job, identity)
     from maponce._engine.executors.local import LocalPool  # multiprocess is slow to import

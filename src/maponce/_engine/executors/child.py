@@ -36,15 +36,14 @@ def serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides how Ctrl-C ends the work
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # and the user's handler is the parent's alone
     try:
-        for name in _THREAD_VARIABLES:
-            os.environ.setdefault(name, str(threads))
+        limit_thread_pools(threads)
         if inherited is None:
             job_bytes, function_bytes = connection.recv_bytes(), connection.recv_bytes()
             job, identity = pickle.loads(job_bytes), receive(function_bytes)
             del job_bytes, function_bytes
         else:
             job, identity = inherited
-        _share_threads(threads, forked=inherited is not None)
+        share_threads(threads, forked=inherited is not None)
         reseed()
         worker = Worker(job, identity, rank)
     except BaseException as error:
@@ -63,7 +62,13 @@ def reseed() -> None:
         torch.default_generator.seed()
 
 
-def _share_threads(threads: int, *, forked: bool) -> None:
+def limit_thread_pools(threads: int) -> None:
+    """For the libraries that are yet to be imported."""
+    for name in _THREAD_VARIABLES:
+        os.environ.setdefault(name, str(threads))
+
+
+def share_threads(threads: int, *, forked: bool) -> None:
     pa.set_cpu_count(threads)
     if forked:  # thread pools do not survive a fork, and using one hangs
         os.environ["TOKENIZERS_PARALLELISM"] = "false"

@@ -8,21 +8,11 @@ from typing import Any
 from maponce._identity.reach import Reach
 
 _MODULES = ("random", "_random", "secrets", "uuid", "numpy.random", "tempfile", "faker")
+_CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
 _SOURCES = (
     *_MODULES,
-    *(
-        "os.urandom",
-        "os.getrandom",
-        "os.getpid",
-        "posix.urandom",
-        "posix.getrandom",
-        "posix.getpid",
-    ),
-    *(
-        f"time.{clock}{unit}"
-        for clock in ("time", "monotonic", "perf_counter", "process_time")
-        for unit in ("", "_ns")
-    ),
+    *("os.urandom", "os.getrandom", "posix.urandom", "posix.getrandom"),
+    *(f"time.{clock}{unit}" for clock in _CLOCKS for unit in ("", "_ns")),
     *("time.localtime", "time.gmtime", "time.ctime", "time.asctime", "time.strftime"),
     *("torch.Generator", "torch._C.Generator", "torch.distributions", "torch.nn.modules.dropout"),
     *("torchvision.transforms", "albumentations", "scipy.stats"),

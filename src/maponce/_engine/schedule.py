@@ -140,28 +140,30 @@ class Scheduler:
         if not self._vouched and survey.taken and not any(lane.span for _, lane in offered):
             return {}
         tasks = {}
+        free = tiling.gaps(self._board.total, [*self._board.cover, *self._taken(survey)])
         for number, lane in sorted(offered, key=lambda entry: not entry[1].span):
-            if lane.task is None and (task := self._next_task(lane, survey, len(offered))):
+            if lane.task is None and (task := self._next_task(lane, free, survey, len(offered))):
                 lane.task = tasks[number] = task
                 if task.rows:
                     lane.unsealed = lane.unsealed or task.rows[:0]
                     lane.reserved = max(task.rows.stop, lane.reserved)
+                    tiling.reserve(free, lane.span)
         return tasks
 
-    def _next_task(self, lane: _Lane, survey: Survey, lane_count: int) -> Task | None:
-        others = [
-            *survey.taken,
-            *(o.span for o in self._lanes.values() if o is not lane and o.span),
-        ]
-        free = tiling.gaps(self._board.total, [*self._board.cover, *others, lane.span])
+    def _taken(self, survey: Survey) -> list[range]:
+        return [*survey.taken, *(span for lane in self._lanes.values() if (span := lane.span))]
+
+    def _next_task(
+        self, lane: _Lane, free: list[range], survey: Survey, lane_count: int
+    ) -> Task | None:
         unit = self._job.unit
         if lane.span:
             ahead = tiling.free_from(free, lane.reserved)
             rows = range(lane.unsealed.stop, ahead.stop if ahead else lane.reserved)
+        elif free:
+            rows = tiling.fresh_start(free, {span.stop for span in self._taken(survey)}, unit)
         else:
-            rows = tiling.fresh_start(free, {span.stop for span in others}, unit)
-            if not rows:
-                return None
+            return None
         size = int(lane.rows_per_second * self._task_seconds * 1.5) or tuning.FIRST_TASK_ROWS
         size = max(size, self._least_rows)
         if (sharers := lane_count + len(survey.peers)) > 1:  # leave some for those who are idle

@@ -1,7 +1,8 @@
 """Arithmetic on ranges of rows: what is covered, what is free, and where to work next."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
 from typing import Protocol, TypeVar
 
 
@@ -13,6 +14,8 @@ class Span(Protocol):
 
 
 SpanT = TypeVar("SpanT", bound=Span)
+
+_stop_of = attrgetter("stop")
 
 
 def best_cover(spans: Iterable[SpanT]) -> list[SpanT]:
@@ -44,7 +47,18 @@ def gaps(total: int, taken: Iterable[Span]) -> list[range]:
 
 def free_from(free: Sequence[range], position: int) -> range:
     """The free rows that follow a position without a break."""
-    return next((range(position, gap.stop) for gap in free if position in gap), range(0))
+    at = bisect_right(free, position, key=_stop_of)
+    is_free = at < len(free) and position in free[at]
+    return range(position, free[at].stop) if is_free else range(0)
+
+
+def reserve(free: list[range], rows: range) -> None:
+    """Take rows out of a list of gaps, without a look at the gaps that they do not touch."""
+    first = bisect_right(free, rows.start, key=_stop_of)
+    last = bisect_left(free, rows.stop, key=attrgetter("start"))
+    if first < last:
+        rest = range(free[first].start, rows.start), range(rows.stop, free[last - 1].stop)
+        free[first:last] = filter(None, rest)
 
 
 def fresh_start(free: Sequence[range], fronts: Collection[int], unit: int) -> range:

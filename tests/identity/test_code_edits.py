@@ -219,6 +219,11 @@ CLASSES = {
         "1",
         "2",
     ),
+    "virtual subclass": (
+        "import abc\nclass A(abc.ABC): pass\nA.register($)\nf = lambda row: isinstance(1, A)",
+        "int",
+        "str",
+    ),
     "order of bases": (
         "class A: k = 1\nclass B: k = 2\nclass C($): pass\nf = lambda row: C().k",
         "A, B",
@@ -410,6 +415,22 @@ MODULES = {
         """,
         "1",
         "2",
+    ),
+    "import for its side effect": (
+        """
+        import registry
+        def activate():
+            import plugins.double
+        def prepare(): activate()
+        f = lambda row: prepare() or [step(1) for step in registry.STEPS]
+        # file: registry.py
+        STEPS = []
+        # file: plugins/double.py
+        import registry
+        registry.STEPS.append(lambda n: n * $)
+        """,
+        "2",
+        "3",
     ),
     "import_module with a literal": (
         "import importlib\nf = lambda row: importlib.import_module('lib').K\n# file: lib.py\nK = $",

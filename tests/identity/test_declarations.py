@@ -72,9 +72,26 @@ def test_a_version_on_a_class_covers_its_methods(lab):
     [
         "RUN = $\nf = transform(ignore=['RUN'])(lambda row: bool(RUN))",
         "os.environ['RUN'] = '$'\nf = transform(ignore='RUN')(lambda row: bool(os.environ['RUN']))",
-        "class A:\n  @transform(ignore=['run'])\n  def __call__(self, row): return bool(self.run)\nf = A()\nf.run = $",
-        "@transform(ignore=['run'])\nclass A:\n  def go(self, row): return len(vars(self))\na = A()\na.run = $\nf = a.go",
-        "import types\nargs = types.SimpleNamespace(run=$)\nf = transform(ignore=['args.run'])(lambda row: bool(args.run))",
+        (
+            "class A:\n"
+            "  @transform(ignore=['run'])\n"
+            "  def __call__(self, row): return bool(self.run)\n"
+            "f = A()\n"
+            "f.run = $"
+        ),
+        (
+            "@transform(ignore=['run'])\n"
+            "class A:\n"
+            "  def go(self, row): return len(vars(self))\n"
+            "a = A()\n"
+            "a.run = $\n"
+            "f = a.go"
+        ),
+        (
+            "import types\n"
+            "args = types.SimpleNamespace(run=$)\n"
+            "f = transform(ignore=['args.run'])(lambda row: bool(args.run))"
+        ),
     ],
 )
 def test_ignore(lab, source):
@@ -123,7 +140,8 @@ class Client:
     def __init__(self, url): self.url, self.db, self.calls = url, sqlite3.connect(":memory:"), []
     def ask(self): return self.calls.append(1) or self.url
 class Child(Client): pass
-register(Client, identity=lambda client: client.url, reduce=lambda client: (type(client), (client.url,)))
+register(Client, identity=lambda client: client.url)
+register(Client, reduce=lambda client: (type(client), (client.url,)))
 V = {"clients": [Child("$")]}
 f = lambda row: V["clients"][0].ask()
 """

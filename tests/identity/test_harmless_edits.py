@@ -14,7 +14,14 @@ LAYOUT = {
         "\n    ",
     ),
     "loop on one line": (
-        "def f(row):\n    n = 0\n    for c in row['text']:\n        if c == ' ':$continue\n        n += 1\n    return n",
+        (
+            "def f(row):\n"
+            "    n = 0\n"
+            "    for c in row['text']:\n"
+            "        if c == ' ':$continue\n"
+            "        n += 1\n"
+            "    return n"
+        ),
         " ",
         "\n            ",
     ),
@@ -103,7 +110,11 @@ UNREAD = {
         "0.2",
     ),
     "field of a named tuple": (
-        "import collections\nargs = collections.namedtuple('A', 'lr k')($, 3)\nf = lambda row: args.k",
+        (
+            "import collections\n"
+            "args = collections.namedtuple('A', 'lr k')($, 3)\n"
+            "f = lambda row: args.k"
+        ),
         "0.1",
         "0.2",
     ),
@@ -164,7 +175,12 @@ USE = {
         "[['a', 'b', None]]",
     ),
     "pandas frame that was used": (
-        "import pandas\nV = pandas.DataFrame({'a': [1]}, index=['x'])\n$\nf = lambda row: V.loc['x', 'a']",
+        (
+            "import pandas\n"
+            "V = pandas.DataFrame({'a': [1]}, index=['x'])\n"
+            "$\n"
+            "f = lambda row: V.loc['x', 'a']"
+        ),
         "",
         "V.loc['x'], V.a.sum()",
     ),

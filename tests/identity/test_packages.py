@@ -57,7 +57,12 @@ def test_an_install_from_a_checkout_counts_by_its_record(lab):
 
 
 def test_a_file_that_no_distribution_owns_is_the_user_s(lab):
-    source = "import loose\nf = lambda row: loose.get()\n# file: env/site-packages/loose.py\ndef get(): return $"
+    source = (
+        "import loose\n"
+        "f = lambda row: loose.get()\n"
+        "# file: env/site-packages/loose.py\n"
+        "def get(): return $"
+    )
     lab.check_edit(SITE + source, "1", "2")
 
 
@@ -87,7 +92,7 @@ def test_a_worker_with_another_version_refuses(lab):
     payload = lab.first.run(folder, ship=True).payload
     site = folder / "env/site-packages"
     (site / "signs-1.dist-info").rename(site / "signs-2.dist-info")
-    with pytest.raises(AssertionError, match="WorkerError: A worker has signs 2, but .* signs 1"):
+    with pytest.raises(AssertionError, match=r"WorkerError: A worker has signs 2, but .* signs 1"):
         lab.second.receive(payload, folder)
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import sys
 
 import pytest
 
@@ -45,7 +46,8 @@ def test_what_is_never_read_stays_behind(lab):
         import sqlite3, lib
         class Job:
             pool = (n for n in ())
-            def __init__(self): self.db, self.big, self.k = sqlite3.connect(":memory:"), b"x" * 10**6, 2
+            def __init__(self):
+                self.db, self.big, self.k = sqlite3.connect(":memory:"), b"x" * 10**6, 2
             def __call__(self, row): return self.k + lib.K
         f = Job()
         # file: lib.py
@@ -104,6 +106,7 @@ def test_an_instance_held_by_its_own_class(lab):
     )
 
 
+@pytest.mark.skipif(sys.version_info[:2] == (3, 12), reason="its C recursion limit is fixed")
 def test_a_deep_chain(lab):
     shipped(
         lab,

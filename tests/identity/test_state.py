@@ -64,13 +64,20 @@ STATEFUL = {
         "class A: pass\nf = lambda row: setattr(A, 'last', row['n'])",
         "A.last",
     ),
-    "list within a dict that is only looked up": ("V = {1: []}\nf = lambda row: V[1].append(1)", "V"),
+    "list within a dict that is only looked up": (
+        "V = {1: []}\nf = lambda row: V[1].append(1)",
+        "V",
+    ),
     "looked up here, filled there": (
         "V = W = {}\nf = lambda row: V.get(1) or W.update({row['n']: 1})",
         "W",
     ),
     "under a version": (
-        "from maponce._identity import transform\nseen = set()\nf = transform(version=1)(lambda row: seen.add(1))",
+        (
+            "from maponce._identity import transform\n"
+            "seen = set()\n"
+            "f = transform(version=1)(lambda row: seen.add(1))"
+        ),
         "seen",
     ),
 }
@@ -80,18 +87,58 @@ STATELESS = {
     "lazy global": MODEL
     + "m = None\ndef f(row):\n  global m\n  if m is None: m = Model()\n  return m.predict(1)",
     "lazy with an early return": MODEL
-    + "m = None\ndef get():\n  global m\n  if m is not None: return m\n  m = Model()\n  return m\nf = lambda row: get().predict(1)",
+    + (
+        "m = None\n"
+        "def get():\n"
+        "  global m\n"
+        "  if m is not None: return m\n"
+        "  m = Model()\n"
+        "  return m\n"
+        "f = lambda row: get().predict(1)"
+    ),
     "lazy attribute": MODEL
-    + "class A:\n  def __init__(self): self.m = None\n  def run(self):\n    if not self.m: self.m = Model()\nV = [A()]\nf = lambda row: V[0].run()",
+    + (
+        "class A:\n"
+        "  def __init__(self): self.m = None\n"
+        "  def run(self):\n"
+        "    if not self.m: self.m = Model()\n"
+        "V = [A()]\n"
+        "f = lambda row: V[0].run()"
+    ),
     "lazy by hasattr": MODEL
-    + "class A:\n  def __call__(self, row):\n    if not hasattr(self, 'm'): self.m = Model()\nf = A()",
-    "lazy array": "import numpy\nt = None\ndef f(row):\n  global t\n  if t is None: t = numpy.ones(3)",
-    "lazy connection": "import sqlite3\ndb = None\ndef f(row):\n  global db\n  if db is None: db = sqlite3.connect(':memory:')",
+    + (
+        "class A:\n"
+        "  def __call__(self, row):\n"
+        "    if not hasattr(self, 'm'): self.m = Model()\n"
+        "f = A()"
+    ),
+    "lazy array": (
+        "import numpy\nt = None\ndef f(row):\n  global t\n  if t is None: t = numpy.ones(3)"
+    ),
+    "lazy connection": (
+        "import sqlite3\n"
+        "db = None\n"
+        "def f(row):\n"
+        "  global db\n"
+        "  if db is None: db = sqlite3.connect(':memory:')"
+    ),
     "callables by key": "models = {}\nf = lambda row: models.setdefault('en', lambda: 1)()",
     "same value again": "k = 1\ndef f(row):\n  global k\n  k = 1",
-    "lru_cache": "import functools\nsquare = functools.cache(lambda n: n * n)\nf = lambda row: square(row['n'])",
-    "pure": "from maponce._identity import transform\nmemo = {}\nf = transform(pure=True)(lambda row: memo.setdefault(row['n'], 1))",
-    "ignored": "from maponce._identity import transform\nlog = []\nf = transform(ignore=['log'])(lambda row: log.append(1))",
+    "lru_cache": (
+        "import functools\n"
+        "square = functools.cache(lambda n: n * n)\n"
+        "f = lambda row: square(row['n'])"
+    ),
+    "pure": (
+        "from maponce._identity import transform\n"
+        "memo = {}\n"
+        "f = transform(pure=True)(lambda row: memo.setdefault(row['n'], 1))"
+    ),
+    "ignored": (
+        "from maponce._identity import transform\n"
+        "log = []\n"
+        "f = transform(ignore=['log'])(lambda row: log.append(1))"
+    ),
 }
 
 
@@ -152,7 +199,9 @@ def test_what_was_loaded_is_watched_from_then_on():
 
 
 def test_only_a_function_with_something_to_change_is_mutable():
-    script = define("import math\nK, V = (1, 'a'), []\nf = lambda: math.floor(K[0]) in V\ng = lambda: V")
+    script = define(
+        "import math\nK, V = (1, 'a'), []\nf = lambda: math.floor(K[0]) in V\ng = lambda: V"
+    )
     assert [identify(script[name], {}).mutable for name in "fg"] == [False, True]
 
 
@@ -184,7 +233,7 @@ def test_a_skipped_mutation_is_known_to_other_functions_until_the_object_is_repl
         ("import uuid\nf = lambda row: uuid.uuid4()", True, None),
         ("from time import time\nf = lambda row: time()", True, None),
         ("from datetime import datetime\nf = lambda row: datetime.now()", True, None),
-        ("import os, time\nf = lambda row: (time.sleep(0), os.sep)", False, None),
+        ("import os, time\nf = lambda row: (time.sleep(0), os.getpid())", False, None),
     ],
 )
 def test_randomness(lab, source, random, drew):

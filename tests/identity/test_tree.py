@@ -12,7 +12,13 @@ from maponce._identity.tree import MAX_ENTRIES
     ("template", "before", "after", "expected"),
     [
         (
-            "import lib\nf = lambda row: lib.render()\n# file: lib.py\nPREFIX = $\ndef render(): return PREFIX",
+            (
+                "import lib\n"
+                "f = lambda row: lib.render()\n"
+                "# file: lib.py\n"
+                "PREFIX = $\n"
+                "def render(): return PREFIX"
+            ),
             "1",
             "2",
             ["lib.PREFIX changed"],
@@ -48,7 +54,13 @@ from maponce._identity.tree import MAX_ENTRIES
             ["A.k changed"],
         ),
         (
-            "import dataclasses\n@dataclasses.dataclass\nclass A:\n  k: int = $\nf = lambda row: A()",
+            (
+                "import dataclasses\n"
+                "@dataclasses.dataclass\n"
+                "class A:\n"
+                "  k: int = $\n"
+                "f = lambda row: A()"
+            ),
             "1",
             "2",
             ["A.k changed"],

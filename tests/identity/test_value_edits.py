@@ -139,8 +139,32 @@ PROGRAMS = {
         "2",
     ),
     "separator within a string": ("V = [$]\nf = lambda row: V", "'a\\0', 'b'", "'a', '\\0b'"),
+    "exception with its own constructor": (
+        """
+        class Refused(Exception):
+            def __init__(self, status, *, body):
+                super().__init__(status)
+                self.body = body
+        V = [Refused(429, body=$)]
+        f = lambda row: (V, V[0].body)
+        """,
+        "1",
+        "2",
+    ),
+    "JSON decoder": (
+        "import json\nV = json.JSONDecoder(parse_int=$)\nf = lambda row: V.decode('1')",
+        "str",
+        "float",
+    ),
     "weak reference": (
-        "import weakref\nclass A: pass\na = A()\na.k = $\nV = weakref.ref(a)\nf = lambda row: V().k",
+        (
+            "import weakref\n"
+            "class A: pass\n"
+            "a = A()\n"
+            "a.k = $\n"
+            "V = weakref.ref(a)\n"
+            "f = lambda row: V().k"
+        ),
         "1",
         "2",
     ),
@@ -160,7 +184,11 @@ PROGRAMS = {
         "next(V)",
     ),
     "numpy generator": (
-        "import copy, numpy\nV = numpy.random.default_rng($)\nf = lambda row: copy.deepcopy(V).random()",
+        (
+            "import copy, numpy\n"
+            "V = numpy.random.default_rng($)\n"
+            "f = lambda row: copy.deepcopy(V).random()"
+        ),
         "1",
         "2",
     ),
@@ -185,7 +213,8 @@ PROGRAMS = {
     "polars frame and expression": (
         """
         import polars as pl
-        frame = pl.DataFrame({"a": [1, 2], "b": [["x"], None], "c": pl.Series(["u", "v"], dtype=pl.Categorical)})
+        labels = pl.Series(["u", "v"], dtype=pl.Categorical)
+        frame = pl.DataFrame({"a": [1, 2], "b": [["x"], None], "c": labels})
         total, query = pl.col("a").sum() + $, frame.lazy().filter(pl.col("a") > 1)
         f = lambda row: (frame.select(total).item(), query.collect().height)
         """,

@@ -48,7 +48,7 @@ TOKENISE = "tokenizer(row['text'] + '[SEP]', padding='max_length', max_length=8)
 GPT = """
 import torch, transformers
 torch.manual_seed(0)
-config = transformers.GPT2Config(n_layer=1, n_head=1, n_embd=8, vocab_size=50, bos_token_id=0, eos_token_id=0)
+config = transformers.GPT2Config(n_layer=1, n_head=1, n_embd=8, vocab_size=50, eos_token_id=0)
 model = transformers.GPT2LMHeadModel(config).eval()
 model.generation_config.max_new_tokens = 2
 """
@@ -75,8 +75,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 def fit(clean=lambda texts: texts, labels=(0, 1)):
-    steps = FunctionTransformer(clean), CountVectorizer(stop_words=["a"]), DecisionTreeClassifier(random_state=0)
-    return make_pipeline(*steps).fit(["one two", "three"], labels)
+    steps = FunctionTransformer(clean), CountVectorizer(stop_words=["a"])
+    pipeline = make_pipeline(*steps, DecisionTreeClassifier(random_state=0))
+    return pipeline.fit(["one two", "three"], labels)
 model = fit()
 """
 PREDICT = "model.predict([row['text']]).tolist()"
@@ -143,7 +144,8 @@ EDITS = {
         {
             "merge": tuple(
                 f"ranks[b'{pair}'] = 256\n"
-                "encoding = tiktoken.Encoding('e', pat_str='.+', mergeable_ranks=ranks, special_tokens={})"
+                "encoding = tiktoken.Encoding('e', pat_str='.+', mergeable_ranks=ranks, "
+                "special_tokens={})"
                 for pair in ("on", "tw")
             )
         },

@@ -15,6 +15,9 @@ from maponce._version import __version__
 
 SITE_FOLDERS = ("site-packages", "dist-packages")
 _EDITABLE = re.compile(r'"editable":\s*true')
+_COMMIT = re.compile(r'"commit_id":\s*"(\w+)')
+_VERSION = re.compile(r"^Version: *(\S+)", re.MULTILINE)
+_HEADER_BYTES = 1024
 _REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra\b)", re.MULTILINE)
 
 
@@ -75,11 +78,10 @@ def _lists(folder: str, entry: str) -> bool:
 
 
 def _version(folder: str) -> str:
-    version = [*os.path.splitext(os.path.basename(folder))[0].split("-"), ""][1]
-    if not version:
-        stated = re.search(r"^Version: *(\S+)", _read(folder, "PKG-INFO"), re.MULTILINE)
-        version = stated[1] if stated else "unknown"
-    if not os.path.exists(os.path.join(folder, "direct_url.json")):
+    headers = _read(folder, "METADATA", _HEADER_BYTES) or _read(folder, "PKG-INFO", _HEADER_BYTES)
+    stated = _VERSION.search(headers)
+    version = stated[1] if stated else os.path.splitext(folder)[0].rpartition("-")[2]
+    if not (source := _read(folder, "direct_url.json")):
         return version
     # Built from a checkout, so one version can stand for any content.
     files = sorted(
@@ -87,16 +89,16 @@ def _version(folder: str) -> str:
         for line in _read(folder, "RECORD").splitlines()
         if not line.startswith("..") and ".dist-info/" not in line and ".pyc," not in line
     )
-    return f"{version} ({digest_of(files)[:12]})"
+    return f"{version} ({digest_of(files, _COMMIT.findall(source))[:12]})"
 
 
 def _normalise(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def _read(folder: str, name: str) -> str:
+def _read(folder: str, name: str, size: int = -1) -> str:
     try:
         with open(os.path.join(folder, name), "rb") as file:
-            return file.read().decode(errors="replace")
+            return file.read(size).decode(errors="replace")
     except OSError:
         return ""

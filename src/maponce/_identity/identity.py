@@ -20,7 +20,7 @@ from maponce._identity.registry import Content
 from maponce._identity.state import Watch, is_mutable
 from maponce._identity.tree import summarise
 from maponce._identity.values import ValueHasher
-from maponce._identity.walk import Walk
+from maponce._identity.walk import Walk, settled
 from maponce.exceptions import UnhashableError
 
 _DEADLOCK_AFTER_FORK = ("polars", "jax", "tensorflow", "grpc", "duckdb", "lance", "onnxruntime")
@@ -115,21 +115,20 @@ class Identity:
                 _aliases.popitem(last=False)
 
     def _walk(self) -> Reach:
-        walk = Walk(ValueHasher if self.hashed else SurveyHasher)
-        return walk.call(self.function, self.kwargs, self.transform)
+        hasher = ValueHasher if self.hashed else SurveyHasher
+        return settled(lambda: Walk(hasher).call(self.function, self.kwargs, self.transform))
 
     def _shares(self, name: str, skipped: Slot) -> bool:
-        value = skipped.value
+        """`name` is that of the slot, or of an attribute of its value."""
+        reach, value = self.reach, skipped.value
         if name != skipped.name:
-            value = objects.own_attribute(value, name.rpartition(".")[2])
-            if (
-                self.reach.holds_whole(skipped.value)
-                or (id(skipped.value), name.rpartition(".")[2]) in self.reach.slots
-            ):
+            attribute = name.rpartition(".")[2]
+            if reach.holds_whole(value) or (id(value), attribute) in reach.slots:
                 return True
+            value = objects.own_attribute(value, attribute)
         if type(value) not in SCALARS and value is not objects.ABSENT:
-            return self.reach.holds_whole(value)
-        ours = self.reach.slots.get(skipped.place.address)
+            return reach.holds_whole(value)
+        ours = reach.slots.get(skipped.place.address)
         return ours is not None and ours.value is value
 
 
@@ -148,7 +147,7 @@ def identify(
 
 
 def digest_of_value(value: object, name: str = "value") -> str:
-    reach = Walk().value(value, name)
+    reach = settled(lambda: Walk().value(value, name))
     if reach.fault:
         raise UnhashableError(explain_fault(reach.fault))
     return summarise(reach)[0]

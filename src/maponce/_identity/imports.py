@@ -53,9 +53,14 @@ def load(name: str) -> ModuleType | str:
         return type(error).__name__
 
 
-def loaded_user_modules() -> Iterator[ModuleType]:
+def loaded_user_modules(*, with_script: bool) -> Iterator[ModuleType]:
     for name, module in sorted(sys.modules.copy().items()):
-        if not is_module(module) or name in ("__main__", "__mp_main__"):
-            continue
-        if "__file__" in namespace_of(module) and origin_of_module(module).is_user:
+        if name in ("__main__", "__mp_main__"):
+            if with_script and name == "__main__":
+                yield module
+        elif (
+            is_module(module)
+            and "__file__" in namespace_of(module)
+            and origin_of_module(module).is_user
+        ):
             yield module

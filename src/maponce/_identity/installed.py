@@ -42,6 +42,12 @@ def name_of(value: Any) -> Name | None:
     return None if is_user_function(value) else objects.installed_name(value)
 
 
+def name_of_container(value: Any) -> str | None:
+    """The dotted name of an installed module or class."""
+    name = name_of(value) if is_module(value) or objects.is_class(value) else None
+    return dotted(*name) if name else None
+
+
 def dotted(*parts: str) -> str:
     return ".".join(filter(None, parts))
 

@@ -1,5 +1,6 @@
 """Look inside objects and classes without running their code."""
 
+import abc
 import contextlib
 import functools
 import struct
@@ -127,6 +128,14 @@ def annotations_of(owner: Any) -> dict[str, Any]:
         return annotationlib.get_annotations(owner, format=annotationlib.Format.FORWARDREF)
     found = vars(owner).get("__annotations__") if is_class(owner) else owner.__annotations__
     return found if isinstance(found, dict) else {}
+
+
+def virtual_subclasses(cls: type) -> set[type]:
+    """What an abstract class has been told by `register`."""
+    if not isinstance(cls, abc.ABCMeta):
+        return set()
+    references = abc._get_dump(cls)[0]  # type: ignore[attr-defined]
+    return {found for reference in references if (found := reference())}
 
 
 def cell_value(cell: Any, _name: object = None) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from maponce._identity.objects import ABSENT, annotations_of, lookup
+from maponce._identity.objects import ABSENT, annotations_of, lookup, virtual_subclasses
 from maponce._identity.origin import is_module, namespace_of
 from maponce._identity.usage import Access
 
@@ -57,7 +57,9 @@ def read_default(function: FunctionType, name: str) -> Any:
 
 def read_shape(code: Any, name: str) -> Any:
     """The parts of a definition that are not among its members."""
-    return (type(code), *code.__bases__) if name == "__bases__" else annotations_of(code)
+    if name == "__bases__":
+        return type(code), code.__bases__, virtual_subclasses(code)
+    return annotations_of(code)
 
 
 def read_fixed(holder: Any, _name: str) -> Any:

@@ -59,6 +59,7 @@ class Reach:
     mentions: set[str] = field(default_factory=set)  # every name in the user's bytecode
     constants: set[str] = field(default_factory=set)
     paths: set[str] = field(default_factory=set)  # strings that are passed on as paths
+    ran_imports: bool = False
     fault: Fault | None = None
 
     def functions(self) -> list[FunctionType]:

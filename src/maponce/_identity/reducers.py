@@ -1,5 +1,6 @@
 """How each object travels. The user's code goes by value, cut down to what the function reaches."""
 
+import abc
 import copyreg
 import importlib
 import os
@@ -27,24 +28,11 @@ from maponce._identity.walk import Walk
 
 _BUILTIN_TYPES = {id(value): name for name, value in vars(types).items() if type(value) is type}
 _MODULE_DETAILS = ("__file__", "__package__", "__doc__")
-_FUNCTION_DETAILS = (
-    "__name__",
-    "__qualname__",
-    "__module__",
-    "__doc__",
-    "__defaults__",
-    "__kwdefaults__",
-)
+_FUNCTION_DETAILS = ("__name__", "__qualname__", "__module__", "__doc__")
 _SET_AT_CREATION = ("__module__", "__doc__", "__slots__")
 # Unpickling an instance calls these, perhaps before the rest of its class has arrived.
 _USED_BY_PICKLE = ("__new__", "__init__", "__setstate__", "__hash__", "__eq__")
 _FRAME_SNAPSHOTS = ("__pydantic_parent_namespace__",)
-
-
-def _is_added_builtin(name: str, value: object) -> bool:
-    if value is objects.ABSENT or name.startswith("__"):
-        return False
-    return installed.is_the_users(value) and installed.name_of(value) is None
 
 
 class Call:
@@ -104,12 +92,11 @@ class Reducers:
         if value is os.environ:
             return rebuild.installed, ("os", "environ")
         if callable(value) and (place := installed.name_of(value)):
-            is_ordinary = kind is FunctionType or kind is type(len)
-            return (
-                NotImplemented
-                if is_ordinary and place[0] not in objects.GLOBAL_GENERATORS
-                else (rebuild.installed, place)
-            )
+            is_bound = (
+                place[0] in objects.GLOBAL_GENERATORS
+            )  # to a generator, which would be copied
+            is_ordinary = kind in (FunctionType, types.BuiltinFunctionType) and not is_bound
+            return NotImplemented if is_ordinary else (rebuild.installed, place)
         if (reducer := rule_for(kind).reduce) and (reduced := reducer(value)) is not NotImplemented:
             return reduced
         return self._function(value) if kind is FunctionType else self._instance(value)
@@ -152,6 +139,7 @@ class Reducers:
     def _filling(self, function: FunctionType) -> list[Call]:
         namespace, steps = function.__globals__, []
         details = {name: getattr(function, name) for name in _FUNCTION_DETAILS}
+        details.update(__defaults__=function.__defaults__, __kwdefaults__=function.__kwdefaults__)
         for name in (*user_code.function_attributes(function), ATTRIBUTE):
             if name in vars(function):
                 details[name] = vars(function)[name]
@@ -172,43 +160,40 @@ class Reducers:
     def _class(self, cls: type) -> Any:
         if id(cls) not in self._narrowed:
             self._cover(cls)
-        own = vars(cls)
-        body = {name: own[name] for name in _SET_AT_CREATION if name in own}
-        body["__qualname__"] = cls.__qualname__
+        body = {name: vars(cls)[name] for name in _SET_AT_CREATION if name in vars(cls)}
+        if "__orig_bases__" in vars(cls):
+            body["__orig_bases__"] = ()  # Generic's native hook insists on it; filled in later
+        shell = (type(cls), cls.__name__, cls.__bases__, {**body, "__qualname__": cls.__qualname__})
+        return rebuild.empty_class, shell, list(self._class_filling(cls)), None, None, rebuild.done
+
+    def _class_filling(self, cls: type) -> Iterator[Call]:
+        """Methods come first and empty: what they refer to may include instances of this class."""
+        members = self._members(cls)
+        methods = [name for name, member in members.items() if is_user_function(member)]
+        self._unfilled.update(id(members[name]) for name in methods)
+        for name in (*methods, *(name for name in _USED_BY_PICKLE if name in members)):
+            yield Call(rebuild.set_member, cls, name, members[name])
+        for name in sorted(methods, key=lambda name: name not in _USED_BY_PICKLE):
+            yield from self._filling(members.pop(name))
+        for name, member in members.items():
+            yield Call(rebuild.set_member, cls, name, member)
+        for subclass in objects.virtual_subclasses(cls):
+            yield Call(abc.ABCMeta.register, cls, subclass)
+        if find(cls.__module__, cls.__name__) is cls and origin_of_name(cls.__module__).is_user:
+            home = self._namespace(namespace_of(sys.modules[cls.__module__]))
+            yield Call(dict.__setitem__, home, cls.__name__, cls)
+
+    def _members(self, cls: type) -> dict[str, Any]:
         is_whole = id(cls) in self._reach.code
         members = {
             name: None if name in _FRAME_SNAPSHOTS else member
-            for name, member in own.items()
+            for name, member in vars(cls).items()
             if name not in objects.BOOKKEEPING and type(member) is not types.MemberDescriptorType
             if is_whole or name == ATTRIBUTE or name in self._reached[id(cls)]
         }
         if is_whole and (annotations := objects.annotations_of(cls)):
             members["__annotations__"] = annotations
-        methods: dict[str, Any] = {
-            name: each for name, each in members.items() if is_user_function(each)
-        }
-        self._unfilled.update(map(id, methods.values()))
-        steps = [Call(rebuild.set_member, cls, *item) for item in methods.items()]
-        steps += [
-            Call(rebuild.set_member, cls, name, members[name])
-            for name in _USED_BY_PICKLE
-            if name in members
-        ]
-        for name in sorted(methods, key=lambda name: name not in _USED_BY_PICKLE):
-            steps += self._filling(methods[name])
-        steps += [
-            Call(rebuild.set_member, cls, *item)
-            for item in members.items()
-            if item[0] not in methods
-        ]
-        if find(cls.__module__, cls.__name__) is cls and not installed.name_of(
-            home := sys.modules[cls.__module__]
-        ):
-            steps.append(
-                Call(dict.__setitem__, self._namespace(namespace_of(home)), cls.__name__, cls)
-            )
-        shell = (type(cls), cls.__name__, cls.__bases__, body)
-        return rebuild.empty_class, shell, steps, None, None, rebuild.done
+        return members
 
     def _instance(self, value: Any) -> Any:
         cls = type(value)
@@ -218,15 +203,28 @@ class Reducers:
             attributes = {
                 key: objects.own_attribute(value, key) for key in self._reached[id(value)]
             }
-        elif is_user_class(cls):
-            self._cover(cls)
+        else:
+            if is_user_class(cls):
+                self._cover(cls)
+            elif base and (name := _constant_name(value)):
+                return rebuild.installed, name
             if not base or objects.pickling_author(cls) or cls in copyreg.dispatch_table:
                 return NotImplemented
             attributes = objects.attributes_of(value)
-        else:
-            is_sentinel = base and (
-                not objects.attributes_of(value) or origin_of_name(cls.__module__) is STANDARD
-            )
-            name = objects.installed_constant(value) if is_sentinel else None
-            return (rebuild.installed, name) if name else NotImplemented
         return rebuild.instance, (cls, base), attributes, None, None, rebuild.set_own_attributes
+
+
+def _is_added_builtin(name: str, value: object) -> bool:
+    if value is objects.ABSENT or name.startswith("__"):
+        return False
+    return installed.is_the_users(value) and installed.name_of(value) is None
+
+
+def _constant_name(value: object) -> tuple[str, str] | None:
+    """Libraries compare their sentinels by identity, so a copy will not do."""
+    is_standard = origin_of_name(type(value).__module__) is STANDARD
+    return (
+        objects.installed_constant(value)
+        if is_standard or not objects.attributes_of(value)
+        else None
+    )

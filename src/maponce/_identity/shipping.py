@@ -8,7 +8,6 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from maponce._digest import FileStat
@@ -156,6 +155,8 @@ def _dump(identity: Identity, reducers: Reducers) -> bytes:
 
 def _on_a_deep_stack(task: Callable[[], bytes]) -> bytes:
     """Pickling recurses. Only the Python pickler can be allowed to go as deep as hashing does."""
+    from concurrent.futures import ThreadPoolExecutor
+
     limit, size = sys.getrecursionlimit(), threading.stack_size(_DEEP_STACK_BYTES)
     sys.setrecursionlimit(max(limit, MAX_DEPTH))
     try:

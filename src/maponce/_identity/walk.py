@@ -7,8 +7,8 @@ hashed whole, and a function or class met inside a value comes back here for a l
 
 import sys
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
-from types import FunctionType
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FunctionType, ModuleType
 from typing import Any
 
 from maponce._digest import digest_of
@@ -144,15 +144,9 @@ class Walk:
             self.reach.environment.note(value, access)
         elif installed.is_importer(value):
             self._import_by_name(slot, access.key)
-        elif (
-            access.path
-            and (is_module(value) or objects.is_class(value))
-            and (name := installed.name_of(value))
-        ):
+        elif access.path and (name := installed.name_of_container(value)):
             self._hash(slot, access)
-            self._follow(
-                slot, self._libraries.follow(value, installed.dotted(*name), access, late=False)
-            )
+            self._follow(slot, self._libraries.follow(value, name, access, late=False))
         elif not self._narrow(slot, access):
             self._hash(slot, access)
 
@@ -165,12 +159,11 @@ class Walk:
         if access.path and is_module(value):
             namespace = namespace_of(value)
             if "__path__" in namespace and access.path[0] not in namespace:
-                imports.load(f"{objects.module_name(value)}.{access.path[0]}")
+                self._load(f"{objects.module_name(value)}.{access.path[0]}")
         if (steps := narrow(value, access)) is None:
             return False
-        self._follow(
-            "patch", self._libraries.note_bases(value if objects.is_class(value) else type(value))
-        )
+        cls = value if objects.is_class(value) else type(value)
+        self._follow("patch", self._libraries.note_bases(cls))
         outer = self._scope
         for step in steps:
             self._take(slot, step)
@@ -250,12 +243,13 @@ class Walk:
         bound = name.partition(".")[0] if statement.binds_top else name
         origin = imports.locate([*name.split("."), *(accesses[0].path[:1] if accesses else ())])
         if origin is None or origin.is_user:
-            loaded = imports.load(name) if origin else "ModuleNotFoundError"
+            loaded = self._load(name) if origin else "ModuleNotFoundError"
             if isinstance(loaded, str):
-                edge = Edge(fixed(loaded, f"import {name}"), name, [WHOLE])
+                self._follow(reader, [Edge(fixed(loaded, f"import {name}"), name, [WHOLE])])
             else:
-                edge = Edge(fixed(sys.modules[bound], "import"), bound, accesses)
-            self._follow(reader, [edge])
+                self._follow(
+                    reader, [_module_edge(loaded, ()), _module_edge(sys.modules[bound], accesses)]
+                )
             return
         self._libraries.note_package(name.partition(".")[0], origin)
         self.reach.installed_names.add(name)
@@ -270,7 +264,22 @@ class Walk:
             self._import(slot, Import(name, 0, False, (WHOLE,)))
             return
         # It could be any of them. One that is not loaded yet will be recorded as a file.
-        for module in imports.loaded_user_modules():
-            self._follow(
-                slot, [Edge(fixed(module, "import"), objects.module_name(module), [WHOLE])]
-            )
+        modules = imports.loaded_user_modules(with_script=slot.value is sys.modules)
+        self._follow(slot, [_module_edge(module, [WHOLE]) for module in modules])
+
+    def _load(self, name: str) -> ModuleType | str:
+        was_loaded = name in sys.modules
+        module = imports.load(name)
+        self.reach.ran_imports |= not was_loaded and name in sys.modules
+        return module
+
+
+def settled(walk: Callable[[], Reach]) -> Reach:
+    """Walk until no module has to be imported: one may change what was hashed before it."""
+    while (reach := walk()).ran_imports:
+        pass
+    return reach
+
+
+def _module_edge(module: ModuleType, accesses: Sequence[Access]) -> Edge:
+    return Edge(fixed(module, "import"), objects.module_name(module), accesses)

@@ -149,6 +149,36 @@ def _reduce_thread_local(local: Any) -> Any:
     )
 
 
+def _reduce_exception(error: Any) -> Any:
+    """Its own pickle calls the constructor, which may take other arguments than it stores."""
+    cls = type(error)
+    if objects.pickling_author(cls) is not BaseException:
+        return NotImplemented
+    native = next(base for base in cls.__mro__ if base.__module__ == "builtins")
+    return (
+        rebuild.instance,
+        (cls, native, *error.args),
+        vars(error),
+        None,
+        None,
+        rebuild.set_own_attributes,
+    )
+
+
+def _reduce_json_decoder(decoder: Any) -> Any:
+    options = (
+        "object_hook",
+        "object_pairs_hook",
+        "parse_float",
+        "parse_int",
+        "parse_constant",
+        "strict",
+    )
+    return functools.partial(
+        decoder.__class__, **{name: getattr(decoder, name) for name in options}
+    ), ()
+
+
 def _iterator_identity(iterator: Any) -> object:
     if sys.version_info >= (3, 12):  # where pickling them warns, and later fails
         raise TypeError("it is an iterator, which cannot be read without using it up")
@@ -235,6 +265,8 @@ RULES: dict[type | str, Rule] = {
     "re.Pattern": Rule(
         lambda pattern: Fields({"pattern": (pattern.pattern, pattern.flags)}), nothing
     ),
+    BaseException: Rule(reduce=_reduce_exception),
+    "json.JSONDecoder": Rule(without("scan_once"), nothing, _reduce_json_decoder),
     "struct.Struct": _made_by(None, lambda layout: (layout.format,)),
     "_hashlib.HASH": Rule(lambda state: (state.name, state.digest())),
     "random.SystemRandom": Rule(nothing, nothing, lambda generator: (type(generator), ())),

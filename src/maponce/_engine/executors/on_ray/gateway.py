@@ -42,14 +42,16 @@ class Outline(NamedTuple):
 
 
 class Gateway:
-    def __init__(self, briefing: Briefing, table: Table) -> None:
+    def __init__(self, stored: dict[str, Any]) -> None:
+        briefing: Briefing = load_ray().get(stored["briefing"])
         if not briefing.landmark.exists():
             raise WorkerError(
                 f"the driver's Ray node cannot see the cache at {briefing.job.cache.root}. Run "
                 "the script on a node of the cluster, as `ray job submit` does, not over ray://"
             )
         os.chdir(briefing.working_folder)
-        self._job, self._table = briefing.job, table
+        self._job = briefing.job
+        self._table: Table = load_ray().get(stored["table"])
 
     def outline(self) -> Outline:
         table = self._table
@@ -121,8 +123,8 @@ def linked_digest(path: str) -> str | None:
         return None
 
 
-def start_gateway(ray: Any, briefing: Any, table: Any) -> Any:
-    """An actor handle. The arguments are references into the object store."""
+def start_gateway(ray: Any, stored: dict[str, Any]) -> Any:
+    """An actor handle. `stored` holds references to the briefing and the table."""
     here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
         ray.get_runtime_context().get_node_id(), soft=False
     )
@@ -132,7 +134,7 @@ def start_gateway(ray: Any, briefing: Any, table: Any) -> Any:
         max_concurrency=_THREADS,
         max_restarts=_RESTARTS,
         max_task_retries=_RESTARTS,
-    )(Gateway).remote(briefing, table)
+    )(Gateway).remote(stored)
 
 
 class GatewayClient:

@@ -75,7 +75,7 @@ class RayPool:
         )(Actor)
         cargo = {"function": function, "briefing": briefing, "table": self._job.table}
         stored = self._stored = {name: ray.put(value) for name, value in cargo.items()}
-        stored["gateway"] = start_gateway(ray, stored["briefing"], stored["table"])
+        stored["gateway"] = start_gateway(ray, stored)
 
     def _hire(self) -> None:
         """Fill the empty lanes. An actor that Ray cannot place yet is what an autoscaler heeds."""

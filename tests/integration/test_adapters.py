@@ -114,6 +114,10 @@ EDITS = {
             "same bytes": ("V = torch.zeros(2).bfloat16()", "V = torch.zeros(2).half()"),
             "transposed": ("V = torch.arange(4).view(2, 2)", "V = torch.arange(4).view(2, 2).T"),
             "one strided element": ("V = torch.arange(4)[1::3]", "V = torch.arange(4)[2::3]"),
+            "end of a large one": (
+                "V = torch.zeros(5_000_000)",
+                "V = torch.zeros(5_000_000); V[-1] = 1",
+            ),
             "conjugate": ("V = torch.tensor(1j)", "V = torch.tensor(1j).conj()"),
             "sparse": ("V = torch.eye(2).to_sparse()", "V = torch.ones(2, 2).to_sparse()"),
             "generator": tuple(f"V = torch.Generator().manual_seed({k})" for k in (1, 2)),

@@ -2,7 +2,9 @@
 
 import functools
 import io
+import os
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -16,6 +18,8 @@ from maponce._identity.registry import Content, Fields, Rule, nothing
 # Writes through `.data` leave a tensor's version alone. Up to this size, its values are watched.
 _WATCHED_ELEMENTS = 1 << 14
 _COPY_ELEMENTS = 1 << 26
+_BLOCK_BYTES = 1 << 23
+_MAX_THREADS = 8
 _unmarked = without(
     "_dynamo", "_torchdynamo", "_is_torch_compile", "_is_hf_initialized", "_flat_weight"
 )
@@ -52,8 +56,23 @@ def _digest(tensor: Any) -> str:
         part = flat[start : start + _COPY_ELEMENTS].cpu()
         if part.stride(0) != 1:
             part = part.clone(memory_format=torch.contiguous_format).as_strided(part.shape, (1,))
-        state.update(part.view(torch.uint8).numpy())
+        state.update(b"".join(_block_digests(part.view(torch.uint8).numpy())))
     return state.hexdigest()
+
+
+def _block_digests(data: Any) -> list[bytes]:
+    """One core cannot keep up with memory. The pool ends here, so that a fork finds no threads."""
+    blocks = [data[start : start + _BLOCK_BYTES] for start in range(0, len(data), _BLOCK_BYTES)]
+    if len(blocks) == 1:
+        return [_block_digest(data)]
+    with ThreadPoolExecutor(min(len(blocks), os.cpu_count() or 1, _MAX_THREADS)) as pool:
+        return list(pool.map(_block_digest, blocks))
+
+
+def _block_digest(block: Any) -> bytes:
+    state = Hash()
+    state.update(block)  # releases the GIL
+    return state.digest()
 
 
 def _tensor_state(tensor: Any) -> object:

@@ -115,8 +115,8 @@ EDITS = {
             "transposed": ("V = torch.arange(4).view(2, 2)", "V = torch.arange(4).view(2, 2).T"),
             "one strided element": ("V = torch.arange(4)[1::3]", "V = torch.arange(4)[2::3]"),
             "end of a large one": (
-                "V = torch.zeros(5_000_000)",
-                "V = torch.zeros(5_000_000); V[-1] = 1",
+                "V = torch.zeros(10_000_000)",
+                "V = torch.zeros(10_000_000); V[-1] = 1",
             ),
             "conjugate": ("V = torch.tensor(1j)", "V = torch.tensor(1j).conj()"),
             "sparse": ("V = torch.eye(2).to_sparse()", "V = torch.ones(2, 2).to_sparse()"),

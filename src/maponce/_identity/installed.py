@@ -143,7 +143,8 @@ def is_patch(member: Any) -> bool:
     if type(member) is not FunctionType:
         return False
     # Code that a library generates, as for a named tuple, has globals that are no module's.
-    return "__spec__" in member.__globals__ and origin_of_namespace(member.__globals__).is_user
+    namespace = member.__globals__
+    return "__spec__" in namespace and origin_of_namespace(namespace).is_user
 
 
 def is_the_users(value: Any) -> bool:

@@ -18,7 +18,7 @@ from maponce._identity.registry import Content, Fields, Rule, nothing
 # Writes through `.data` leave a tensor's version alone. Up to this size, its values are watched.
 _WATCHED_ELEMENTS = 1 << 14
 _COPY_ELEMENTS = 1 << 26
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES = 1 << 25  # below this, starting threads costs more than they save
 _MAX_THREADS = 8
 _unmarked = without(
     "_dynamo", "_torchdynamo", "_is_torch_compile", "_is_hf_initialized", "_flat_weight"

@@ -18,3 +18,11 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     monkeypatch.chdir(tmp_path)
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def tiny_pieces(monkeypatch):
+    """Commit after every call, as if each were slow. Forked workers inherit it."""
+    from maponce._engine import tuning
+
+    monkeypatch.setattr(tuning, "PIECE_SECONDS", 0)

@@ -5,10 +5,14 @@ That class accepts no virtual subclasses, but `isinstance` also asks an object f
 """
 
 import sys
+from functools import cached_property
 from typing import Any
 
 from maponce._api import hub
+from maponce._api.info import DatasetInfo
+from maponce._api.reading import Readable
 from maponce._api.unsupported import missing_method
+from maponce._arrow.schema import Features
 from maponce._store import layout
 
 _INFO_FIELDS = (
@@ -33,12 +37,17 @@ def their_class(name: str, own: type) -> type:
     return found if isinstance(found, type) else own
 
 
+def _caller_is_datasets() -> bool:
+    """Its functions, such as the `concatenate_datasets` that TRL calls, need its own classes."""
+    return str(sys._getframe(2).f_globals.get("__name__")).startswith("datasets.")
+
+
 class _ExplainsAbsence(type):
     def __getattr__(cls, name: str) -> Any:
         missing_method("Dataset", name)
 
 
-class PosesAsDataset(metaclass=_ExplainsAbsence):
+class PosesAsDataset(Readable, metaclass=_ExplainsAbsence):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return their_class("Dataset", type(self))
@@ -58,10 +67,22 @@ class PosesAsDataset(metaclass=_ExplainsAbsence):
                 "kwargs": dict(format.options),
             }[name[8:]]
         if name in _THEIR_INTERNALS:
-            if "_twin" not in vars(self):
-                self._twin = self.to_hf()
             return getattr(self._twin, name)
         missing_method("Dataset", name)
+
+    @property
+    def features(self) -> Features:
+        """The type of each column. It is a copy: to change a type, use `cast`."""
+        return self._twin.features if _caller_is_datasets() else super().features
+
+    @property
+    def info(self) -> DatasetInfo:
+        """The description, the origin and the features."""
+        return self._twin.info if _caller_is_datasets() else super().info
+
+    @cached_property
+    def _twin(self) -> Any:
+        return hub.to_hf(self._subject, self._info, self._split)
 
     def _get_cache_file_path(self: Any, fingerprint: str) -> str:
         """Where TRL keeps a map's result. It gives the path back as `cache_file_name`."""

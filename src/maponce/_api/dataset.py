@@ -13,6 +13,7 @@ from maponce._api.info import DatasetInfo, info_from
 from maponce._api.mapping import Mappable
 from maponce._api.reshaping import Reshapable
 from maponce._api.unsupported import local_only
+from maponce._arrow.schema import Features
 from maponce._config import cache_root
 from maponce._engine import inputs
 from maponce._engine.source import open_files
@@ -39,9 +40,10 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         arrow_table = getattr(arrow_table, "table", arrow_table)
         if not isinstance(arrow_table, pa.Table):
             raise TypeError(
-                f"Dataset() takes a pyarrow Table, not a {type(arrow_table).__name__}: use from_dict, from_list or from_pandas"
+                f"Dataset() takes a pyarrow Table, not a {type(arrow_table).__name__}: "
+                "use from_dict, from_list or from_pandas"
             )
-        table = creating.table_of_arrow(arrow_table, info and info.features)
+        table = creating.table_of_arrow(arrow_table, _declared(info))
         name = None if fingerprint is None else check_fingerprint(fingerprint, "fingerprint")
         vars(self).update(
             vars(self._of(begin(table, "from_arrow", fingerprint=name), info_from(info), split))
@@ -58,9 +60,7 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
     ) -> Self:
         """From a list or an array for each column."""
         merge_keys = creating.wants_merged_keys(on_mixed_types)
-        table = creating.table_of_columns(
-            mapping, features or (info and info.features), merge_keys=merge_keys
-        )
+        table = creating.table_of_columns(mapping, _declared(info, features), merge_keys=merge_keys)
         return cls._from_table(table, "from_dict", info, split)
 
     @classmethod
@@ -87,7 +87,7 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         preserve_index: bool | None = None,
     ) -> Self:
         """From a pandas frame. Its index becomes a column, unless it is a plain range."""
-        table = creating.table_of_pandas(df, features or (info and info.features), preserve_index)
+        table = creating.table_of_pandas(df, _declared(info, features), preserve_index)
         return cls._from_table(table, "from_pandas", info, split)
 
     @classmethod
@@ -99,7 +99,7 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         split: str | None = None,
     ) -> Self:
         """From a polars frame."""
-        table = creating.table_of_arrow(df.to_arrow(), features or (info and info.features))
+        table = creating.table_of_arrow(df.to_arrow(), _declared(info, features))
         return cls._from_table(table, "from_polars", info, split)
 
     @classmethod
@@ -119,7 +119,7 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         in_memory: bool = False,
     ) -> Self:
         """From an Arrow file, which is mapped where it is."""
-        table = open_files(cache_root(), [os.fspath(filename)], info and info.features).table
+        table = open_files(cache_root(), [os.fspath(filename)], _declared(info)).table
         return cls._from_table(table.in_memory() if in_memory else table, "from_file", info, split)
 
     @classmethod
@@ -206,6 +206,13 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         return cls._from_opened(
             loading.pick_split(loading.load_files(builder, data_files=files, **options), name)
         )
+
+
+def _declared(
+    info: DatasetInfo | None, features: Mapping[str, Any] | None = None
+) -> Features | None:
+    given = info.features if features is None and info is not None else features
+    return None if given is None else Features(given)
 
 
 def _identity_of(dataset: Dataset) -> object:

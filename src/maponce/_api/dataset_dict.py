@@ -217,8 +217,8 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
         for name, split in self.items():
             if not isinstance(split, Readable):
                 raise TypeError(
-                    f"the split {name!r} is a {type(split).__module__}.{type(split).__name__}, not a "
-                    "maponce Dataset. One from `datasets` converts with maponce.from_hf()"
+                    f"the split {name!r} is a {type(split).__module__}.{type(split).__name__}, "
+                    "not a maponce Dataset. One from `datasets` converts with maponce.from_hf()"
                 )
         return {str(name): split for name, split in self.items()}
 

@@ -60,7 +60,7 @@ class Exportable(Readable):
         escape_formulas: bool = False,
         **options: Any,
     ) -> int:
-        """Write exact values as CSV, atomically. `escape_formulas` makes it safe for spreadsheets."""
+        """Write exact values as CSV, atomically. `escape_formulas` is for spreadsheets."""
         from maponce._io.export import write_csv
 
         return write_csv(

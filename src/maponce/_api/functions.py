@@ -89,7 +89,7 @@ def load_from_disk(
 
 
 def from_hf(dataset: Any) -> Any:
-    """A `datasets.Dataset` or `DatasetDict` as ours, without a copy. Its content is its identity."""
+    """A `datasets.Dataset` or `DatasetDict` as ours, with no copy. Its content is its identity."""
     return _from_hf(dataset, cache_root())
 
 
@@ -134,7 +134,8 @@ def _from_hf(given: Any, root: Path) -> Any:
     if isinstance(given, list):
         return [_from_hf(split, root) for split in given]
     raise TypeError(
-        f"expected a Dataset or DatasetDict, not a {type(given).__name__}; a stream can go through Dataset.from_generator"
+        f"expected a Dataset or DatasetDict, not a {type(given).__name__}; "
+        "a stream can go through Dataset.from_generator"
     )
 
 

@@ -73,9 +73,12 @@ def to_hf(subject: Subject, info: DatasetInfo, split: str | None) -> Any:
     if first is not None and _shape_of(first.selection.positions, first.storage.length) != "whole":
         numbers = buffers.from_numpy(as_array(first.selection.positions).astype(np.uint64))
         indices = datasets.table.InMemoryTable(pa.Table.from_arrays([numbers], ["indices"]))
+    features = their_features(table.features)
+    if data.schema.types != features.arrow_schema.types:  # they want extension types
+        data = data.cast(features.arrow_schema)
     made = datasets.Dataset(
         data,
-        info=datasets.DatasetInfo(features=their_features(table.features), **saved_fields(info)),
+        info=datasets.DatasetInfo(features=features, **saved_fields(info)),
         split=split and datasets.NamedSplit(split) if str(split).isidentifier() else None,
         indices_table=indices,
         fingerprint=digest_of(subject.fingerprint, table.stamp),
@@ -129,7 +132,7 @@ def _as_their_column(tables: Any, name: str, storage: Storage) -> Any:
 
 
 def _from_their_files(data: Any, features: Features, root: Path) -> Table | None:
-    """Whole or sliced files are opened as such: their digests are remembered, and they pickle as paths."""
+    """Whole or sliced files are opened as files: these are hashed once, and pickle as paths."""
     tables = []
     for row in getattr(data, "blocks", [[data]]):
         if len(row) != 1 or not hasattr(row[0], "replays"):

@@ -82,7 +82,7 @@ _SAVED_FIELDS = (
 
 
 def info_from(source: Mapping[str, Any] | object | None) -> DatasetInfo:
-    """From a saved dict, or from a `DatasetInfo` of either library. Features come from the table."""
+    """From a saved dict, or a `DatasetInfo` of either library. Features come from the table."""
     fields = source if isinstance(source, Mapping) else vars(source) if source is not None else {}
     names = {field.name for field in dataclasses.fields(DatasetInfo)} - {"features"}
     return DatasetInfo(**{name: fields[name] for name in names if fields.get(name) is not None})

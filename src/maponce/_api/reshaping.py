@@ -87,7 +87,7 @@ class Reshapable(Readable):
             self._table, test_size, train_size, shuffle, stratify_by_column, seed, generator
         )
         parts = {"train": (train, train_new_fingerprint), "test": (test, test_new_fingerprint)}
-        return DatasetDict(
+        splits: Any = (
             (
                 name,
                 self._derive(
@@ -96,6 +96,7 @@ class Reshapable(Readable):
             )
             for name, (chosen, fingerprint) in parts.items()
         )
+        return DatasetDict(splits)
 
     def add_item(self, item: dict[str, Any], new_fingerprint: str | None = None) -> Self:
         """The rows, and one more."""

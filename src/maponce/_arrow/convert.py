@@ -2,7 +2,9 @@
 
 import enum
 import json
+import reprlib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,8 @@ from maponce._arrow.features import (
     LargeList,
     List,
     Value,
+    is_opaque,
     item_feature,
-    leaves,
     same_feature,
     storage_type,
 )
@@ -81,12 +83,10 @@ def convert(array: pa.Array, source: Feature, target: Feature, mode: Mode) -> pa
 
 def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
     """Python values, or an array, tensor or series, as an array of the given feature."""
-    by_hand = any(isinstance(leaf, Json | Image | Audio) for leaf in leaves(target))
-    if isinstance(values, pa.Array | pa.ChunkedArray) or not by_hand:
+    is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+    if is_arrow or not is_opaque(target):
         found = infer(values, merge_keys=True)
-        if not any(isinstance(leaf, Json) for leaf in leaves(found.feature)) or not isinstance(
-            values, list
-        ):
+        if is_arrow or (found.exact and not is_opaque(found.feature)):
             return convert(found.array, found.feature, target, mode)
     values = list(values)
     if isinstance(target, Json):
@@ -143,29 +143,39 @@ def _encode_present(values: list[Any], target: Feature, mode: Mode) -> pa.Array:
         ]
         return buffers.make_struct(len(values), list(target), fields)
     if (item := item_feature(target)) is not None:
-        if not all(isinstance(value, list | tuple | np.ndarray) for value in values):
+        if not all(_is_listlike(value) for value in values):
             raise MisfitError(f"each value must be a list, as the type is {target}")
         items = encode_as([inner for value in values for inner in value], item, mode)
         return _lists_as(target, lengths_of(values), items, None)
+    groups: dict[object, list[int]] = {}
+    for at, value in enumerate(values):
+        is_huge = isinstance(value, int) and not -(2**63) <= value < 2**63
+        groups.setdefault((type(value), is_huge), []).append(at)
+    parts = [_encode_alike([values[at] for at in group], target, mode) for group in groups.values()]
+    if not parts:
+        return pa.nulls(0, storage_type(target))
+    places = np.argsort(np.concatenate(list(groups.values())))
+    return pa.concat_arrays(parts).take(buffers.from_numpy(places))
+
+
+def _is_listlike(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
+
+
+def _encode_alike(values: list[Any], target: Feature, mode: Mode) -> pa.Array:
+    """Encode values of one Python type as scalars."""
+    found = infer(values)
+    if isinstance(found.feature, Value):
+        return convert(found.array, found.feature, target, mode)
     kind = storage_type(target)
-    try:
-        if isinstance(target, ClassLabel):
-            numbers = [target.str2int(v) if isinstance(v, str) else v for v in values]
-            return _convert_labels(pa.array(numbers, kind), target, mode)
-        if mode is Mode.CAST and kind in TEXT_TYPES:
-            values = [v if isinstance(v, str) else json.dumps(v) for v in values]
-        elif kind in buffers.NUMPY_DTYPES:
-            values = [_number_for(kind, value, mode) for value in values]
-        return pa.array(values, kind)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise MisfitError(f"{target} cannot hold these values: {error}") from None
-
-
-def _number_for(kind: pa.DataType, value: Any, mode: Mode) -> int | float:
-    number = int(value) if pa.types.is_integer(kind) else float(value)
-    if number != value and value == value and not (mode is Mode.CAST and isinstance(value, str)):
-        raise ValueError(f"{value!r} would change")
-    return number
+    if mode is Mode.CAST and kind in TEXT_TYPES:
+        return encode_json(values).cast(kind)
+    with suppress(ValueError, TypeError, OverflowError):
+        if isinstance(values[0], int):  # beyond int64
+            array = pa.array(map(float, values) if pa.types.is_floating(kind) else values, kind)
+            if mode is Mode.CAST or array.to_pylist() == values:
+                return array
+    raise MisfitError(f"{target} cannot hold {reprlib.repr(values[0])}")
 
 
 def _convert_struct(

@@ -36,11 +36,18 @@ class FeatureType:
     """The base of every feature but the struct."""
 
     id: str | None = field(default=None, kw_only=True, compare=False, repr=False)
+    _type: str = field(default="", init=False, compare=False, repr=False)  # as in the JSON form
+
+    def __init_subclass__(cls) -> None:
+        cls._type = cls.__name__
 
     @property
     def pa_type(self) -> pa.DataType:
         """The Arrow type that stores this feature."""
         raise NotImplementedError
+
+    def __call__(self) -> pa.DataType:
+        return self.pa_type
 
 
 @dataclass(frozen=True, repr=False)
@@ -183,6 +190,9 @@ class Json(FeatureType):
     def pa_type(self) -> pa.DataType:
         return pa.string()
 
+    def __call__(self) -> pa.DataType:
+        return pa.json_()
+
 
 @dataclass(frozen=True)
 class ArrayXD(FeatureType):
@@ -229,29 +239,45 @@ class Array5D(ArrayXD):
     ndim = 5
 
 
+class _Media(FeatureType):
+    @property
+    def pa_type(self) -> pa.DataType:
+        return _MEDIA_STORAGE
+
+    def encode_example(self: Any, value: Any) -> dict[str, Any]:
+        """A path, bytes or decoded value as a stored cell, `{"bytes", "path"}`."""
+        from maponce._arrow.media import encode_cell  # which needs these classes
+
+        return encode_cell(value, self)
+
+    def cast_storage(self, storage: pa.Array) -> pa.Array:
+        """An array of paths, bytes or cells as an array of cells."""
+        from maponce._arrow.infer import encode_media
+
+        return encode_media(storage.to_pylist(), self)  # type: ignore[arg-type]
+
+    def decode_example(self: Any, value: Mapping[str, Any], token_per_repo_id: Any = None) -> Any:
+        """What a stored cell reads as."""
+        from maponce._arrow.media import decode_cell
+
+        return decode_cell({"bytes": None, "path": None, **value}, self)
+
+
 @dataclass(frozen=True)
-class Image(FeatureType):
+class Image(_Media):
     """An image file, by path or by content. It reads as a Pillow image."""
 
     mode: str | None = None
     decode: bool = True
 
-    @property
-    def pa_type(self) -> pa.DataType:
-        return _MEDIA_STORAGE
-
 
 @dataclass(frozen=True)
-class Audio(FeatureType):
+class Audio(_Media):
     """A sound file, by path or by content. It reads as `{"array", "sampling_rate", "path"}`."""
 
     sampling_rate: int | None = None
     decode: bool = True
     num_channels: int | None = None
-
-    @property
-    def pa_type(self) -> pa.DataType:
-        return _MEDIA_STORAGE
 
 
 _BY_NAME: dict[str, Any] = {
@@ -286,7 +312,9 @@ def _construct(name: str, options: Mapping[str, Any]) -> Feature:
     if name not in _BY_NAME:
         raise UnsupportedError(f"maponce has no {name} feature: use `datasets` for this column")
     known = {
-        entry.name for entry in dataclasses.fields(List if name == "Sequence" else _BY_NAME[name])
+        entry.name
+        for entry in dataclasses.fields(List if name == "Sequence" else _BY_NAME[name])
+        if entry.init
     }
     made: Feature = _BY_NAME[name](**{key: options[key] for key in options if key in known})
     return made
@@ -302,7 +330,7 @@ def to_json(feature: Feature) -> dict[str, Any]:
     }
     if "feature" in options:
         options["feature"] = to_json(options["feature"])
-    return {**options, "_type": type(feature).__name__}
+    return {**options, "_type": feature._type}
 
 
 def storage_type(feature: Feature) -> pa.DataType:
@@ -343,6 +371,11 @@ def leaves(feature: Feature) -> Iterator[Feature]:
 
 def holds_media(feature: Feature) -> bool:
     return any(isinstance(leaf, Image | Audio) for leaf in leaves(feature))
+
+
+def is_opaque(feature: Feature) -> bool:
+    """Whether some of what is stored has to be decoded to be a value."""
+    return any(isinstance(leaf, Json | Image | Audio) for leaf in leaves(feature))
 
 
 @cache

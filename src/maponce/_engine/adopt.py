@@ -9,7 +9,7 @@ from maponce._engine import inputs, tiling, tuning
 from maponce._engine.spec import Job
 from maponce._store.layout import ShardName
 from maponce._store.run import Run
-from maponce._store.shard import Piece, Stored, read_pieces
+from maponce._store.shard import Piece, Stored, read_pieces, stretches
 from maponce._store.step import Step
 
 
@@ -127,14 +127,3 @@ class Search:
         self._covered.append(match)
         self._free = tiling.gaps(self._total, self._covered)
         return match
-
-
-def stretches(pieces: Iterable[Stored]) -> list[list[Stored]]:
-    """Pieces grouped where they follow each other without a gap."""
-    groups: list[list[Stored]] = []
-    for stored in pieces:
-        if groups and groups[-1][-1].span.stop == stored.start:
-            groups[-1].append(stored)
-        else:
-            groups.append([stored])
-    return groups

@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from maponce._engine import tiling
-from maponce._engine.adopt import Judge, Search, stretches
+from maponce._engine.adopt import Judge, Search
 from maponce._engine.tasks import Sealed
 from maponce._store import layout
 from maponce._store.layout import ShardName
 from maponce._store.run import Pin, Run
-from maponce._store.shard import read_pieces
+from maponce._store.shard import read_pieces, stretches
 
 
 class Board:

@@ -15,6 +15,7 @@ from maponce._engine.plan import Plan
 from maponce._engine.progress import Progress
 from maponce._engine.results import Result
 from maponce._engine.schedule import Scheduler
+from maponce._engine.spec import lineage_record
 from maponce._engine.tasks import Reply
 from maponce._store.claims import Claims
 from maponce._store.gc import remove_if_unused
@@ -63,7 +64,8 @@ def _named_donors(plan: Plan) -> list[Run]:
         for argument, digest in plan.arguments.items():
             if argument not in ("reuse_from", "new_fingerprint") and theirs.get(argument) != digest:
                 raise ValueError(
-                    f"reuse_from={name!r}: that run had another {argument}. Only the function may differ"
+                    f"reuse_from={name!r}: that run had another {argument}. "
+                    "Only the function may differ"
                 )
         if step.is_stateful:
             raise ValueError(
@@ -114,7 +116,7 @@ class _Builder:
         plan, step = self._plan, self._plan.output_step
         record = {
             "fingerprint": plan.fingerprint,
-            "lineage": plan.lineage,
+            "lineage": lineage_record(plan.lineage),
             "input_stamp": plan.table.stamp,
             "input_rows": len(plan.table),
             "forced": plan.options.force,
@@ -184,8 +186,9 @@ class _Builder:
                 run.is_used_by_others() for run in unfinished if run.is_private
             ):
                 raise WorkerError(
-                    f"{self._plan.identity.name} changed {', '.join(self._state)} after other processes had taken "
-                    "the rows before. Run it again: it is now known to keep state, and will get every row in order"
+                    f"{self._plan.identity.name} changed {', '.join(self._state)} after other "
+                    "processes had taken the rows before. Run it again: it is now known to keep "
+                    "state, and will get every row in order"
                 )
 
     def _result_of_winner(self) -> Result | None:
@@ -232,8 +235,8 @@ class _Builder:
         plan, done = self._plan, self._board.covered_rows
         if done and plan.is_kept and not self._state and not isinstance(error, CacheError):
             error.add_note(
-                f"{done} of {len(plan.table)} rows are finished, and the same call will resume. To keep "
-                f'them after changing the function, pass reuse_from="{plan.fingerprint}"'
+                f"{done} of {len(plan.table)} rows are finished, and the same call will resume. "
+                f'To keep them after changing the function, pass reuse_from="{plan.fingerprint}"'
             )
 
 

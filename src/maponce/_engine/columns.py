@@ -21,8 +21,8 @@ from maponce._arrow.features import (
     Json,
     as_feature,
     holds_media,
+    is_opaque,
     item_feature,
-    leaves,
     same_feature,
     storage_type,
     to_json,
@@ -44,7 +44,7 @@ class Portion:
     def encode(
         cls, name: str, values: Any, preferred: "Feature | None", merge_keys: bool
     ) -> "Portion":
-        if preferred is not None and _is_opaque(preferred):
+        if preferred is not None and is_opaque(preferred):
             try:
                 return cls(encode_as(values, preferred, Mode.FIT), preferred, None, fits=True)
             except (MisfitError, MixedTypesError):
@@ -52,7 +52,10 @@ class Portion:
         found = infer(values, merge_keys=merge_keys)
         if preferred is not None:
             try:
-                array = convert(found.array, found.feature, preferred, Mode.FIT)
+                if found.exact:
+                    array = convert(found.array, found.feature, preferred, Mode.FIT)
+                else:  # a large integer among floats has been rounded
+                    array = encode_as(values, preferred, Mode.FIT)
             except MisfitError:
                 pass
             else:
@@ -98,7 +101,7 @@ def common_feature(
 ) -> Feature:
     if preferred is not None and all(portion.fits for portion in portions):
         return preferred
-    return reduce(partial(unify, merge_keys=merge_keys), (p.natural for p in portions), NULL)
+    return reduce(partial(unify, merge_keys=merge_keys), [NULL, *(p.natural for p in portions)])
 
 
 def join(portions: Sequence[Portion], target: Feature, merge_keys: bool) -> Portion:
@@ -121,13 +124,9 @@ def join(portions: Sequence[Portion], target: Feature, merge_keys: bool) -> Port
     return Portion(array, target, own, fits, exact or isinstance(target, Json))
 
 
-def _is_opaque(feature: Feature) -> bool:
-    return holds_media(feature) or any(isinstance(leaf, Json) for leaf in leaves(feature))
-
-
 def _blurs(source: Feature, target: Feature) -> bool:
     """Whether values of one type read back as other Python values when stored in another."""
-    if source == target or source == NULL or isinstance(target, Json):
+    if source in (target, NULL) or isinstance(target, Json):
         return False
     if isinstance(source, dict) and isinstance(target, dict):
         return source.keys() != target.keys() or any(_blurs(source[k], target[k]) for k in source)
@@ -147,7 +146,7 @@ def _blurs(source: Feature, target: Feature) -> bool:
 
 def _disturbs(stored: Feature, target: Feature) -> bool:
     """Whether a change of type touches a place where blurred values may stand."""
-    if stored == target or stored == NULL:
+    if stored in (target, NULL):
         return False
     if isinstance(stored, dict) and isinstance(target, dict):
         return any(key not in target or _disturbs(stored[key], target[key]) for key in stored)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from maponce._digest import digest_of
 from maponce._engine.lookup import Lookup
 from maponce._engine.plan import Plan
-from maponce._engine.spec import LineageStep
+from maponce._engine.spec import LineageStep, lineage_of
 from maponce._identity import changes
 from maponce._messages import printable, user_frame
 from maponce._store.records import Record
@@ -95,7 +95,8 @@ def step_record(plan: Plan, site: Site) -> Record:
     }
 
 
-def account_for(plan: Plan, lookup: Lookup, site: Site) -> Account:
+def account_for(plan: Plan, lookup: Lookup, site: Site, *, asked: bool = False) -> Account:
+    """Unless `asked`, it keeps quiet about runs that look like other calls of this script."""
     if lookup.objections:
         return Account(lookup.objections)
     if not plan.is_cacheable or plan.options.force or plan.step.runs_on(plan.input_key):
@@ -104,14 +105,18 @@ def account_for(plan: Plan, lookup: Lookup, site: Site) -> Account:
     steps = steps_of_call(plan.step.cache, call_key(plan, site))
     records = {step: step.read_record() for step in steps}
     candidates = [
-        (step, run) for step in steps if records[step] for run in _comparable_runs(plan, step, site)
+        (step, run)
+        for step in steps
+        if records[step]
+        for run in _comparable_runs(plan, step)
+        if asked or not _is_sibling(plan, run, site)
     ]
     if not candidates:
         return Account()
 
     def distance(candidate: tuple[Step, Run]) -> tuple[bool, ...]:
         step, run = candidate
-        other_input = _lineage_of(run)[-2].fingerprint != plan.subject.fingerprint
+        other_input = lineage_of(run.record)[-2].fingerprint != plan.subject.fingerprint
         other_line = "<lambda>" in plan.identity.name and Site(*records[step]["site"]) != site
         return other_line, other_input and step != plan.step
 
@@ -123,26 +128,25 @@ def account_for(plan: Plan, lookup: Lookup, site: Site) -> Account:
     )
 
 
-def _comparable_runs(plan: Plan, step: Step, site: Site) -> Iterator[Run]:
+def _is_sibling(plan: Plan, run: Run, site: Site) -> bool:
+    """Whether this process made the run, on other data or with another lambda."""
+    if (used_at := _sites.get((run.step_key, run.input_key))) is None:
+        return False
+    other_input = lineage_of(run.record)[-2].fingerprint != plan.subject.fingerprint
+    return other_input or (used_at != site and "<lambda>" in plan.identity.name)
+
+
+def _comparable_runs(plan: Plan, step: Step) -> Iterator[Run]:
     """Runs on the same pipeline: the train split is no ancestor of the test split."""
-    shape = [str(link) for link in plan.subject.lineage]
+    now = plan.subject.lineage
     for run in islice(step.runs(), _RUNS_PER_STEP):
-        before = _lineage_of(run)[:-1]
-        used_at = _sites.get((step.key, run.input_key))
-        if not before or (
-            used_at and (used_at != site or before[-1].fingerprint != plan.subject.fingerprint)
-        ):
-            continue
-        if str(before[0]) == shape[0] and _views(before) <= _views(plan.subject.lineage):
+        before = lineage_of(run.record)[:-1]
+        if before and str(before[0]) == str(now[0]) and _splits(before) <= _splits(now):
             yield run
 
 
-def _views(lineage: Sequence[LineageStep]) -> set[str]:
-    return {str(link) for link in lineage if link.operation == "train_test_split"}
-
-
-def _lineage_of(run: Run) -> list[LineageStep]:
-    return [LineageStep(*link[:4]) for link in run.record.get("lineage", ())]
+def _splits(lineage: Sequence[LineageStep]) -> set[str]:
+    return {str(link) for link in lineage if link.operation in ("train_test_split", "split")}
 
 
 def _step_changes(then: Record, now: Record) -> Iterator[str]:
@@ -157,7 +161,7 @@ def _step_changes(then: Record, now: Record) -> Iterator[str]:
 
 
 def _input_changes(plan: Plan, run: Run) -> Iterator[str]:
-    before = _lineage_of(run)[:-1]
+    before = lineage_of(run.record)[:-1]
     known = {link.fingerprint for link in before}
     if before[-1].fingerprint != plan.subject.fingerprint:
         first = next((link for link in plan.subject.lineage if link.fingerprint not in known), None)
@@ -178,6 +182,7 @@ def _hints(now: Record, history: Sequence[dict[str, Any]]) -> Iterator[str]:
             {tree.get(change.key) for tree in trees}
         ) == len(trees):
             yield (
-                f"{change.name} has differed on every one of the last {len(trees)} runs: if the rows do not "
-                f"depend on it, add @maponce.transform(ignore=[{change.name.rpartition('.')[2]!r}])"
+                f"{change.name} has differed on every one of the last {len(trees)} runs: if the "
+                "rows do not depend on it, add "
+                f"@maponce.transform(ignore=[{change.name.rpartition('.')[2]!r}])"
             )

@@ -26,7 +26,8 @@ def unhashable(identity: Identity) -> None:
         say(f"{identity.name}: not cached. {identity.failure}")
         return
     warn(
-        f"{identity.name} gets a random fingerprint, so its result is not cached. {identity.failure}",
+        f"{identity.name} gets a random fingerprint, so its result is not cached. "
+        f"{identity.failure}",
         FingerprintWarning,
     )
     _has_warned_of_unhashable = True  # not reached in strict mode, which raises every time

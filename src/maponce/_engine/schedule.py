@@ -160,9 +160,7 @@ class Scheduler:
         if lane.span:
             ahead = tiling.free_from(free, lane.reserved)
             rows = range(lane.unsealed.stop, ahead.stop if ahead else lane.reserved)
-        elif free:
-            rows = tiling.fresh_start(free, {span.stop for span in self._taken(survey)}, unit)
-        else:
+        elif not (rows := self._fresh_rows(free, survey)):
             return None
         size = int(lane.rows_per_second * self._task_seconds * 1.5) or tuning.FIRST_TASK_ROWS
         size = max(size, self._least_rows)
@@ -176,6 +174,17 @@ class Scheduler:
         commit = careful is not None or (bool(survey.peers) and not self._vouched)
         folder, claimant = self._board.run.path, self._claims.claimant
         return Task(careful or rows, folder, claimant, self._task_seconds, commit, self.settled)
+
+    def _fresh_rows(self, free: list[range], survey: Survey) -> range:
+        if not free:
+            return range(0)
+        fronts = {span.stop for span in self._taken(survey)}
+        rows = tiling.fresh_start(free, fronts, self._job.unit)
+        if survey.taken or any(gap.start not in fronts for gap in free):
+            return rows
+        # A split costs a shard and an fsync: leave rows that their worker is about to reach.
+        slowest = min(lane.rows_per_second for lane in self._lanes.values() if lane.span)
+        return rows if len(rows) > slowest * tuning.TASK_SECONDS else range(0)
 
     def _take_in(self, number: int, news: Reply | Death) -> None:
         lane = self._lanes[number]

@@ -16,7 +16,7 @@ from maponce._digest import HASH_EPOCH, FileStat, digest_of, random_digest
 from maponce._engine import inputs, tuning
 from maponce._engine.progress import Progress
 from maponce._engine.results import Result
-from maponce._engine.spec import LineageStep
+from maponce._engine.spec import LineageStep, lineage_record
 from maponce._messages import warn
 from maponce._store import layout, records
 from maponce._store.claims import Claims
@@ -71,7 +71,7 @@ class Production:
             run, pin = self.step.open_run(
                 self.input_key,
                 {"operation": last.operation, "name": last.name},
-                {"fingerprint": last.fingerprint, "lineage": self.lineage},
+                {"fingerprint": last.fingerprint, "lineage": lineage_record(self.lineage)},
                 private=self.force,
                 after=next((run for run in runs if run in self._spent), None),
             )
@@ -91,9 +91,9 @@ class Production:
             if run.is_finished and not run.is_retired:
                 pin = run.try_hold()
                 manifest = run.read_manifest()
-                if manifest and not inputs.changed_outside(run.cache, manifest.files):
-                    if result := Result.open(run, manifest, pin):
-                        return result
+                holds = manifest and not inputs.changed_outside(run.cache, manifest.files)
+                if manifest and holds and (result := Result.open(run, manifest, pin)):
+                    return result
                 self._spent.add(run)
         return None
 
@@ -118,7 +118,7 @@ class Production:
             [entry], writer.features, list(writer.features), rows, verdict.files or {}
         )
         published = run.publish(fingerprint, manifest) if verdict.keep else manifest
-        return published and Result.open(run, published, pin)
+        return Result.open(run, published, pin) if published else None
 
     def _fill(self, part: Path) -> tuple[ShardWriter, int]:
         with Progress(str(self.lineage[-1]), None) as progress:
@@ -162,7 +162,7 @@ def open_files(root: Path, paths: Sequence[str | Path], features: Features | Non
     for path in map(Path, paths):
         stat = FileStat.of(path)
         refs.append(FileRef(str(path.absolute()), content_digest(Cache(root), path), stat))
-    tables = []
+    tables: list[Table] = []
     for ref in refs:
         files = Files([ref])
         try:

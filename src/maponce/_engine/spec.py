@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -29,6 +30,16 @@ class LineageStep(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.operation}({self.name})"
+
+
+def lineage_of(run_record: Mapping[str, Any]) -> list[LineageStep]:
+    fields = LineageStep._fields
+    links = run_record.get("lineage", ())
+    return [LineageStep(**{key: link[key] for key in fields if key in link}) for link in links]
+
+
+def lineage_record(lineage: Iterable[LineageStep]) -> list[dict[str, Any]]:
+    return [link._asdict() for link in lineage]
 
 
 @dataclass(frozen=True)

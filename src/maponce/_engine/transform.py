@@ -66,7 +66,7 @@ class Transform:
         lookup = look_up(plan)
         if lookup.hit and not plan.options.force:
             return Explanation(name, True, plan.fingerprint, (), (), total, 0)
-        reasons, hints = explain.account_for(plan, lookup, self._site)
+        reasons, hints = explain.account_for(plan, lookup, self._site, asked=True)
         reused = reusable_rows(plan)
         reasons = reasons or [_plain_reason(plan)]
         return Explanation(

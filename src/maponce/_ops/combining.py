@@ -68,13 +68,9 @@ def interleave(
     if strategy not in _STRATEGIES:
         raise ValueError(f"stopping_strategy={strategy!r}: choose one of {_STRATEGIES}")
     lengths = np.array([len(subject.table) for subject in subjects])
-    if not lengths.all():
-        if strategy == "all_exhausted" or (
-            probabilities is not None and strategy == "first_exhausted"
-        ):
-            raise ValueError(
-                f"dataset {int(lengths.argmin())} is empty, so it cannot be drawn from"
-            )
+    skips_empty = strategy == _STRATEGIES[2] or (strategy == _STRATEGIES[0] and not probabilities)
+    if not lengths.all() and not skips_empty:
+        raise ValueError(f"dataset {int(lengths.argmin())} is empty, so it cannot be drawn from")
     if probabilities is None:
         rounds = lengths.min() if strategy == "first_exhausted" else lengths.max()
         sources = np.tile(np.arange(len(subjects)), rounds)
@@ -101,7 +97,8 @@ def _drawn_sources(
     is_over = np.any if strategy == "first_exhausted" else np.all
     if is_over is np.all and min(probabilities) <= 0:
         raise ValueError("a dataset with probability 0 would never be exhausted: leave it out")
-    rng, drawn, blocks = np.random.default_rng(seed), np.zeros_like(lengths), []
+    rng, drawn = np.random.default_rng(seed), np.zeros_like(lengths)
+    blocks: list[Numbers] = []
     while True:
         block = rng.choice(len(lengths), size=_DRAWS_PER_BLOCK, p=probabilities)
         counts = drawn + np.cumsum(block[:, None] == np.arange(len(lengths)), axis=0)
@@ -150,14 +147,15 @@ def _common_features(tables: Sequence[Table], mixes: bool) -> Features:
                 _keeps_meaning(earlier, common[name]) and _keeps_meaning(feature, common[name])
             ):
                 raise ValueError(
-                    f"the column {name!r} is {earlier} in one dataset and {feature} in another: cast one of them first"
+                    f"the column {name!r} is {earlier} in one dataset and {feature} in another: "
+                    "cast one of them first"
                 )
     return common
 
 
 def _keeps_meaning(old: Feature, new: Feature) -> bool:
     """Nulls may be filled and numbers widened, but labels and media settings must not be lost."""
-    if old == new or old == NULL:
+    if old in (new, NULL):
         return True
     if isinstance(old, dict) and isinstance(new, dict):
         return all(_keeps_meaning(inner, new[key]) for key, inner in old.items())

@@ -110,7 +110,7 @@ def _encode(
     try:
         if declared is not None:
             return encode_as(values, declared[name]), declared[name]
-        portion = Portion.encode(name, values, (preferred or {}).get(name), merge_keys)
+        portion = Portion.encode(name, values, (preferred or Features()).get(name), merge_keys)
     except (TypeError, MisfitError) as error:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(
             f"column {name!r}: {error}"

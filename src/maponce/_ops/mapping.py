@@ -89,7 +89,9 @@ def prepare(
         reuse_from=None if reuse_from is None else check_fingerprint(reuse_from, "reuse_from"),
         writer_batch_size=max(0, _integer("writer_batch_size", writer_batch_size)) or 1000,
     )
-    return Call(Request(subject, spec, options), cache_file_name and os.fspath(cache_file_name))
+    return Call(
+        Request(subject, spec, options), os.fspath(cache_file_name) if cache_file_name else None
+    )
 
 
 def check_num_proc(num_proc: int | None) -> int | None:

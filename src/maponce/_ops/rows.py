@@ -101,7 +101,7 @@ def sort(
 
 
 def random_generator(seed: int | None, generator: Any = None) -> "np.random.Generator":
-    """Without a seed, one is drawn from numpy's global state as `datasets` does, so `set_seed` holds."""
+    """Without a seed, one comes from numpy's global state, as in `datasets`: `set_seed` holds."""
     if generator is not None:
         if seed is not None:
             raise ValueError("pass seed= or generator=, not both")

@@ -1,6 +1,6 @@
 """`cleanup_cache_files`."""
 
-from maponce._engine.spec import Subject
+from maponce._engine.spec import Subject, lineage_of
 from maponce._store.gc import remove_if_unused
 from maponce._store.step import all_steps
 
@@ -10,8 +10,8 @@ def remove_unused_relatives(subject: Subject) -> int:
     source, removed = subject.lineage[0].fingerprint, 0
     for step in all_steps(subject.cache):
         for run in step.runs():
-            lineage = run.record.get("lineage", ())
-            if len(lineage) > 1 and lineage[0][0] == source:
+            lineage = lineage_of(run.record)
+            if len(lineage) > 1 and lineage[0].fingerprint == source:
                 count = sum(path.suffix == ".arrow" for path in run.own_files())
                 removed += count if remove_if_unused(run) else 0
     return removed

@@ -58,6 +58,10 @@ def collect(
     return sweep
 
 
+def disk_use(runs: Iterable[Run]) -> int:
+    return _Sizes(runs).total
+
+
 def remove_if_unused(run: Run) -> bool:
     try:
         return not run.needs_newer_maponce() and _remove(run)

@@ -14,7 +14,7 @@ from maponce._store import digests, layout, locks, records
 from maponce._store.layout import Cache, ShardName
 from maponce._store.manifest import Manifest, ShardEntry
 from maponce._store.records import Record
-from maponce._store.shard import ShardWriter, Stored, SyncedFile
+from maponce._store.shard import ShardWriter, Stored, SyncedFile, read_pieces
 
 # How long a pin counts when locks cannot tell whether its owner lives.
 _UNKNOWN_OWNER_LIFE_S = 7 * 24 * 3600
@@ -157,14 +157,13 @@ class Run:
         """Each file that may hold pieces: its name, its first input row, its checksum if known."""
         manifest = self.read_manifest()
         listed = {shard.name: shard.checksum for shard in manifest.shards} if manifest else {}
-        plain = layout.plain_shard_name(self.record.get("fingerprint", ""))
         for name in sorted(self.names()):
             if name in listed and len(listed) == 1:
                 yield name, 0, listed[name]
             elif shard := layout.parse_shard_name(name):
                 if name in listed or not manifest:
                     yield name, shard.start, shard.checksum
-            elif name == plain:
+            elif self._is_plain_shard(name):
                 yield name, 0, None
             elif not manifest and (part := layout.PART.fullmatch(name)):
                 yield name, int(part[1]), None
@@ -241,17 +240,13 @@ class Run:
     def own_files(self) -> list[Path]:
         """The files here that maponce wrote. Others, such as caches of `datasets`, are left out."""
         fixed = {layout.RUN_RECORD, layout.MANIFEST, layout.CONDEMNED_MANIFEST, layout.RETIRED_MARK}
-        fixed.add(layout.plain_shard_name(self.record.get("fingerprint", "")))
-        for record_name in (layout.MANIFEST, layout.CONDEMNED_MANIFEST):
-            fixed.update(
-                s["name"] for s in (records.read(self.path / record_name) or {}).get("shards", ())
-            )
         patterns = (layout.PART, layout.CLAIMS, layout.PIN, layout.DRAFT)
         return [
             self.path / name
             for name in self.names()
             if name in fixed
             or layout.parse_shard_name(name)
+            or self._is_plain_shard(name)
             or any(pattern.fullmatch(name) for pattern in patterns)
         ]
 
@@ -262,6 +257,11 @@ class Run:
         with suppress(OSError):
             self.path.rmdir()
             self.path.parent.rmdir()
+
+    def _is_plain_shard(self, name: str) -> bool:
+        if "fingerprint" in self.record:
+            return name == layout.plain_shard_name(self.record["fingerprint"])
+        return name.endswith(".arrow") and any(read_pieces(self.path / name, 0))
 
     def _with_plain_name(self, fingerprint: str, manifest: Manifest) -> Manifest:
         (shard,) = manifest.shards

@@ -3,7 +3,7 @@
 import dataclasses
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -153,6 +153,17 @@ def read_pieces(path: Path, start: int) -> Iterator[Stored]:
         records.NewerFormatError,
     ):
         return
+
+
+def stretches(pieces: Iterable[Stored]) -> list[list[Stored]]:
+    """Pieces grouped where they follow each other without a gap."""
+    groups: list[list[Stored]] = []
+    for stored in pieces:
+        if groups and groups[-1][-1].span.stop == stored.start:
+            groups[-1].append(stored)
+        else:
+            groups.append([stored])
+    return groups
 
 
 def _content_digest(batch: pa.RecordBatch) -> str:

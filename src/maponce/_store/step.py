@@ -62,7 +62,7 @@ class Step:
         private: bool,
         after: Run | None = None,
     ) -> tuple[Run, Pin]:
-        """Join the newest run on this input, or start one if it is private or not newer than `after`.
+        """Join the newest run on this input, if it is shared and newer than `after`, or start one.
 
         The run may have been finished since the caller last looked.
         """
@@ -91,9 +91,9 @@ class Step:
 
     def _choose_run(self, input_key: str, private: bool, after: Run | None) -> Run:
         runs = self.runs_on(input_key)
-        if runs and not private and not runs[0].is_private and not runs[0].is_retired:
-            if after is None or runs[0].number > after.number:
-                return runs[0]
+        is_open = runs and not runs[0].is_private and not runs[0].is_retired
+        if is_open and not private and (after is None or runs[0].number > after.number):
+            return runs[0]
         name = layout.run_name(runs[0].number + 1 if runs else 0, private=private)
         return Run(self.cache, self.path / input_key / name)
 
@@ -129,5 +129,10 @@ def temporary_cache() -> Cache:
 @memoized
 def _temporary_cache(pid: int) -> Cache:
     folder = tempfile.mkdtemp(prefix="maponce-")
-    atexit.register(lambda: os.getpid() == pid and shutil.rmtree(folder, ignore_errors=True))
+    atexit.register(_remove_own_folder, folder, pid)
     return Cache(Path(folder))
+
+
+def _remove_own_folder(folder: str, pid: int) -> None:
+    if os.getpid() == pid:  # and not in a forked child
+        shutil.rmtree(folder, ignore_errors=True)

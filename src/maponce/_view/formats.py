@@ -8,7 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from maponce._arrow.decode import decode, rows_of
-from maponce._arrow.features import Audio, Feature, Image, Json, holds_media, leaves
+from maponce._arrow.features import holds_media, is_opaque
 from maponce._arrow.schema import Features
 from maponce._extras import require
 from maponce._view.selection import Positions
@@ -195,7 +195,7 @@ def to_pandas(table: pa.Table, features: Features, *, media: bool = True) -> Any
     pandas = require("pandas", "A pandas frame")
     frame = table.to_pandas()
     for name in table.column_names:
-        if _needs_decoding(features[name]):
+        if is_opaque(features[name]):
             frame[name] = pandas.Series(
                 decode(table[name], features[name], media=media), dtype=object
             )
@@ -204,10 +204,6 @@ def to_pandas(table: pa.Table, features: Features, *, media: bool = True) -> Any
 
 def to_polars(table: pa.Table, **options: Any) -> Any:
     return require("polars", "A polars frame").from_arrow(table, **options)
-
-
-def _needs_decoding(feature: Feature) -> bool:
-    return any(isinstance(leaf, Json | Image | Audio) for leaf in leaves(feature))
 
 
 def _unbatched(batch: Any, count: int) -> list[dict[str, Any]]:

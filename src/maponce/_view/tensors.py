@@ -13,9 +13,8 @@ import pyarrow as pa
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.decode import decode, rows_of
-from maponce._arrow.features import Audio, Feature, Image, item_feature, storage_type
+from maponce._arrow.features import Audio, Feature, Image, Value, item_feature, storage_type
 from maponce._arrow.gather import combine
-from maponce._arrow.unify import TEXT_TYPES
 from maponce._extras import require
 
 _INT64_MAX = np.iinfo(np.int64).max
@@ -32,13 +31,28 @@ class NumpyColumns:
         return self._stack(self.cells(column, feature))
 
     def cells(self, column: pa.ChunkedArray, feature: Feature) -> list[Any]:
-        return [cell for array in column.chunks for cell in self._cells(array, feature)]
+        cells = [cell for array in column.chunks for cell in self._cells(array, feature)]
+        return self._as_column_cells(cells, feature)
+
+    def _as_column_cells(self, cells: list[Any], feature: Feature) -> list[Any]:
+        """As in `datasets`, a column's own text is a numpy string, and its booleans are arrays."""
+        if feature in (Value("string"), Value("large_string")):  # numpy would drop a final NUL
+            return [text if text is None or text[-1:] == "\0" else np.str_(text) for text in cells]
+        if feature == Value("bool"):
+            return [None if flag is None else np.asarray(flag) for flag in cells]
+        return cells
+
+    def _field_cells(self, array: pa.Array, feature: Feature) -> list[Any]:
+        """As in `datasets`, a number in a struct is an array of no dimensions, in full width."""
+        if _is_numeric(feature) and item_feature(feature) is None:
+            return [v if v is None else np.asarray(v, **self._options) for v in array.to_pylist()]
+        return self._cells(array, feature)
 
     def _cells(self, array: pa.Array, feature: Feature) -> list[Any]:
         item = item_feature(feature)
         if isinstance(feature, dict):
             pairs = zip(array.flatten(), feature.values(), strict=True)
-            cells: list[Any] = rows_of(list(feature), [self._cells(*pair) for pair in pairs])
+            cells: list[Any] = rows_of(list(feature), [self._field_cells(*pair) for pair in pairs])
             cells = cells or [{} for _ in range(len(array))]
         elif item is not None:
             cells = self._list_cells(array, item)
@@ -78,8 +92,6 @@ class NumpyColumns:
         return self._scalar(value, storage_type(feature))
 
     def _scalar(self, value: Any, kind: pa.DataType) -> Any:
-        if kind in TEXT_TYPES and isinstance(value, str) and not value.endswith("\0"):
-            return np.str_(value)
         if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_date(kind):
             return pa.array([value], kind).to_numpy(zero_copy_only=False)[0]
         return value
@@ -91,9 +103,9 @@ class NumpyColumns:
         return np.array(numbers, **{"dtype": _model_dtype(numbers), **self._options})
 
     def _stack(self, cells: list[Any]) -> Any:
-        if cells and all(isinstance(cell, np.ndarray | np.generic) for cell in cells):
-            if len({(cell.shape, cell.dtype.kind) for cell in cells}) == 1:
-                return np.stack(cells) if cells[0].ndim else np.array(cells)
+        are_arrays = all(isinstance(cell, np.ndarray | np.generic) for cell in cells)
+        if are_arrays and len({(cell.shape, cell.dtype.kind) for cell in cells}) == 1:
+            return np.stack(cells) if cells[0].ndim else np.array(cells)
         return np.fromiter(cells, object, len(cells))
 
 
@@ -101,6 +113,12 @@ class TorchColumns(NumpyColumns):
     def __init__(self, options: Mapping[str, Any]) -> None:
         super().__init__(options)
         self._torch = require("torch", "The torch format")
+
+    def _as_column_cells(self, cells: list[Any], feature: Feature) -> list[Any]:
+        return cells
+
+    def _field_cells(self, array: pa.Array, feature: Feature) -> list[Any]:
+        return self._cells(array, feature)
 
     def _scalar(self, value: Any, kind: pa.DataType) -> Any:
         return value
@@ -116,9 +134,9 @@ class TorchColumns(NumpyColumns):
         return self._torch.from_numpy(np.array(numbers, _model_dtype(numbers)))
 
     def _stack(self, cells: list[Any]) -> Any:
-        if cells and all(isinstance(cell, self._torch.Tensor) for cell in cells):
-            if len({(cell.shape, cell.dtype) for cell in cells}) == 1:
-                return self._torch.stack(cells)
+        are_tensors = all(isinstance(cell, self._torch.Tensor) for cell in cells)
+        if are_tensors and len({(cell.shape, cell.dtype) for cell in cells}) == 1:
+            return self._torch.stack(cells)
         return cells
 
 

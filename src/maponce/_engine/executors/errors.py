@@ -101,6 +101,6 @@ def pack_reply(reply: Reply) -> bytes:
 
 
 def unpack_reply(raw: bytes) -> Reply:
-    reply: Reply
-    reply, error = pickle.loads(raw)
+    packed: tuple[Reply, PackedError | None] = pickle.loads(raw)
+    reply, error = packed
     return reply if error is None else replace(reply, error=error.unpack())

@@ -1,4 +1,4 @@
-"""Workers as child processes, each supervised directly: a Pool never returns a dead worker's task."""
+"""Workers as child processes, supervised directly: a Pool never returns a dead worker's task."""
 
 import os
 import pickle
@@ -34,7 +34,7 @@ class _Child(NamedTuple):
 
 
 class LocalPool:
-    """Starts a worker when its lane gets its first task, so a map with nothing to do starts none."""
+    """Starts a worker when its lane gets its first task, so a map with no work starts none."""
 
     def __init__(self, job: Job, identity: Identity, size: int) -> None:
         self._job, self._identity, self._size = job, identity, size

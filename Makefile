@@ -1,0 +1,65 @@
+PYTHON ?= python3
+VENV ?= .venv
+# The heavy libraries get an environment of their own, so `make test` shows that none is needed.
+FULL_VENV ?= $(VENV)-full
+PIP = -m pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo test lint test-integration test-oldest stress bench dist clean
+
+help: ## List the targets
+	@grep -E '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
+
+demo: $(VENV)/.core ## Tokenise and pack real text: cold, hit, append, edit (FILES=... for your own)
+	$(VENV)/bin/python docs/examples/demo.py $(FILES)
+
+test: $(VENV)/.test ## Run the tests that need no torch
+	$(VENV)/bin/pytest -q -n auto --maxprocesses 4
+
+lint: $(VENV)/.test ## Run ruff on all code and mypy on the source
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy --strict src
+
+test-integration: $(FULL_VENV)/.integration ## Test with torch, transformers, TRL, spaCy, tiktoken and Ray
+	$(FULL_VENV)/bin/pytest -q tests/integration
+
+test-oldest: ## Run the tests on the lowest versions that pyproject.toml allows (Python 3.11 or 3.12)
+	$(PYTHON) -m venv $(VENV)-oldest
+	$(VENV)-oldest/bin/python $(PIP) -e '.[test]' $$($(PYTHON) tests/oldest.py)
+	$(VENV)-oldest/bin/pytest -q -n auto --maxprocesses 4
+
+stress: $(VENV)/.test ## Run the property tests at length, and 200 random kills
+	HYPOTHESIS_PROFILE=long $(VENV)/bin/pytest -q -n auto tests/test_arrow.py tests/test_types.py tests/test_history.py
+	$(VENV)/bin/pytest -q -s tests/stress
+
+bench: $(FULL_VENV)/.bench ## Time maponce beside its peers, and rewrite the table and chart in docs/
+	$(FULL_VENV)/bin/python benchmarks/peers.py --write-docs
+	$(FULL_VENV)/bin/python benchmarks/scale.py
+	$(FULL_VENV)/bin/python benchmarks/ray_scaling.py
+
+dist: $(VENV)/.test ## Build a wheel and an sdist in dist/
+	$(VENV)/bin/python -m build
+
+clean: ## Remove the environments and what was built
+	rm -rf $(VENV) $(FULL_VENV) $(VENV)-oldest dist
+
+$(VENV)/.core: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python $(PIP) -e .
+	touch $@
+
+$(VENV)/.test: $(VENV)/.core
+	$(VENV)/bin/python $(PIP) -e '.[test,dev]'
+	touch $@
+
+# torch comes first, so that no other package picks its version.
+$(FULL_VENV)/.integration: pyproject.toml tests/integration/prepare.sh
+	$(PYTHON) -m venv $(FULL_VENV)
+	$(FULL_VENV)/bin/python $(PIP) torch==2.13.0
+	$(FULL_VENV)/bin/python $(PIP) -e '.[integration]'
+	bash tests/integration/prepare.sh $(FULL_VENV)/bin/python
+	touch $@
+
+$(FULL_VENV)/.bench: $(FULL_VENV)/.integration
+	$(FULL_VENV)/bin/python $(PIP) -e '.[bench]'
+	touch $@

@@ -1,0 +1,101 @@
+"""The `maponce` command."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+from maponce._cli import inspecting, maintaining, units
+from maponce._cli.report import CommandError, Report
+from maponce._config import cache_root
+from maponce._messages import printable
+from maponce._store.layout import Cache
+from maponce._version import __version__
+
+_EXIT_CODES = (
+    "Exit status: 0 on success, 1 if something is damaged, missing or refused, 2 for bad arguments."
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        report: Report = arguments.command(_cache(arguments.cache_dir), arguments)
+    except (CommandError, OSError) as error:
+        report = Report({"error": str(error)}, [], ok=False)
+        print(f"maponce: {printable(str(error))}", file=sys.stderr)
+    lines = [json.dumps(report.data, indent=2)] if arguments.json else map(printable, report.lines)
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        for line in lines:
+            print(line.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+    except BrokenPipeError:  # `maponce ls | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0 if report.ok else 1
+
+
+def _cache(chosen: str | None) -> Cache:
+    root = cache_root(chosen)
+    if (chosen or root.exists()) and not root.is_dir():
+        raise CommandError(f"{root} is not a folder: check --cache-dir and MAPONCE_CACHE_DIR")
+    return Cache(root)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="maponce", description="Look after the cache of maponce.", epilog=_EXIT_CODES
+    )
+    parser.add_argument("--version", action="version", version=f"maponce {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, command: object, summary: str, details: str = "") -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name, help=summary, description=f"{summary.capitalize()}. {details}", epilog=_EXIT_CODES
+        )
+        sub.add_argument("--json", action="store_true", help="print JSON")
+        sub.add_argument(
+            "--cache-dir",
+            metavar="DIR",
+            help="default: MAPONCE_CACHE_DIR, else the user's cache folder",
+        )
+        sub.set_defaults(command=command)
+        return sub
+
+    target_help = "a fingerprint, its first characters, or a function's name"
+    add("ls", inspecting.list_runs, "list the cache as a tree of steps")
+    show = add(
+        "show",
+        inspecting.show,
+        "show a result's lineage, schema and first rows",
+        "Only the columns that the step wrote are stored with it.",
+    )
+    show.add_argument("run", help=target_help)
+    show.add_argument(
+        "--rows", type=units.count, default=5, metavar="N", help="rows to print (default: 5)"
+    )
+    why = add("why", inspecting.why, "say why a map or a filter was computed")
+    why.add_argument("run", nargs="?", help=f"{target_help} (default: the latest miss)")
+    gc = add(
+        "gc", maintaining.collect, "remove results to free space",
+        "Replaced results always go; then those past --older-than; then the least recently "
+"used, down to --max-size. Results in use are kept.",
+    )  # fmt: skip
+    gc.add_argument(
+        "--max-size", type=units.size, metavar="SIZE", help="such as 500MB, 20GB or 1.5TiB"
+    )
+    gc.add_argument(
+        "--older-than",
+        type=units.duration,
+        metavar="AGE",
+        help="since last use, such as 90m, 12h, 30d or 2w",
+    )
+    gc.add_argument("--dry-run", action="store_true", help="only say what would be removed")
+    verify = add("verify", maintaining.verify, "check every file against its checksum")
+    verify.add_argument(
+        "--repair",
+        action="store_true",
+        help="drop what is damaged; the next map computes only that",
+    )
+    return parser

@@ -1,0 +1,38 @@
+"""Sizes and ages, read from arguments and written for people."""
+
+import re
+from argparse import ArgumentTypeError
+
+_PREFIXES = " KMGTP"
+_SECONDS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_NUMBER = r"(\d+(?:\.\d+)?) ?"
+
+
+def size(text: str) -> int:
+    match = re.fullmatch(_NUMBER + r"(?:([KMGTP])(I?))?B?", text.strip().upper())
+    if not match:
+        raise ArgumentTypeError(f"{text!r} is not a size: write it like 500MB, 20GB or 1.5TiB")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** _PREFIXES.index(match[2] or " "))
+
+
+def duration(text: str) -> float:
+    match = re.fullmatch(_NUMBER + "([wdhms])", text.strip())
+    if not match and text.strip() != "0":
+        raise ArgumentTypeError(f"{text!r} is not an age: write it like 90m, 12h, 30d or 2w")
+    return float(match[1]) * _SECONDS[match[2]] if match else 0.0
+
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a count: write a whole number, 0 or more")
+    return int(text)
+
+
+def size_text(size: int) -> str:
+    power = min((len(str(size)) - 1) // 3, len(_PREFIXES) - 1)
+    return f"{size / 1000**power:.1f} {_PREFIXES[power]}B" if power else f"{size} B"
+
+
+def age_text(seconds: float) -> str:
+    unit = next((unit for unit in "dhm" if seconds >= _SECONDS[unit]), None)
+    return f"{seconds // _SECONDS[unit]:.0f}{unit} ago" if unit else "just now"

@@ -1,0 +1,59 @@
+"""Checking every byte of a run, and clearing away what is damaged."""
+
+from typing import NamedTuple
+
+from maponce._store import layout, locks, records
+from maponce._store.run import Run
+from maponce._store.shard import read_pieces, stretches
+
+
+class Damage(NamedTuple):
+    file: str
+    problem: str
+
+
+def find_damage(run: Run) -> list[Damage]:
+    """Reads the content even where the stat is unchanged, and so makes hits notice it too."""
+    if run.is_retired or run.needs_newer_maponce():
+        return []
+    names, manifest = run.names(), run.read_manifest()
+    found = [
+        Damage(name, "is not a valid record")
+        for name in (layout.RUN_RECORD, layout.MANIFEST)
+        if name in names and records.read(run.path / name) is None
+    ]
+    shards = (
+        manifest.shards if manifest else list(filter(None, map(layout.parse_shard_name, names)))
+    )
+    for shard in shards:
+        if not run.holds(shard, recheck=True):
+            is_there = (run.path / shard.name).exists()
+            found.append(Damage(shard.name, "fails its checksum" if is_there else "is missing"))
+    # A run that was finished or removed meanwhile has lost files for good reason.
+    return found if run.read_manifest() == manifest and run.path.exists() else []
+
+
+def repair(run: Run, damage: list[Damage]) -> None:
+    """Keep every sound piece, and leave the run unfinished: the next map computes only the rest."""
+    damaged = {entry.file for entry in damage}
+    with locks.mutex(run.cache, run.input_key):
+        if damaged != {layout.RUN_RECORD}:
+            files = [(n, start) for n, start, _ in run.data_files() if _needs_copy(n, damaged)]
+            (run.path / layout.MANIFEST).unlink(missing_ok=True)
+            for name, start in files:
+                pieces = (
+                    s for s in read_pieces(run.path / name, start) if s.span and s.is_intact()
+                )
+                copies = [
+                    run.add_copy(run.record.get("fingerprint", "repaired"), s)
+                    for s in stretches(pieces)
+                ]
+                if name not in {copy.name for copy in copies if copy}:
+                    (run.path / name).unlink(missing_ok=True)
+        if layout.RUN_RECORD in damaged:
+            (run.path / layout.RUN_RECORD).unlink(missing_ok=True)
+
+
+def _needs_copy(name: str, damaged: set[str]) -> bool:
+    """Without its manifest, a shard under the plain name would have no known checksum."""
+    return name in damaged or not (layout.parse_shard_name(name) or layout.PART.fullmatch(name))

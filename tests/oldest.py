@@ -1,0 +1,9 @@
+"""Print a pin for the lowest allowed version of each dependency."""
+
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+extras = project["optional-dependencies"]
+for requirement in (*project["dependencies"], *extras["audio"], *extras["image"], *extras["hub"]):
+    print(requirement.replace(">=", "=="))

@@ -1,0 +1,79 @@
+import ast
+import graphlib
+import subprocess
+import sys
+from pathlib import Path
+
+import maponce
+
+PACKAGE = Path(maponce.__file__).parent
+# Each may import only from those before it.
+LAYERS = [
+    "_version", "exceptions", "_platform", "_messages", "_extras", "_config", "_digest", "_arrow",
+    "_identity", "_store", "_view", "_engine", "_io", "_ops", "_api", "_cli",
+    "features", "fingerprint", "utils", "__init__", "__main__",
+]  # fmt: skip
+
+
+def module_of(path):
+    return ".".join(("maponce", *path.relative_to(PACKAGE).with_suffix("").parts)).removesuffix(
+        ".__init__"
+    )
+
+
+MODULES = {module_of(path): path for path in PACKAGE.rglob("*.py")}
+
+
+def imports(nodes):
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            for alias in node.names:
+                submodule = f"{node.module}.{alias.name}"
+                yield submodule if submodule in MODULES else node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def layer_of(module):
+    return [*module.split("."), "__init__"][1]
+
+
+def layer_pairs():
+    return {
+        (layer_of(module), layer_of(target))
+        for module, path in MODULES.items()
+        for target in imports(ast.walk(ast.parse(path.read_text("utf-8"))))
+        if target in MODULES
+    }
+
+
+def test_layers_import_one_way():
+    pairs = layer_pairs()
+    assert ("_engine", "_store") in pairs
+    assert [(a, b) for a, b in pairs if LAYERS.index(a) < LAYERS.index(b)] == []
+
+
+def test_the_store_never_sees_a_function():
+    assert not layer_pairs() & {("_store", "_identity"), ("_view", "_identity")}
+
+
+def test_modules_load_without_a_cycle():
+    graph = {
+        module: {t for t in imports(ast.parse(path.read_text("utf-8")).body) if t in MODULES}
+        for module, path in MODULES.items()
+    }
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
+
+
+def test_a_plain_job_imports_no_optional_library():
+    script = """
+import sys, maponce
+eager = {"dill", "filelock", "multiprocess", "tqdm", "pyarrow.compute"} & set(sys.modules)
+open("a.jsonl", "w").write('{"text": "a b"}')
+ds = maponce.load_dataset("json", data_files="a.jsonl", split="train")
+assert list(ds.map(lambda row: {"ids": [1, 2]}).filter(lambda row: True))
+print(sorted(eager | {"pandas", "torch", "datasets", "PIL", "polars", "ray"} & set(sys.modules)))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.strip() == "[]", done.stderr

@@ -62,7 +62,7 @@ class Actor:
         return pack_reply(reply)
 
     def _set_up(self, rank: int, stored: dict[str, Any]) -> Worker:
-        ray, gateway = load_ray(), GatewayClient(stored["gateway"])
+        ray, gateway = load_ray(), GatewayClient(stored)
         briefing: Briefing = ray.get(stored["briefing"])
         self._shares_cache = _shares_cache(briefing.landmark, gateway)
         # A `working_dir` that Ray has copied here beats a folder that only has the driver's name.

@@ -6,6 +6,7 @@ the gateway and retry.
 """
 
 import os
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -42,16 +43,14 @@ class Outline(NamedTuple):
 
 
 class Gateway:
-    def __init__(self, stored: dict[str, Any]) -> None:
-        briefing: Briefing = load_ray().get(stored["briefing"])
+    def __init__(self, briefing: Briefing, table: Table) -> None:
         if not briefing.landmark.exists():
             raise WorkerError(
                 f"the driver's Ray node cannot see the cache at {briefing.job.cache.root}. Run "
                 "the script on a node of the cluster, as `ray job submit` does, not over ray://"
             )
         os.chdir(briefing.working_folder)
-        self._job = briefing.job
-        self._table: Table = load_ray().get(stored["table"])
+        self._job, self._table = briefing.job, table
 
     def outline(self) -> Outline:
         table = self._table
@@ -123,8 +122,20 @@ def linked_digest(path: str) -> str | None:
         return None
 
 
-def start_gateway(ray: Any, stored: dict[str, Any]) -> Any:
-    """An actor handle. `stored` holds references to the briefing and the table."""
+class GatewayActor:
+    """Each request says where the job is stored, so a restarted actor needs no other setting up."""
+
+    def __init__(self) -> None:
+        self._opening = threading.Lock()
+        self._gateway: Gateway | None = None
+
+    def serve(self, job: list[Any], method: str, *args: object, **kwargs: object) -> object:
+        with self._opening:
+            self._gateway = self._gateway or Gateway(*load_ray().get(job))
+        return getattr(self._gateway, method)(*args, **kwargs)
+
+
+def start_gateway(ray: Any) -> Any:
     here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
         ray.get_runtime_context().get_node_id(), soft=False
     )
@@ -134,19 +145,20 @@ def start_gateway(ray: Any, stored: dict[str, Any]) -> Any:
         max_concurrency=_THREADS,
         max_restarts=_RESTARTS,
         max_task_retries=_RESTARTS,
-    )(Gateway).remote(stored)
+    )(GatewayActor).remote()
 
 
 class GatewayClient:
     """A worker's way to the gateway: calls that block, and raise what the gateway raised."""
 
-    def __init__(self, handle: Any) -> None:
-        self._ray, self._handle = load_ray(), handle
+    def __init__(self, stored: dict[str, Any]) -> None:
+        self._ray, self._handle = load_ray(), stored["gateway"]
+        self._job = [stored["briefing"], stored["table"]]
 
     def ask(
         self, method: Callable[Concatenate[Gateway, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        call = getattr(self._handle, method.__name__).remote(*args, **kwargs)
+        call = self._handle.serve.remote(self._job, method.__name__, *args, **kwargs)
         try:
             answer: T = self._ray.get(call)
         except self._ray.exceptions.RayTaskError as error:

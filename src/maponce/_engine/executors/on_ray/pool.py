@@ -74,8 +74,8 @@ class RayPool:
             num_cpus=self._executor.num_cpus, num_gpus=self._executor.num_gpus
         )(Actor)
         cargo = {"function": function, "briefing": briefing, "table": self._job.table}
-        stored = self._stored = {name: ray.put(value) for name, value in cargo.items()}
-        stored["gateway"] = start_gateway(ray, stored)
+        self._stored = {name: ray.put(value) for name, value in cargo.items()}
+        self._stored["gateway"] = start_gateway(ray)
 
     def _hire(self) -> None:
         """Fill the empty lanes. An actor that Ray cannot place yet is what an autoscaler heeds."""

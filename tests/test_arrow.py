@@ -22,6 +22,8 @@ from maponce._arrow.hashing import array_digest
 from maponce._arrow.infer import infer
 from maponce._arrow.schema import admit, feature_of
 from maponce._arrow.unify import unify
+from maponce._engine import columns
+from maponce._engine.columns import Portion
 
 
 @given(UNIFORM_COLUMNS)
@@ -41,6 +43,49 @@ def test_the_marshal_path_agrees_with_the_plain_one(values):
     fast, plain = infer(values), inference._infer_list(values, False)
     assert (fast.feature, fast.exact) == (plain.feature, plain.exact)
     assert exactly(fast.array.to_pylist()) == exactly(plain.array.to_pylist())
+
+
+@given(
+    st.lists(
+        st.lists(INTS, max_size=5)
+        | st.lists(INTS | AWKWARD | FLOATS | st.just([]), max_size=3)
+        | st.none(),
+        min_size=1,
+    ),
+    st.sampled_from(["input_ids", "attention_mask", "other"]),
+    st.sampled_from(
+        [
+            None,
+            List(Value("int16")),
+            List(Value("float32")),
+            LargeList(Value("int64")),
+            Value("string"),
+        ]
+    ),
+)
+def test_the_token_path_agrees_with_the_plain_one(values, name, preferred):
+    fast = Portion.encode(name, values, preferred, False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(columns, "int32_lists", lambda values: None)
+        plain = Portion.encode(name, values, preferred, False)
+    assert (fast.stored, fast.note(), fast.array.type) == (
+        plain.stored,
+        plain.note(),
+        plain.array.type,
+    )
+    assert exactly(fast.array.to_pylist()) == exactly(plain.array.to_pylist())
+
+
+def test_the_token_path_is_not_fooled_by_records_of_the_same_total_size():
+    assert inference.int32_lists([[], [1, -2]]).array.to_pylist() == [[], [1, -2]]
+    for values in (
+        [[1, 0.5, None]],
+        [[1, []], [2]],
+        [[1, ""]],
+        [[1], "a"],
+        [[1, (2,)], [True] * 5],
+    ):
+        assert inference.int32_lists(values) is None
 
 
 def test_the_marshal_path_is_not_fooled_by_records_of_the_same_total_size():

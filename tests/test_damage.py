@@ -31,8 +31,9 @@ from kit import (
 )
 
 from maponce import Dataset
+from maponce._digest import Hash
 from maponce._engine import tuning
-from maponce._store import gc
+from maponce._store import digests, gc
 from maponce._store.layout import Cache
 from maponce._store.shard import read_pieces
 from maponce.exceptions import CacheError
@@ -92,6 +93,17 @@ def test_a_value_overwritten_with_size_and_time_kept(shard):
 def test_a_damaged_source_is_loaded_again_and_its_map_still_hits(shard):
     os.truncate(load().cache_files[0]["filename"], 100)
     assert_recovers([])
+
+
+def test_a_quick_run_is_read_through_again_after_a_reboot(shard, cache, monkeypatch):
+    data = shard.read_bytes()
+    shard.write_bytes(
+        data[: piece_ends(data)[1]].ljust(len(data), b"\0")
+    )  # as a power cut leaves it
+    digests.vouch(Cache(cache), shard, Hash(data).hexdigest())
+    monkeypatch.setattr(digests, "_known", {})
+    monkeypatch.setattr(digests, "boot_id", lambda: "the next boot")
+    assert_recovers(range(8, 12))
 
 
 def test_a_copied_cache_still_hits(shard, cache, monkeypatch):

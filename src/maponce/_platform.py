@@ -1,10 +1,12 @@
 """Everything that depends on the operating system, each with a fallback."""
 
+import functools
 import os
 import signal
 import sys
 import threading
 import time
+from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
 _ORPHAN_CHECK_S = 0.5
@@ -23,6 +25,20 @@ def process_exists(pid: int) -> bool:
     except (PermissionError, OverflowError):
         pass
     return True
+
+
+@functools.cache
+def boot_id() -> str | None:
+    """Differs on another machine and after a reboot. None where the system does not say."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return None
+
+
+def force_to_disk(path: str | os.PathLike[str]) -> None:
+    with open(path, "rb" if os.name == "posix" else "r+b") as file:  # Windows needs write access
+        os.fsync(file.fileno())
 
 
 def usable_cores() -> int:

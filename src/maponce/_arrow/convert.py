@@ -32,7 +32,7 @@ from maponce._arrow.infer import Encoded, encode_json, encode_media, infer, leng
 from maponce._arrow.media import is_evidently
 from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES, unify
 
-_TOKEN_COLUMNS = {
+TOKEN_COLUMNS = {
     "input_ids": Value("int32"),
     "attention_mask": Value("int8"),
     "token_type_ids": Value("int8"),
@@ -104,9 +104,9 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
 
 def narrow_tokens(name: str, found: Encoded) -> Encoded:
     """Store a tokenizer's columns in small integers, if their values fit."""
-    if name not in _TOKEN_COLUMNS:
+    if name not in TOKEN_COLUMNS:
         return found
-    narrow = _with_integers(found.feature, _TOKEN_COLUMNS[name])
+    narrow = _with_integers(found.feature, TOKEN_COLUMNS[name])
     try:
         return Encoded(convert(found.array, found.feature, narrow, Mode.FIT), narrow, found.exact)
     except MisfitError:

@@ -8,6 +8,7 @@ import os
 import uuid
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from operator import iadd, itemgetter
 from typing import Any, NamedTuple
@@ -82,6 +83,34 @@ def lengths_of(values: Collection[Any]) -> Numbers:
     return np.fromiter(map(len, values), np.int64, len(values))
 
 
+def int32_lists(values: Any) -> Encoded | None:
+    """Lists of Python ints that all fit 32 bits, such as token ids; None for anything else.
+
+    A list's header is as long as an int's record, so the whole is one array of records.
+    """
+    first = next(filter(None, values), None) if _is_list_of_lists(values) else None
+    if first is None or type(first[0]) is not int:
+        return None
+    tag, record, _ = _MARSHAL_RECORDS[int]
+    lengths = lengths_of(values)
+    try:
+        raw = marshal.dumps(values, 2)
+    except ValueError:
+        return None
+    if len(raw) != _MARSHAL_HEADER + record.itemsize * (len(values) + int(lengths.sum())):
+        return None
+    records = np.frombuffer(raw, record, offset=_MARSHAL_HEADER)
+    is_item = records["tag"] == tag
+    if not np.array_equal(np.flatnonzero(~is_item), np.cumsum(lengths + 1) - lengths - 1):
+        return None
+    return _nest(lengths, _scalars(buffers.from_numpy(records["value"].copy()[is_item])))
+
+
+def _is_list_of_lists(values: Any) -> bool:
+    starts_so = type(values) is list and values and type(values[0]) is list
+    return bool(starts_so) and set(map(type, values)) == {list}
+
+
 def _marshalled(values: list[Any]) -> Encoded | None:
     if not values or (layout := _MARSHAL_RECORDS.get(type(values[0]))) is None:
         return None
@@ -99,6 +128,9 @@ def _marshalled(values: list[Any]) -> Encoded | None:
 
 
 def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
+    if values and type(values[0]) is str:
+        with suppress(TypeError, UnicodeEncodeError):  # joining them checks their types too
+            return _scalars(_text(values))
     types = set(map(type, values))
     families = {_family(kind) for kind in types}
     if families <= {"null"}:

@@ -27,7 +27,7 @@ class AsyncCaller:
         self._new_round = partial(Round, job, identity, rank)
         self._function = bound_function(identity)
         self._observer = observer
-        self._rows = job.unit if job.spec.batched or job.format.gives_frames else _ROWS_PER_ROUND
+        self._rows = _ROWS_PER_ROUND if job.is_row_wise else job.unit
         self._lookahead = job.async_lookahead
         self._slots = asyncio.Semaphore(tuning.ASYNC_CALLS)
         self._loop = _loop_for(os.getpid(), threading.get_ident())
@@ -61,7 +61,10 @@ class AsyncCaller:
         while self.promised < span.stop:
             rows = range(self.promised, min(self.promised + self._rows, span.stop))
             round_ = self._new_round(rows)
-            tasks = [self._loop.create_task(self._call(given)) for given in round_.arguments()]
+            tasks = [
+                self._loop.create_task(self._call(given))
+                for given in zip(*round_.arguments(), strict=False)
+            ]
             self._under_way.append((round_, tasks))
             self.promised = rows.stop
 

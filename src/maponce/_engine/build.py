@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 from dataclasses import replace
 
-from maponce._engine import explain, notices
+from maponce._engine import explain, notices, tuning
 from maponce._engine.adopt import Search, donors_of
 from maponce._engine.assemble import Assembly, Incomplete, assemble
 from maponce._engine.board import Board
@@ -220,7 +220,8 @@ class _Builder:
             remove_if_unused(shared)
             return Result.open(board.run, manifest, board.pin)
         manifest = replace(manifest, dependencies=plan.identity.dependencies())
-        published = board.run.publish(plan.fingerprint, manifest)
+        is_costly = time.time_ns() - plan.job.started_ns > tuning.SYNC_AFTER_SECONDS * 1e9
+        published = board.run.publish(plan.fingerprint, manifest, sync=is_costly)
         if published is None:
             return self._result_of_winner()
         if plan.options.force:

@@ -1,8 +1,10 @@
 """Calling the user's function on a stretch of rows."""
 
+import gc
 import inspect
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -15,7 +17,7 @@ from maponce._engine.outputs import Output
 from maponce._engine.spec import Job
 from maponce._identity import Identity, Observer
 from maponce._messages import rows_text
-from maponce._view.lazy import LazyBatch, LazyRow, Window
+from maponce._view.lazy import LazyBatch, LazyRow, Window, views_of
 
 Emit: TypeAlias = Callable[[Window, Output], None]
 
@@ -36,10 +38,10 @@ class Round:
     def __init__(self, job: Job, identity: Identity, rank: int | None, span: range) -> None:
         self.window = Window(job.table, span)
         self._job, self._identity, self._rank = job, identity, rank
-        self._is_one_call = job.spec.batched or job.format.gives_frames
-        self._lazy: list[Any] = []
+        self._is_one_call = not job.is_row_wise
 
-    def arguments(self) -> Iterator[tuple[Any, ...]]:
+    def arguments(self) -> list[Iterable[Any]]:
+        """For each parameter, what it gets in each call. Only the first one ends."""
         spec, span = self._job.spec, self.window.rows
         columns = self._formatted() if self._job.format.type else self._plain()
         if spec.with_indices:
@@ -48,7 +50,7 @@ class Round:
             columns.append(repeat(self._rank))
         if spec.split is not None:
             columns.append(repeat(spec.split))
-        return zip(*columns, strict=False)
+        return columns
 
     def conclude(
         self, results: list[Any], error: BaseException | None, settled: Features, emit: Emit
@@ -62,12 +64,8 @@ class Round:
         try:
             if results:
                 collector = Collector(self._job, self.window, done, settled)
-                if self._is_one_call:
-                    emit(
-                        self.window, collector.from_batch(next(iter(self._lazy), None), results[0])
-                    )
-                else:
-                    emit(self.window, collector.from_rows(self._lazy[: len(results)], results))
+                collect = collector.from_batch if self._is_one_call else collector.from_rows
+                emit(self.window, collect(results[0] if self._is_one_call else results))
         finally:
             if error is not None:
                 raise error
@@ -77,10 +75,8 @@ class Round:
         if names is not None:
             return [[list(window[name])] if self._is_one_call else window[name] for name in names]
         if self._is_one_call:
-            self._lazy = [LazyBatch(window)]
-        else:
-            self._lazy = list(map(LazyRow, repeat(window), range(len(window.rows))))
-        return [self._lazy]
+            return [views_of(window, LazyBatch, 1)]
+        return [views_of(window, LazyRow, len(window.rows))]
 
     def _formatted(self) -> list[Iterable[Any]]:
         format, names = self._job.format, self._job.spec.input_columns
@@ -104,8 +100,9 @@ class PlainCaller:
         self._new_round = partial(Round, job, identity, rank)
         self._function = bound_function(identity)
         self._observer = observer
+        self._is_quick = False
         self._most_rows = job.window_rows
-        self._is_row_wise = not (job.spec.batched or job.format.gives_frames)
+        self._is_row_wise = job.is_row_wise
         self._rows = (
             min(tuning.FIRST_WINDOW_ROWS, job.window_rows) if self._is_row_wise else job.unit
         )
@@ -113,14 +110,21 @@ class PlainCaller:
     def run(self, span: range, seconds: float, settled: Features, emit: Emit) -> None:
         deadline = time.monotonic() + seconds
         while span:
-            round_ = self._new_round(span[: self._rows])
-            results, error = self._call(round_, deadline)
-            round_.conclude(results, error, settled, emit)
-            span = span[len(results) if self._is_row_wise else self._rows :]
-            if self._is_row_wise:
-                self._resize(round_.window, len(results))
+            began = time.monotonic()
+            with _collecting_rarely(self._is_quick):
+                span = span[self._run_window(span, deadline, settled, emit) :]
+            self._is_quick = time.monotonic() - began < tuning.QUICK_WINDOW_SECONDS
             if time.monotonic() > deadline:
                 return
+
+    def _run_window(self, span: range, deadline: float, settled: Features, emit: Emit) -> int:
+        round_ = self._new_round(span[: self._rows])
+        results, error = self._call(round_, deadline)
+        round_.conclude(results, error, settled, emit)
+        if not self._is_row_wise:
+            return self._rows
+        self._resize(round_.window, len(results))
+        return len(results)
 
     def abandon(self) -> None:
         pass
@@ -130,8 +134,11 @@ class PlainCaller:
         function, keep, now = self._function, results.append, time.monotonic
         try:
             with self._observer:
-                for arguments in round_.arguments():
-                    result = function(*arguments)
+                inputs, *more = round_.arguments()
+                if more:
+                    inputs, function = zip(inputs, *more, strict=False), partial(_spread, function)
+                for given in inputs:
+                    result = function(given)
                     # A function may fill the same dict again for the next row.
                     keep(result.copy() if type(result) is dict else result)
                     if now() > deadline:
@@ -145,6 +152,27 @@ class PlainCaller:
         wanted = 4 * max(done, self._rows if done == len(window.rows) else 1)
         fitting = tuning.WINDOW_BYTES * len(window.rows) // (window.weight() + 1)
         self._rows = max(1, min(wanted, fitting, self._most_rows))
+
+
+def _spread(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    return function(*arguments)
+
+
+@contextmanager
+def _collecting_rarely(is_wanted: bool) -> Iterator[None]:
+    """Let a window's lists die by their reference counts, before the cycle collector walks them.
+
+    Slow functions are left alone: their garbage may hold much memory, and they gain nothing.
+    """
+    young, *older = gc.get_threshold()
+    if not is_wanted or not 0 < young < tuning.GC_THRESHOLD:
+        yield
+        return
+    gc.set_threshold(tuning.GC_THRESHOLD, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 def bound_function(identity: Identity) -> Callable[..., Any]:

@@ -1,7 +1,7 @@
 """What the function returned, and what it did to its input, turned into an `Output`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import repeat
 from operator import is_, itemgetter
 from typing import Any
@@ -23,17 +23,13 @@ from maponce._extras import is_instance
 from maponce._messages import rows_text
 from maponce._view.lazy import (
     DELETED,
-    Lazy,
-    LazyBatch,
     MediaCells,
     Window,
-    edits_of,
-    lists_of,
-    shows_same_rows,
+    edits_if_view,
 )
 
 _ABSENT: Any = object()
-_BOOL = Value("bool")
+_BOOL, _TEXT = Value("bool"), Value("string")
 
 
 class Collector:
@@ -45,78 +41,76 @@ class Collector:
     def __init__(self, job: Job, window: Window, span: range, settled: Features) -> None:
         self._job, self._window, self._span, self._settled = job, window, span, settled
 
-    def from_rows(self, rows: Sequence[Lazy], results: list[Any]) -> Output:
-        """`rows` are what the function was given, if its changes to them count."""
+    def from_rows(self, results: list[Any]) -> Output:
+        kinds = set(map(type, results))
         if self._job.spec.operation == "filter":
-            return self._mask([self._truth(result, at) for at, result in enumerate(results)])
-        plain = set(map(type, results)) == {dict} and not any(map(edits_of, rows))
-        updates = (
-            results
-            if plain
-            else list(map(self._updates, results, rows or repeat(None), self._span))
-        )
-        mutable = [name for name in self._window if rows and self._is_mutable_and_kept(name)]
-        found = _transposed(updates) if plain else None
+            return self._mask(results if kinds == {bool} else self._truths(results))
+        updates = results
+        if kinds != {dict} or self._window.edits:
+            updates = [self._updates(result, at) for at, result in enumerate(results)]
+        found = _transposed(updates)
         if found is None:
             names = dict.fromkeys(name for update in updates for name in update)
             found = {name: [update.get(name, _ABSENT) for update in updates] for name in names}
-            found = {
-                name: self._filled(name, cells, results, bool(rows))
-                for name, cells in found.items()
-            }
-        for name in mutable:
-            if name not in found:
-                found[name] = self._input_cells(name, results, mutated=True)
-        return self._output(found, len(results), returned=any(r is not None for r in results))
+            found = {name: self._filled(name, cells, results) for name, cells in found.items()}
+        elif self._window.has_deletions:
+            found = {name: self._filled(name, cells, results) for name, cells in found.items()}
+        for name in self._window if self._job.gives_lazy_rows else ():
+            if name not in found and self._is_mutable_and_kept(name):
+                found[name] = self._input_cells(name, results)
+        return self._output(found, len(results), returned=kinds != {type(None)})
 
-    def from_batch(self, batch: LazyBatch | None, result: Any) -> Output:
-        """`batch` is what the function was given, if its changes to it count."""
+    def from_batch(self, result: Any) -> Output:
         if self._job.spec.operation == "filter":
             return self._batch_mask(result)
         if result is None:
             return self._output({}, len(self._span), returned=False)
         if (table := _as_arrow(result)) is not None:
             return self._from_table(table)
-        found = self._updates(result, batch, None)
+        found = self._updates(result, 0)
         if not self._job.spec.batched:  # a frame of one row was given, and a row came back
             found = {name: [value] for name, value in found.items()}
-        for name, values in (lists_of(batch) if batch is not None else {}).items():
+        for name, values in self._window.lists.items():
             if name in self._job.kept:
                 found.setdefault(name, values)
         return self._output(found, self._common_length(found))
 
-    def _updates(self, result: Any, given: Lazy | None, row: int | None) -> dict[str, Any]:
+    def _updates(self, result: Any, at: int) -> dict[str, Any]:
         """The columns that one call set or deleted."""
-        if result is None:
+        edits, removed = self._window.edits.get(at), self._job.spec.remove_columns
+        if (returned_edits := edits_if_view(result, self._window, at)) is not None:
+            if returned_edits is not edits:  # a copy: what it deletes is still in the input
+                edits = (edits or {}) | {
+                    n: v for n, v in returned_edits.items() if v is not DELETED
+                }
+            result = {}
+        elif result is None:
             return {}
-        if not isinstance(result, Mapping):
-            where = rows_text(self._span if row is None else range(row, row + 1))
+        elif type(result) is not dict and not isinstance(result, Mapping):
+            rows = self._span if self._job.spec.batched else self._span[at : at + 1]
             raise TypeError(
-                f"the function returned a {type(result).__name__} for {where}: "
+                f"the function returned a {type(result).__name__} for {rows_text(rows)}: "
                 "it must return a dict of columns, or None"
             )
-        edits = {} if given is None else edits_of(given) or {}
-        if isinstance(result, Lazy) and given is not None and shows_same_rows(result, given):
-            theirs = (edits_of(result) or {}).items()
-            edits, result = edits | {name: v for name, v in theirs if v is not DELETED}, {}
-        removed = self._job.spec.remove_columns
-        return {**{name: value for name, value in edits.items() if name not in removed}, **result}
+        if edits and removed:
+            edits = {name: value for name, value in edits.items() if name not in removed}
+        return {**edits, **result} if edits else dict(result)
 
-    def _filled(self, name: str, cells: list[Any], results: list[Any], mutated: bool) -> Any:
+    def _filled(self, name: str, cells: list[Any], results: list[Any]) -> Any:
         """A column that only some rows set: the others keep their input, or hold None."""
         kept = name in self._job.kept
         if all(cell is DELETED or (cell is _ABSENT and not kept) for cell in cells):
             return DELETED
         old: Any = repeat(None)
         if kept and any(cell is _ABSENT for cell in cells):
-            old = self._input_cells(name, results, mutated)
+            old = self._input_cells(name, results)
         pairs = zip(cells, old, strict=False)
         return [was if now is _ABSENT else None if now is DELETED else now for now, was in pairs]
 
-    def _input_cells(self, name: str, results: list[Any], mutated: bool) -> list[Any]:
+    def _input_cells(self, name: str, results: list[Any]) -> list[Any]:
         """A column's input, with the changes made in place by calls that returned something."""
         cells = self._window[name]
-        counts = [mutated and result is not None for result in results]
+        counts = [self._job.gives_lazy_rows and result is not None for result in results]
         if isinstance(cells, MediaCells):
             return [
                 (cells.current if count else cells.stored)(at) for at, count in enumerate(counts)
@@ -250,13 +244,13 @@ class Collector:
             )
 
     def _is_same_objects(self, name: str, values: Any) -> bool:
-        return (
-            name in self._window
-            and name in self._job.kept
-            and type(values) is list
-            and _is_scalar(self._job.table.features[name])
-            and all(map(is_, values, self._window[name]))
-        )
+        if name not in self._window or name not in self._job.kept or type(values) is not list:
+            return False
+        feature, given = self._job.table.features[name], self._window[name]
+        if values is self._window.lists.get(name) and feature == _TEXT:
+            with suppress(ValueError, TypeError, RuntimeError):  # arrays have been put in it
+                return bool(values == given)  # ten times as fast as the test below
+        return _is_scalar(feature) and all(map(is_, values, given))
 
     def _is_unchanged(self, name: str, values: Any, portion: Portion) -> bool:
         """Only a column that was read is compared, since comparing it makes it an input."""
@@ -278,9 +272,10 @@ class Collector:
     def _input_array(self, name: str) -> pa.Array:
         return combine(self._window.array(name).slice(0, len(self._span)))
 
+    def _truths(self, results: Sequence[Any]) -> list[bool]:
+        return [r if type(r) is bool else self._truth(r, at) for at, r in enumerate(results)]
+
     def _truth(self, result: Any, at: int) -> bool:
-        if result is True or result is False:
-            return result
         try:
             return bool(result.as_py() if isinstance(result, pa.Scalar) else result)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -305,7 +300,7 @@ class Collector:
             raise ValueError(
                 f"the function returned {len(result)} booleans for {rows_text(self._span)}"
             )
-        return self._mask([self._truth(value, at) for at, value in enumerate(result)])
+        return self._mask(self._truths(result))
 
     def _mask(self, flags: list[bool]) -> Output:
         array = buffers.from_numpy(np.frombuffer(bytes(flags), bool))

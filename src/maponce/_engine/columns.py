@@ -5,6 +5,7 @@ it, and else the union of the types that the values have by themselves.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -12,13 +13,22 @@ from typing import Any
 import pyarrow as pa
 
 from maponce._arrow.buffers import NUMPY_DTYPES
-from maponce._arrow.convert import MisfitError, Mode, convert, encode_as, narrow_tokens
+from maponce._arrow.convert import (
+    TOKEN_COLUMNS,
+    MisfitError,
+    Mode,
+    convert,
+    encode_as,
+    narrow_tokens,
+)
 from maponce._arrow.decode import decode
 from maponce._arrow.features import (
     NULL,
     ClassLabel,
     Feature,
     Json,
+    List,
+    Value,
     as_feature,
     holds_media,
     is_opaque,
@@ -27,8 +37,10 @@ from maponce._arrow.features import (
     storage_type,
     to_json,
 )
-from maponce._arrow.infer import infer
+from maponce._arrow.infer import Encoded, infer, int32_lists
 from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
+
+_INT_LISTS = List(Value("int64"))
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,8 @@ class Portion:
                 return cls(encode_as(values, preferred, Mode.FIT), preferred, None, fits=True)
             except (MisfitError, MixedTypesError):
                 preferred = None
+        if tokens := int32_lists(values):
+            return cls._of_tokens(name, values, tokens, preferred)
         found = infer(values, merge_keys=merge_keys)
         if preferred is not None:
             try:
@@ -63,6 +77,21 @@ class Portion:
                 return cls(array, preferred, found.feature, True, exact, None if exact else values)
         array, feature, exact = narrow_tokens(name, found)
         return cls(array, feature, feature, False, exact, None if exact else values)
+
+    @classmethod
+    def _of_tokens(
+        cls, name: str, values: Any, tokens: Encoded, preferred: "Feature | None"
+    ) -> "Portion":
+        """As `encode` does with Python ints, without the detour through int64."""
+        if preferred is not None:
+            with suppress(MisfitError):
+                array = convert(tokens.array, tokens.feature, preferred, Mode.FIT)
+                exact = not _blurs(_INT_LISTS, preferred)
+                return cls(array, preferred, _INT_LISTS, True, exact, None if exact else values)
+        array, feature, _ = narrow_tokens(name, tokens)
+        if name not in TOKEN_COLUMNS:
+            array, feature = convert(array, feature, _INT_LISTS, Mode.WIDEN), _INT_LISTS
+        return cls(array, feature, feature)
 
     @classmethod
     def from_note(cls, array: pa.Array, stored: Feature, note: dict[str, Any]) -> "Portion":

@@ -99,6 +99,7 @@ class Production:
 
     def _write(self, run: Run, pin: Pin, claimant: str) -> Result | None:
         part, fingerprint = run.path / layout.part_name(0, claimant), self.lineage[-1].fingerprint
+        began = time.monotonic()
         try:
             writer, rows = self._fill(part)
             with records.writing(part):
@@ -117,7 +118,8 @@ class Production:
         manifest = Manifest(
             [entry], writer.features, list(writer.features), rows, verdict.files or {}
         )
-        published = run.publish(fingerprint, manifest) if verdict.keep else manifest
+        is_costly = time.monotonic() - began > tuning.SYNC_AFTER_SECONDS
+        published = run.publish(fingerprint, manifest, sync=is_costly) if verdict.keep else manifest
         return Result.open(run, published, pin) if published else None
 
     def _fill(self, part: Path) -> tuple[ShardWriter, int]:
@@ -129,9 +131,9 @@ class Production:
                 try:
                     return _write_all(file, part, self.produce(), progress)
                 except StartOver:
-                    file.abandon()
+                    file.close()
                 except BaseException:
-                    file.abandon()
+                    file.close()
                     raise
 
 

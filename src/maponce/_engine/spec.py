@@ -120,6 +120,16 @@ class Job:
         return (self.spec.batch_size or len(self.table)) if self.spec.batched else 1
 
     @property
+    def is_row_wise(self) -> bool:
+        """Whether a window of rows takes many calls. A frame of one row is a batch."""
+        return not (self.spec.batched or self.format.gives_frames)
+
+    @cached_property
+    def gives_lazy_rows(self) -> bool:
+        """Only then do the function's changes to its input count."""
+        return self.format.type is None and self.spec.input_columns is None
+
+    @property
     def async_lookahead(self) -> int:
         """How many rows an `async def` function may be ahead of its first unfinished call."""
         return self.unit * max(2, min(4 * tuning.ASYNC_CALLS, tuning.ASYNC_ROWS // self.unit))

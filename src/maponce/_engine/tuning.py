@@ -15,10 +15,20 @@ FIRST_TASK_ROWS = 4096
 # Rows of a row-wise map are decoded and encoded together, in windows.
 FIRST_WINDOW_ROWS = 16
 WINDOW_BYTES = 16 << 20
+# While windows are this quick, Python's cycle collector waits for more objects than one holds.
+QUICK_WINDOW_SECONDS = 0.05
+GC_THRESHOLD = 20_000
+
+# Looking for changed state takes at most about this share of the time, though pieces grow for it.
+WATCHING_SHARE = 0.1
 
 # Calls of an `async def` function that may wait at one time.
 ASYNC_CALLS = 1000
 ASYNC_ROWS = 100_000
+
+# A run that took this long is forced to disk when it is published. A quicker one is read through
+# once more after a reboot instead.
+SYNC_AFTER_SECONDS = 30.0
 
 # How long workers get to commit after an error or Ctrl-C.
 GRACE_SECONDS = 2.0

@@ -71,6 +71,7 @@ class Worker:
         self._part: _Part | None = None
         self._reply = Reply()
         self._committed_at = time.monotonic()
+        self._piece_seconds = tuning.PIECE_SECONDS
         self._task: Task
 
     def run(self, task: Task) -> Reply:
@@ -120,7 +121,7 @@ class Worker:
         if self._pending is None:
             self._pending = _Pending(self._job, output.span.start)
         self._pending.add(window, output)
-        if time.monotonic() - self._committed_at > tuning.PIECE_SECONDS:
+        if time.monotonic() - self._committed_at > self._piece_seconds:
             self._commit()
 
     def _commit(self) -> None:
@@ -155,7 +156,10 @@ class Worker:
             return False
 
     def _describe(self, pending: _Pending, joined: Output, features: Features) -> Piece:
+        began = time.process_time()
         seen = self._observer.report()
+        if (stretched := (time.process_time() - began) / tuning.WATCHING_SHARE) > 1:
+            self._piece_seconds = max(tuning.PIECE_SECONDS, stretched)
         self._reply.state = sorted({*(self._reply.state or ()), *seen.changed})
         copied = {n for n in features if any(o.passes(n, self._job) for o in pending.outputs)}
         read = None if pending.saw_whole_row or not pending.read else sorted(pending.read | copied)

@@ -6,12 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from maponce._digest import FileStat, digest_of, file_digest, random_digest
+from maponce._platform import boot_id, force_to_disk
 from maponce._store import records
 from maponce._store.layout import Cache
 
 # Serves a cache that cannot be written.
 _known: dict[FileStat, str] = {}
 _BACKDATE_NS = 2_000_000_000
+_WRITTEN_OUT_NS = 60_000_000_000  # by then the system has done it, and forcing it costs nothing
 
 
 def content_digest(cache: Cache, path: str | Path, *, recheck: bool = False) -> str:
@@ -20,13 +22,14 @@ def content_digest(cache: Cache, path: str | Path, *, recheck: bool = False) -> 
     if not recheck:
         if stat in _known:
             return _known[stat]
-        if memo := records.read(_memo_path(cache, stat)):
+        memo = records.read(_memo_path(cache, stat))
+        if memo and memo.get("boot") in (None, boot_id()):
             return str(memo["digest"])
     time.sleep(stat.unsettled_for())
     digest = file_digest(path)
     if FileStat.of(path) != stat:
         return random_digest()
-    _remember(cache, stat, digest)
+    _remember(cache, path, stat, digest, sync=time.time_ns() - stat.ctime_ns > _WRITTEN_OUT_NS)
     return digest
 
 
@@ -37,17 +40,22 @@ def backdate(path: Path) -> None:
         os.utime(path, ns=(then, then))
 
 
-def vouch(cache: Cache, path: Path, digest: str) -> None:
+def vouch(cache: Cache, path: Path, digest: str, *, sync: bool = False) -> None:
     """Record the digest of a backdated file that this process has just written or checked."""
-    _remember(cache, FileStat.of(path), digest)
+    _remember(cache, path, FileStat.of(path), digest, sync)
 
 
-def _remember(cache: Cache, stat: FileStat, digest: str) -> None:
+def _remember(cache: Cache, path: str | Path, stat: FileStat, digest: str, sync: bool) -> None:
+    """A power cut can leave a file's stat and lose its content. So unless the file is forced to
+    disk, its memo holds only until the next reboot."""
     _known[stat] = digest
-    memo = _memo_path(cache, stat)
+    memo, boot = _memo_path(cache, stat), None if sync else boot_id()
     with suppress(OSError):
+        if boot is None:
+            with suppress(PermissionError):
+                force_to_disk(path)
         memo.parent.mkdir(parents=True, exist_ok=True)
-        records.write(memo, {"digest": digest})
+        records.write(memo, {"digest": digest, "boot": boot})
 
 
 def _memo_path(cache: Cache, stat: FileStat) -> Path:

@@ -212,7 +212,9 @@ class Run:
                 return None
         return shard
 
-    def publish(self, fingerprint: str, manifest: Manifest) -> Manifest | None:
+    def publish(
+        self, fingerprint: str, manifest: Manifest, *, sync: bool = False
+    ) -> Manifest | None:
         """Finish the run and return what was published, or None if another process was first."""
         with records.writing(self.path), locks.mutex(self.cache, self.input_key):
             if self.is_finished:
@@ -226,10 +228,10 @@ class Run:
             if name not in kept and (layout.parse_shard_name(name) or layout.PART.fullmatch(name)):
                 with suppress(OSError):
                     (self.path / name).unlink()
-        if len(kept) == 1:
-            with suppress(OSError):  # linking and unlinking have moved its ctime
-                (shard,) = manifest.shards
-                digests.vouch(self.cache, self.path / shard.name, shard.checksum)
+        # Taking the plain name has moved the ctime of a lone shard.
+        for shard in manifest.shards if sync or len(kept) == 1 else ():
+            with suppress(OSError):
+                digests.vouch(self.cache, self.path / shard.name, shard.checksum, sync=sync)
         return manifest
 
     def retire(self) -> None:

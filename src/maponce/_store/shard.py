@@ -64,7 +64,7 @@ class Sink(Protocol):
 
 
 class SyncedFile(io.FileIO):
-    """A new file that is on the disk once it is closed."""
+    """A new file, to which each write goes whole and at once."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "xb")
@@ -75,16 +75,6 @@ class SyncedFile(io.FileIO):
         while rest:
             rest = rest[super().write(rest) :]
         return size
-
-    def abandon(self) -> None:
-        super().close()
-
-    def close(self) -> None:
-        try:
-            if not self.closed:
-                os.fsync(self.fileno())
-        finally:
-            super().close()
 
 
 class _Tally:

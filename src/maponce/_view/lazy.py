@@ -4,8 +4,7 @@ These are not dicts, since `{**row}` and `json.dumps` bypass the hooks of a dict
 every read has to be seen: what was read decides what may be reused.
 """
 
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from operator import attrgetter
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
 import pyarrow as pa
@@ -62,6 +61,9 @@ class Window(dict[str, Any]):
         self.table, self.rows = table, rows
         self.arrays: dict[str, pa.ChunkedArray] = {}
         self.saw_whole_row = False
+        self.edits: dict[int, dict[str, Any]] = {}  # of each row that was changed; a batch is 0
+        self.has_deletions = False
+        self.lists: dict[str, list[Any]] = {}  # as handed to a batch: copies, so that changes show
 
     def array(self, name: str) -> pa.ChunkedArray:
         if name not in self.arrays:
@@ -92,14 +94,13 @@ class Lazy(MutableMapping[str, Any]):
 
     __slots__ = ("_edits", "_index", "_window")
 
-    def __init__(self, window: Window, index: int) -> None:
-        self._window = window
-        self._index = index
-        self._edits: dict[str, Any] | None = None
+    _window: Window
+    _index: int
+    _edits: dict[str, Any] | None
 
     def __setitem__(self, name: str, value: Any) -> None:
         if self._edits is None:
-            self._edits = {}
+            self._edits = self._window.edits[self._index] = {}
         self._edits[name] = value
 
     def __delitem__(self, name: str) -> None:
@@ -110,6 +111,7 @@ class Lazy(MutableMapping[str, Any]):
         elif name not in (self._edits or ()):
             self._window.saw_whole_row = True
             raise KeyError(name)
+        self._window.has_deletions = True
         self[name] = DELETED
 
     def __contains__(self, name: object) -> bool:
@@ -122,11 +124,8 @@ class Lazy(MutableMapping[str, Any]):
         return len(self._names())
 
     def copy(self) -> Self:
-        twin = type(self).__new__(type(self))
-        for slot in (*Lazy.__slots__, *type(self).__slots__):
-            value = getattr(self, slot)
-            setattr(twin, slot, dict(value) if slot == "_edits" and value else value)
-        twin._edits = twin._edits or None
+        twin = object.__new__(type(self))
+        twin._window, twin._index, twin._edits = self._window, self._index, dict(self._edits or {})
         return twin
 
     __copy__ = copy
@@ -163,18 +162,6 @@ class Lazy(MutableMapping[str, Any]):
         return value
 
 
-edits_of: Callable[[Lazy], dict[str, Any] | None] = attrgetter("_edits")
-
-
-def shows_same_rows(one: Lazy, other: Lazy) -> bool:
-    return one._window is other._window and one._index == other._index
-
-
-def lists_of(batch: "LazyBatch") -> dict[str, list[Any]]:
-    """The lists that the function was handed, as they are now."""
-    return batch._lists
-
-
 class LazyRow(Lazy):
     __slots__ = ()
 
@@ -185,15 +172,30 @@ class LazyRow(Lazy):
 
 
 class LazyBatch(Lazy):
-    __slots__ = ("_lists",)
-
-    def __init__(self, window: Window) -> None:
-        super().__init__(window, 0)
-        self._lists: dict[str, list[Any]] = {}  # copies, so that a change in place shows
+    __slots__ = ()
 
     def __getitem__(self, name: str) -> Any:
         if self._edits is not None and name in self._edits:
             return self._edited(name)
-        if name not in self._lists:
-            self._lists[name] = list(self._window[name])
-        return self._lists[name]
+        lists = self._window.lists
+        if name not in lists:
+            lists[name] = list(self._window[name])
+        return lists[name]
+
+
+def views_of(window: Window, kind: type[Lazy], count: int) -> Iterator[Lazy]:
+    """Made without `__init__`, whose call would cost as much as a light function."""
+    new = object.__new__
+    for index in range(count):
+        view = new(kind)
+        view._window = window
+        view._index = index
+        view._edits = None
+        yield view
+
+
+def edits_if_view(value: object, window: Window, index: int) -> Mapping[str, Any] | None:
+    """The changes that a value holds, if it is this row or batch of the window, or a copy of it."""
+    if type(value) is LazyRow or type(value) is LazyBatch:
+        return value._edits or {} if value._window is window and value._index == index else None
+    return None

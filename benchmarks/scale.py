@@ -1,0 +1,169 @@
+"""How time and memory grow with rows, runs and workers. Every figure is a ratio within this run."""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from itertools import islice
+from pathlib import Path
+
+from corpus import paragraphs
+
+import maponce
+
+SMALL, LARGE, TINY = 2_000_000, 20_000_000, 20_000
+OTHER_RUNS = 10_000
+CORPUS_ROWS = 1_000_000
+
+
+def load(*files):
+    return maponce.load_dataset("json", data_files=list(files), split="train")
+
+
+def length(row):
+    return {"n": len(row["text"])}
+
+
+def spin(row):
+    return {"n": sum(n * n for n in range(5000)) + row["id"]}
+
+
+def timed(action):
+    """Seconds, and the peak heap in MB. Mapped files do not count."""
+    peak, done = [0], threading.Event()
+
+    def watch():
+        while not done.wait(0.05):
+            peak.append(
+                int(re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+            )
+
+    threading.Thread(target=watch).start()
+    started = time.perf_counter()
+    try:
+        action()
+        return time.perf_counter() - started, max(peak) / 1024
+    finally:
+        done.set()
+
+
+def child(task, *arguments):
+    if task == "load":
+        return timed(lambda: load(*arguments))
+    if task == "tokenize":
+        from transformers import AutoTokenizer
+
+        tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
+        return timed(lambda: load(*arguments).map(lambda b: tokenizer(b["text"]), batched=True))
+    if task == "hit":
+        return timed(lambda: len(load(*arguments).map(length)))
+    data = load(arguments[0])
+    if task == "fill":
+        return timed(
+            lambda: [data.take(1).map(lambda row, n=n: {"n": n}) and 0 for n in range(OTHER_RUNS)]
+        )
+    if task == "spin":
+        return timed(lambda: data.map(spin, num_proc=int(arguments[1]), load_from_cache_file=False))
+    return timed(lambda: data.map(length) if task == "map" else sum(1 for _ in data))
+
+
+def run(*arguments, repeats=1):
+    """The quickest of some fresh processes."""
+    command = [sys.executable, Path(__file__).resolve(), "--child", *map(str, arguments)]
+    environment = os.environ | {"MAPONCE_CACHE_DIR": "cache", "MAPONCE_DISABLE_PROGRESS_BARS": "1"}
+    return min(
+        json.loads(subprocess.check_output(command, env=environment)) for _ in range(repeats)
+    )
+
+
+def write(name, texts, mode="w"):
+    with open(name, mode) as file:
+        file.writelines(
+            f'{{"id": {n}, "text": {json.dumps(text)}}}\n' for n, text in enumerate(texts)
+        )
+    return name
+
+
+def short_rows(count):
+    some = [text[:40] for text in paragraphs(TINY)]
+    return write(f"{count}.jsonl", (some[n % TINY] for n in range(count)))
+
+
+def report(what, ratio, bar, detail):
+    print(f"| {what} | {ratio:.2f} | {bar} | {detail} |", flush=True)
+
+
+def rows():
+    small, large, tiny = map(short_rows, (SMALL, LARGE, TINY))
+    for task in ("load", "map", "iterate"):
+        (few, _), (many, heap) = run(task, small), run(task, large)
+        detail = f"{many:.1f} s and {few:.1f} s; heap {heap:.0f} MB"
+        report(f"{task}: 20 million rows against 2 million", many / few, "at most 12", detail)
+    run("map", tiny)
+    few, many = (run("hit", file, repeats=5)[0] for file in (tiny, large))
+    report(
+        "hit: 20 million rows against 20,000",
+        many / few,
+        "under 3",
+        f"{many:.3f} s and {few:.3f} s",
+    )
+
+
+def runs():
+    tiny = short_rows(TINY)
+    run("map", tiny)
+    alone = run("hit", tiny, repeats=5)[0]
+    run("fill", tiny)
+    crowded = run("hit", tiny, repeats=5)[0]
+    report(
+        "hit: among 10,000 other runs against alone",
+        crowded / alone,
+        "under 3",
+        f"{crowded:.3f} s and {alone:.3f} s",
+    )
+
+
+def workers():
+    file = short_rows(TINY)
+    laps = [[run("spin", file, count)[0] for count in (1, 2, 16)] for _ in range(3)]
+    one, two, many = map(min, zip(*laps, strict=True))
+    report(
+        "CPU-bound: 1 worker against 2", one / two, "at least 1.8", f"{one:.1f} s and {two:.1f} s"
+    )
+    report(
+        "CPU-bound: 16 workers against 2",
+        many / two,
+        "at most 1.3",
+        f"{many:.1f} s and {two:.1f} s",
+    )
+
+
+def append():
+    texts = paragraphs(CORPUS_ROWS + CORPUS_ROWS // 100)
+    file = write("corpus.jsonl", islice(texts, CORPUS_ROWS))
+    cold = run("tokenize", file)[0]
+    warm = run("tokenize", write(file, texts, "a"))[0]
+    what = "GPT-2 on 1 million rows: 1% appended, in percent of cold"
+    report(what, 100 * warm / cold, "under 5", f"{warm:.1f} s and {cold:.1f} s")
+
+
+PARTS = {part.__name__: part for part in (rows, runs, workers, append)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.child:
+        print(json.dumps(child(*args.child)))
+    else:
+        print("| Comparison | Ratio | Bar | Measured |\n| --- | ---: | --- | --- |")
+        for name in args.only:
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                PARTS[name]()

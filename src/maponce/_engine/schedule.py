@@ -145,8 +145,8 @@ class Scheduler:
             if lane.task is None and (task := self._next_task(lane, free, survey, len(offered))):
                 lane.task = tasks[number] = task
                 if task.rows:
+                    lane.reserved = max(task.rows.stop, lane.reserved if lane.span else 0)
                     lane.unsealed = lane.unsealed or task.rows[:0]
-                    lane.reserved = max(task.rows.stop, lane.reserved)
                     tiling.reserve(free, lane.span)
         return tasks
 

@@ -210,6 +210,12 @@ def test_cache_file_name_holds_the_whole_table_and_is_never_stale(monkeypatch):
     assert list(result) == measured(records(3))
 
 
+def test_a_damaged_cache_file_name_is_written_again():
+    on_disk(3).map(measure, cache_file_name="out.arrow")
+    Path("out.arrow").write_bytes(Path("out.arrow").read_bytes().replace(b"ab z", b"XX z"))
+    assert list(load().map(measure, cache_file_name="out.arrow")) == measured(records(3))
+
+
 def test_a_file_that_the_function_reads_is_checked_on_a_hit():
     def prefix(row):
         saw(row["id"])

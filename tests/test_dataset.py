@@ -123,6 +123,12 @@ def test_a_transform_runs_for_no_row_that_is_not_asked_for():
     assert (next(rows)["id"], calls()) == (0, [0])
 
 
+def test_a_local_transform_survives_pickling():
+    offset = 10
+    ds = on_disk().with_transform(lambda batch: {"n": [n + offset for n in batch["id"]]})
+    assert pickle.loads(pickle.dumps(ds))[1] == {"n": 11}
+
+
 def test_copies_keep_their_own_format():
     ds = on_disk().map(measure)
     for twin in (copy.copy(ds), copy.deepcopy(ds), copy.deepcopy(DatasetDict(a=ds))["a"]):
@@ -152,10 +158,41 @@ def test_from_generator_is_cached_until_its_code_or_files_change():
     assert made(num_proc=2) == exactly([None] * 20 + [1, 2])
     assert len({pid for _, pid in peek()}) == 2
     calls()
-    assert (made(), calls()) == (exactly([None] * 20 + [1, 2]), [])
+    assert (made(num_proc=2), calls()) == (exactly([None] * 20 + [1, 2]), [])
     Path("b.txt").write_text("2.5")
-    assert (made(), calls()) == (exactly([None] * 20 + [1.0, 2.5]), [0])
+    assert (made(num_proc=2), calls()) == (exactly([None] * 20 + [1.0, 2.5]), [0])
     assert made(features={"v": Value("float32")}) == made()
+
+
+def test_a_generator_may_read_thousands_of_files():
+    def texts():
+        return ({"text": Path(f"{n}.txt").read_text()} for n in range(1200))
+
+    for n in range(1200):
+        Path(f"{n}.txt").write_text("old")
+    Dataset.from_generator(texts)
+    Path("1199.txt").write_text("new")
+    assert Dataset.from_generator(texts)[-1] == {"text": "new"}
+
+
+def test_a_serial_generator_is_not_served_the_shares_of_workers():
+    def numbered(items):
+        return ({"n": number} for number, _ in enumerate(items))
+
+    made = [
+        Dataset.from_generator(numbered, gen_kwargs={"items": [0] * 4}, num_proc=n)["n"]
+        for n in (2, None)
+    ]
+    assert made == [[0, 1, 0, 1], [0, 1, 2, 3]]
+
+
+def test_features_are_copied_in_and_out():
+    given = {"y": ClassLabel(names=["a", "b"])}
+    ds = Dataset.from_dict({"y": [0]}).cast(given)
+    given["y"].names.reverse()
+    edited = ds.features
+    edited["y"].names = ["c", "d"]
+    assert (ds.features["y"].names, ds.cast(edited).features["y"].str2int("d")) == (["a", "b"], 1)
 
 
 def test_a_generator_that_fails_leaves_no_result():

@@ -1,6 +1,8 @@
 """The same small programs under maponce and under the real `datasets`."""
 
+import copy
 import datetime
+import json
 
 import datasets
 import numpy as np
@@ -50,6 +52,30 @@ def labelled(lib, count=9):
 
 
 PROGRAMS = {
+    "take past the end": lambda lib: sample(lib).take(99),
+    "numpy scalars": lambda lib: [
+        (ds := lib.Dataset.from_dict({"f": [1700000001.5], "b": [True]}).with_format("np"))[0],
+        ds.__getitems__([0]),
+        ds.map(lambda row: {"g": row["f"]}),
+    ],
+    "deep copy": lambda lib: sample(lib).map(
+        lambda row: copy.deepcopy(row) | {"z": 1}, remove_columns="word"
+    ),
+    "filter rows are dicts": lambda lib: [
+        sample(lib).filter(lambda row: "null" in json.dumps(row)),
+        sample(lib).filter(lambda row: isinstance(row, dict)),
+    ],
+    "lazy mask": lambda lib: sample(lib).filter(lambda b: (n > 6 for n in b["n"]), batched=True),
+    "dict replaces a frame": lambda lib: (
+        sample(lib).with_format("arrow").map(lambda t: {"k": t["n"].to_pylist()}, batched=True)
+    ),
+    "nan first": lambda lib: lib.Dataset.from_dict({"x": [1.0, float("nan"), None]}).sort(
+        "x", null_placement="at_start"
+    ),
+    "typed tokens": lambda lib: sample(lib).map(lambda row: {"input_ids": np.ones(2, "uint16")}),
+    "encode": lambda lib: (
+        labelled(lib).select_columns("label").features.encode_example({"label": "Yes"})
+    ),
     "indexing": lambda lib: [
         sample(lib)[key]
         for key in (0, -1, slice(7, None), slice(None, None, -4), [3, 3], np.array([1]))

@@ -161,6 +161,17 @@ def test_drop_last_batch_and_whole_batches():
     assert len(on_disk(2).map(sizes, batched=True, batch_size=3, drop_last_batch=True)) == 0
 
 
+@pytest.mark.parametrize("nothing", [{}, None])
+def test_a_batch_that_gives_no_columns_gives_no_rows(nothing):
+    result = on_disk(4).map(
+        lambda b: {"n": b["id"]} if b["id"][0] else nothing,
+        batched=True,
+        batch_size=2,
+        remove_columns=["id", "text"],
+    )
+    assert result[:] == {"n": [2, 3]}
+
+
 def test_only_some_batches_change_length(tiny_pieces):
     def thin(batch):
         return {name: values[:1] for name, values in batch.items()} if batch["id"][0] == 2 else {}

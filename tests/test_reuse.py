@@ -4,6 +4,7 @@ import os
 import re
 import uuid
 
+import pyarrow as pa
 import pytest
 from kit import (
     calls,
@@ -121,9 +122,39 @@ def test_a_large_shard_is_shared_though_a_short_batch_followed_it():
     ],
 )
 def test_a_column_that_appears_is_noticed(function):
-    again(records(3), function)
-    assert again([{"extra": 1.5, **row} for row in records(3)], lambda row: saw(0) or function(row))
-    again([{"extra": 1.5, **row} for row in records(3)], function)
+    def counted(row):
+        saw(0)
+        return function(row)
+
+    again(records(3), counted)
+    assert len(again([{"extra": 1.5, **row} for row in records(3)], counted)) == 3
+
+
+def test_a_returned_table_also_drops_a_column_that_appears():
+    def replace(batch):
+        saw(0)
+        return pa.table({"y": batch["id"]})
+
+    again([{"id": 1}], replace, batched=True)
+    assert again([{"id": 1, "z": 2}], replace, batched=True) == [0]
+
+
+def test_an_edit_that_was_removed_counts_once_the_column_is_gone():
+    def assign(row):
+        saw(row["id"])
+        row["y"] = row["k"] = 0
+        return row
+
+    again([{"id": 1, "y": 5}], assign, remove_columns=["id", "y"])
+    assert again([{"id": 1}], assign, remove_columns=["id"]) == [1]
+
+
+def test_each_of_many_splits_finds_its_own_earlier_run():
+    for count, expected in ((3, 36), (4, 12)):
+        maponce.DatasetDict(
+            {f"s{n}": Dataset.from_list(records(count, 10 * n)) for n in range(12)}
+        ).map(measure)
+        assert len(calls()) == expected
 
 
 def test_a_column_that_was_copied_into_a_shard_counts_as_read(tiny_pieces):

@@ -99,6 +99,29 @@ def test_later_splits_depend_on_earlier_ones():
     assert sizes([5], [7, 2]) == {"train": 1, "test": 2}
 
 
+def test_a_split_that_returns_nothing_still_passes_its_state_on():
+    def overlap(train):
+        seen = set()
+
+        def check(row, split):
+            return seen.add(row["id"]) if split == "train" else {"seen": row["id"] in seen}
+
+        splits = DatasetDict(train=on_disk().select(train), test=on_disk().select([1]))
+        return splits.map(check, with_split=True)["test"][0]["seen"]
+
+    assert (overlap([1]), overlap([2])) == (True, False)
+
+
+def test_a_named_file_does_not_bypass_the_state_of_earlier_splits():
+    def after(first):
+        seen = set()
+        splits = DatasetDict(a=on_disk().select(first), b=on_disk().select([2, 3]))
+        keep = lambda row: seen.add(2) if row["id"] == 0 else row["id"] not in seen  # noqa: E731
+        return list(splits.filter(keep, cache_file_names={"b": "b.arrow"})["b"]["id"])
+
+    assert (after([1]), after([0])) == ([2, 3], [3])
+
+
 def test_a_later_call_is_warned_of_a_mutation_that_a_hit_skipped():
     source = on_disk()
     source.take(5).filter(deduplicator())

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -66,6 +66,9 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
         with_indices: bool = False,
         with_rank: bool = False,
         with_split: bool = False,
+        input_columns: str | Iterable[str] | None = None,
+        batched: bool = False,
+        batch_size: int | None = 1000,
         **options: Any,
     ) -> "DatasetDict":
         """`Dataset.map` on each split, with the function hashed once.
@@ -74,6 +77,7 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
         `new_fingerprint` and `reuse_from` take one value for all splits, or a dict with one each.
         """
         options |= {"with_indices": with_indices, "with_rank": with_rank}
+        options |= {"input_columns": input_columns, "batched": batched, "batch_size": batch_size}
         return self._apply("map", function, with_split, options)
 
     def filter(
@@ -81,10 +85,14 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
         function: Callable[..., Any] | None = None,
         with_indices: bool = False,
         with_rank: bool = False,
+        input_columns: str | Iterable[str] | None = None,
+        batched: bool = False,
+        batch_size: int | None = 1000,
         **options: Any,
     ) -> "DatasetDict":
         """`Dataset.filter` on each split, with the function hashed once."""
         options |= {"with_indices": with_indices, "with_rank": with_rank}
+        options |= {"input_columns": input_columns, "batched": batched, "batch_size": batch_size}
         return self._apply("filter", function, False, options)
 
     def flatten(self, max_depth: int = 16) -> "DatasetDict":

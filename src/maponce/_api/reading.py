@@ -103,7 +103,7 @@ class Readable:
 
     def __getitems__(self, keys: Iterable[int]) -> list[Any]:
         """Several rows at once, as torch's DataLoader asks for them."""
-        return self._subject.format.rows(self._table, resolve_positions(keys, len(self)))
+        return self._subject.format.rows_of_batch(self._table, resolve_positions(keys, len(self)))
 
     def __iter__(self) -> Iterator[Any]:
         return self._subject.format.iterate(self._table)

@@ -30,9 +30,9 @@ from maponce._arrow.features import (
 )
 from maponce._arrow.infer import Encoded, encode_json, encode_media, infer, lengths_of, presence
 from maponce._arrow.media import is_evidently
-from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES, unify
+from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES
 
-TOKEN_COLUMNS = {
+_TOKEN_COLUMNS = {
     "input_ids": Value("int32"),
     "attention_mask": Value("int8"),
     "token_type_ids": Value("int8"),
@@ -102,22 +102,21 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
     return buffers.with_nulls(_encode_present(present, target, mode), presence(values))
 
 
-def narrow_tokens(name: str, found: Encoded) -> Encoded:
-    """Store a tokenizer's columns in small integers, if their values fit."""
-    if name not in TOKEN_COLUMNS:
-        return found
-    narrow = _with_integers(found.feature, TOKEN_COLUMNS[name])
+def narrow_tokens(name: str, found: Encoded, natural: Feature) -> Encoded:
+    """Store a tokenizer's columns in small integers, if they are int64 by nature and they fit."""
+    narrow = _narrowed(natural, _TOKEN_COLUMNS[name]) if name in _TOKEN_COLUMNS else natural
     try:
         return Encoded(convert(found.array, found.feature, narrow, Mode.FIT), narrow, found.exact)
     except MisfitError:
-        wide = unify(found.feature, _with_integers(found.feature, Value("int64")))
-        return Encoded(convert(found.array, found.feature, wide, Mode.WIDEN), wide, found.exact)
+        return Encoded(
+            convert(found.array, found.feature, natural, Mode.WIDEN), natural, found.exact
+        )
 
 
-def _with_integers(feature: Feature, integer: Value) -> Feature:
+def _narrowed(feature: Feature, integer: Value) -> Feature:
     if isinstance(feature, List):
-        return List(_with_integers(feature.feature, integer), feature.length)
-    return integer if isinstance(feature, Value) and "int" in feature.dtype else feature
+        return List(_narrowed(feature.feature, integer), feature.length)
+    return integer if feature == Value("int64") else feature
 
 
 def _parsed(value: Any) -> Any:
@@ -265,6 +264,8 @@ def _convert_numbers(array: pa.Array, target: Value, mode: Mode) -> pa.Array:
             return buffers.from_numpy(converted, valid)
         if dtype.kind == numbers.dtype.kind == "f":
             changed = np.isinf(converted) != np.isinf(numbers)
+        elif np.can_cast(numbers.dtype, dtype) and dtype.kind != "f":
+            return buffers.from_numpy(converted, valid)
         elif dtype.kind == numbers.dtype.kind:
             changed = converted != numbers
         else:

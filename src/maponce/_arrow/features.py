@@ -8,8 +8,9 @@ import operator
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
@@ -31,7 +32,7 @@ _DTYPE_SPELLINGS = {
 _MEDIA_STORAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
-@dataclass(frozen=True)
+@dataclass
 class FeatureType:
     """The base of every feature but the struct."""
 
@@ -50,14 +51,14 @@ class FeatureType:
         return self.pa_type
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Value(FeatureType):
     """A scalar, named like its Arrow type: `"int32"`, `"string"`, `"timestamp[us, tz=UTC]"`."""
 
     dtype: str
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "dtype", _DTYPE_SPELLINGS.get(self.dtype, self.dtype))
+        self.dtype = _DTYPE_SPELLINGS.get(self.dtype, self.dtype)
         _parse_dtype(self.dtype)
 
     @property
@@ -68,7 +69,7 @@ class Value(FeatureType):
         return f"Value({self.dtype!r})"
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(init=False)
 class ClassLabel(FeatureType):
     """An integer that stands for one of `names`, or -1 for no label."""
 
@@ -94,8 +95,8 @@ class ClassLabel(FeatureType):
             raise ValueError("ClassLabel names must be unique")
         if num_classes not in (None, len(listed)):
             raise ValueError(f"ClassLabel has {len(listed)} names but num_classes={num_classes}")
-        object.__setattr__(self, "names", listed)
-        object.__setattr__(self, "id", id)
+        self.names = listed
+        self.id = id
 
     @property
     def pa_type(self) -> pa.DataType:
@@ -105,17 +106,28 @@ class ClassLabel(FeatureType):
     def num_classes(self) -> int:
         return len(self.names)
 
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
+    @property
+    def _str2int(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.names)}
+
+    @property
+    def _int2str(self) -> list[str]:
+        return self.names
+
+    def encode_example(self, value: str | int) -> Any:
+        """A name or a number as a number."""
+        return self.str2int(str(value))
 
     def str2int(self, values: str | Iterable[str]) -> Any:
         """The number of a name, or a list of numbers for several."""
         if not isinstance(values, str):
-            return [self.str2int(str(value)) for value in values]
+            known = self._str2int
+            return [
+                known[name] if name in known else self.str2int(name) for name in map(str, values)
+            ]
         for name in (values, values.strip()):
-            if name in self._numbers:
-                return self._numbers[name]
+            with suppress(ValueError):
+                return self.names.index(name)
         if re.fullmatch(r"-1|\d+", values) and int(values) < self.num_classes:
             return int(values)
         raise ValueError(f"{values!r} is not one of the label names {self.names[:20]}")
@@ -144,7 +156,7 @@ class Sequence(metaclass=_SequenceMeta):
     """The older spelling of `List`. Given a dict of features, it makes a dict of lists."""
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class List(FeatureType, Sequence):
     """A list of one feature, of any length unless `length` is given."""
 
@@ -152,9 +164,9 @@ class List(FeatureType, Sequence):
     length: int = -1
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "feature", as_feature(self.feature))
+        self.feature = as_feature(self.feature)
 
-    @cached_property
+    @property
     def pa_type(self) -> pa.DataType:
         return pa.list_(storage_type(self.feature), self.length)
 
@@ -163,16 +175,16 @@ class List(FeatureType, Sequence):
         return f"List({self.feature!r}{length})"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class LargeList(FeatureType):
     """A list with 64-bit offsets."""
 
     feature: Feature
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "feature", as_feature(self.feature))
+        self.feature = as_feature(self.feature)
 
-    @cached_property
+    @property
     def pa_type(self) -> pa.DataType:
         return pa.large_list(storage_type(self.feature))
 
@@ -180,7 +192,7 @@ class LargeList(FeatureType):
         return f"LargeList({self.feature!r})"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Json(FeatureType):
     """Any JSON value, stored as text and read back as it was written."""
 
@@ -194,7 +206,7 @@ class Json(FeatureType):
         return pa.json_()
 
 
-@dataclass(frozen=True)
+@dataclass
 class ArrayXD(FeatureType):
     """The base of the fixed-shape arrays. The first dimension may be None."""
 
@@ -203,14 +215,14 @@ class ArrayXD(FeatureType):
     ndim: ClassVar[int]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "shape", tuple(self.shape))
+        self.shape = tuple(self.shape)
         if len(self.shape) != self.ndim or None in self.shape[1:]:
             raise ValueError(
                 f"{type(self).__name__} needs {self.ndim} sizes, of which only the first may be "
                 f"None; got shape={self.shape}"
             )
 
-    @cached_property
+    @property
     def pa_type(self) -> pa.DataType:
         return storage_type(as_lists(self))
 
@@ -263,7 +275,7 @@ class _Media(FeatureType):
         return decode_cell({"bytes": None, "path": None, **value}, self)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Image(_Media):
     """An image file, by path or by content. It reads as a Pillow image."""
 
@@ -271,7 +283,7 @@ class Image(_Media):
     decode: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass
 class Audio(_Media):
     """A sound file, by path or by content. It reads as `{"array", "sampling_rate", "path"}`."""
 

@@ -213,6 +213,8 @@ def _unwrap(value: Any) -> Any:
         return _tensor_to_numpy(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if is_instance(value, "pandas", "DataFrame"):
+        return value.to_dict("list")
     if isinstance(value, os.PathLike | uuid.UUID):
         return str(value)
     if isinstance(value, pa.Scalar):

@@ -70,7 +70,22 @@ class Features(dict[str, Feature]):
         return storage_type(Features(self))
 
     def copy(self) -> "Features":
-        return Features(self)
+        """A copy that shares nothing. Features are copied on their way in and out of a table."""
+        return Features(self.to_dict())
+
+    def encode_example(self, example: Mapping[str, Any]) -> dict[str, Any]:
+        """A row as it would be stored: label names as numbers, images as cells."""
+        batch = self.encode_batch({name: [example.get(name)] for name in self})
+        return {name: values[0] for name, values in batch.items()}
+
+    def encode_batch(self, batch: Mapping[str, Any]) -> dict[str, list[Any]]:
+        """`encode_example` for a dict of columns."""
+        from maponce._arrow.convert import encode_as  # which needs this module
+
+        return {
+            name: encode_as(values, as_feature(self[name])).to_pylist()
+            for name, values in batch.items()
+        }
 
 
 def feature_of(kind: pa.DataType) -> Feature:

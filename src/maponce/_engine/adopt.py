@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from maponce._engine import inputs, tiling, tuning
+from maponce._engine import inputs, tiling
 from maponce._engine.spec import Job
 from maponce._store.layout import ShardName
 from maponce._store.run import Run
@@ -60,10 +60,10 @@ class Judge:
         return in_place and (len(span) % unit == 0 or span.stop == total)
 
 
-def donors_of(step: Step) -> list[Run]:
+def donors_of(step: Step, count: int) -> list[Run]:
     """The latest runs, less those that a forced run has put in doubt."""
     donors, forced = [], False
-    for run in islice((run for run in step.runs() if not run.is_retired), tuning.DONOR_RUNS):
+    for run in islice((run for run in step.runs() if not run.is_retired), count):
         if run.record.get("forced") or not forced:
             donors.append(run)
         forced |= bool(run.record.get("forced"))

@@ -46,7 +46,7 @@ def build(plan: Plan, spent: Run | None, account: Account, site: Site) -> Result
 def donors_for(plan: Plan) -> list[Run]:
     if plan.options.force or not plan.is_cacheable or plan.step.is_stateful or plan.carried_state:
         return []
-    donors = donors_of(plan.step)
+    donors = donors_of(plan.step, tuning.DONOR_RUNS + plan.splits - 1)
     return donors if plan.options.reuse_from is None else donors + _named_donors(plan)
 
 

@@ -17,7 +17,7 @@ from maponce._engine.outputs import Output
 from maponce._engine.spec import Job
 from maponce._identity import Identity, Observer
 from maponce._messages import rows_text
-from maponce._view.lazy import LazyBatch, LazyRow, Window, views_of
+from maponce._view.lazy import FilterRow, Lazy, LazyBatch, LazyRow, Window, views_of
 
 Emit: TypeAlias = Callable[[Window, Output], None]
 
@@ -76,7 +76,10 @@ class Round:
             return [[list(window[name])] if self._is_one_call else window[name] for name in names]
         if self._is_one_call:
             return [views_of(window, LazyBatch, 1)]
-        return [views_of(window, LazyRow, len(window.rows))]
+        if self._job.spec.operation == "map":
+            return [views_of(window, LazyRow, len(window.rows))]
+        rows = views_of(window, FilterRow, len(window.rows))
+        return [map(_as_dict, rows) if self._identity.serialises else rows]
 
     def _formatted(self) -> list[Iterable[Any]]:
         format, names = self._job.format, self._job.spec.input_columns
@@ -152,6 +155,10 @@ class PlainCaller:
         wanted = 4 * max(done, self._rows if done == len(window.rows) else 1)
         fitting = tuning.WINDOW_BYTES * len(window.rows) // (window.weight() + 1)
         self._rows = max(1, min(wanted, fitting, self._most_rows))
+
+
+def _as_dict(row: Lazy) -> dict[str, Any]:
+    return {name: row[name] for name in row}
 
 
 def _spread(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:

@@ -64,12 +64,15 @@ class Collector:
         if self._job.spec.operation == "filter":
             return self._batch_mask(result)
         if result is None:
-            return self._output({}, len(self._span), returned=False)
+            return self._output({}, self._common_length({}), returned=False)
         if (table := _as_arrow(result)) is not None:
             return self._from_table(table)
         found = self._updates(result, 0)
         if not self._job.spec.batched:  # a frame of one row was given, and a row came back
             found = {name: [value] for name, value in found.items()}
+        if self._job.format.gives_frames:  # whatever comes back replaces a frame
+            self._window.saw_whole_row = True
+            found |= {name: DELETED for name in self._job.kept if name not in found}
         for name, values in self._window.lists.items():
             if name in self._job.kept:
                 found.setdefault(name, values)
@@ -93,6 +96,8 @@ class Collector:
                 "it must return a dict of columns, or None"
             )
         if edits and removed:
+            for name in edits.keys() & removed:  # the edit would count, had the input lacked it
+                self._window.array(name)
             edits = {name: value for name, value in edits.items() if name not in removed}
         return {**edits, **result} if edits else dict(result)
 
@@ -148,10 +153,11 @@ class Collector:
             raise ValueError(
                 f"the columns for {rows_text(self._span)} differ in length: {lengths}{fix}"
             )
-        return next(iter(lengths.values()), len(self._span))
+        return next(iter(lengths.values()), 0)
 
     def _from_table(self, table: pa.Table) -> Output:
         """A returned table replaces the batch."""
+        self._window.saw_whole_row = True  # it would drop any further column too
         features = Features.from_arrow_schema(table.schema)
         found: dict[str, Any] = dict.fromkeys(self._job.kept, DELETED)
         for name, feature in features.items():
@@ -287,6 +293,8 @@ class Collector:
     def _batch_mask(self, result: Any) -> Output:
         if isinstance(result, pa.Array | pa.ChunkedArray):
             result = result.to_pylist()
+        elif isinstance(result, Iterator):
+            result = list(result)
         elif hasattr(result, "tolist") or hasattr(result, "to_list"):
             result = result.tolist() if hasattr(result, "tolist") else result.to_list()
         if not self._job.spec.batched and not isinstance(result, list):

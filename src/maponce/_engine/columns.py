@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from maponce._arrow.buffers import NUMPY_DTYPES
 from maponce._arrow.convert import (
-    TOKEN_COLUMNS,
     MisfitError,
     Mode,
     convert,
@@ -75,7 +74,7 @@ class Portion:
             else:
                 exact = found.exact and not _blurs(found.feature, preferred)
                 return cls(array, preferred, found.feature, True, exact, None if exact else values)
-        array, feature, exact = narrow_tokens(name, found)
+        array, feature, exact = narrow_tokens(name, found, found.feature)
         return cls(array, feature, feature, False, exact, None if exact else values)
 
     @classmethod
@@ -88,9 +87,7 @@ class Portion:
                 array = convert(tokens.array, tokens.feature, preferred, Mode.FIT)
                 exact = not _blurs(_INT_LISTS, preferred)
                 return cls(array, preferred, _INT_LISTS, True, exact, None if exact else values)
-        array, feature, _ = narrow_tokens(name, tokens)
-        if name not in TOKEN_COLUMNS:
-            array, feature = convert(array, feature, _INT_LISTS, Mode.WIDEN), _INT_LISTS
+        array, feature, _ = narrow_tokens(name, tokens, _INT_LISTS)
         return cls(array, feature, feature)
 
     @classmethod

@@ -23,6 +23,7 @@ class Plan:
     identity: Identity
     is_cacheable: bool
     carried_state: str = ""  # names the earlier splits that have changed the function's state
+    splits: int = 1  # how many datasets the function is being applied to
 
     @cached_property
     def table(self) -> Table:

@@ -44,8 +44,8 @@ class Result:
         return Table.from_files(self.files, self.manifest.features, rows)
 
     def mapped(self, source: Table, *, in_memory: bool) -> Table:
-        own = self.table()
-        return source.overlay(own.in_memory() if in_memory else own, self.manifest.columns)
+        table = source.overlay(self.table(), self.manifest.columns)
+        return table.in_memory() if in_memory else table
 
     def filtered(self, source: Table, *, in_memory: bool) -> Table:
         own = self.table()

@@ -24,12 +24,14 @@ class Request(NamedTuple):
     subject: Subject
     spec: Spec
     options: Options
+    ready: "Callable[[Plan], Subject | None] | None" = None  # finds the result outside the cache
 
 
 @dataclass(frozen=True)
 class Outcome:
     subject: Subject
     key: str | None = None  # names the rows, if nothing but the call decides them
+    was_ready: bool = False
 
 
 class Transform:
@@ -52,16 +54,17 @@ class Transform:
         self._skipped: list[tuple[Plan, list[str]]] = []
 
     def apply(self, requests: list[Request]) -> list[Outcome]:
-        for subject, spec, _ in requests:
-            spec.check(subject.table)
-        outcomes = [self._apply(self.plan(request)) for request in requests]
+        outcomes = []
+        for request in requests:
+            plan = replace(self._plan(request), splits=len(requests))
+            found = request.ready and request.ready(plan)
+            outcomes.append(Outcome(found, was_ready=True) if found else self._apply(plan))
         for plan, state in self._skipped:
             plan.identity.note_skipped(state)
         return outcomes
 
     def explain(self, request: Request) -> Explanation:
-        request.spec.check(request.subject.table)
-        plan = self.plan(request, warn=False)
+        plan = self._plan(request, warn=False)
         name, total = plan.identity.name, len(plan.table)
         lookup = look_up(plan)
         if lookup.hit and not plan.options.force:
@@ -73,8 +76,8 @@ class Transform:
             name, False, plan.fingerprint, tuple(reasons), tuple(hints), reused, total - reused
         )
 
-    def plan(self, request: Request, *, warn: bool = True) -> Plan:
-        subject, spec, options = request
+    def _plan(self, request: Request, *, warn: bool = True) -> Plan:
+        subject, spec, options, _ = request
         hashed = self._cached and options.new_fingerprint is None
         key = (id(subject.format.transform), hashed)
         if key not in self._identities:
@@ -96,6 +99,8 @@ class Transform:
         result = self._find_or_build(plan)
         explain.note_use(plan, self._site)
         if result is None:
+            if plan.workers is None and plan.output_step.is_stateful:
+                self._carried_state = digest_of(self._carried_state, plan.input_key)
             return Outcome(plan.subject)
         manifest = result.manifest
         if manifest.drew_random and plan.is_cacheable:

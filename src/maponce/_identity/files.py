@@ -51,7 +51,8 @@ _read_once: WeakKeyDictionary[CodeType, dict[str, FileStat | None]] = WeakKeyDic
 class FileLog:
     """Paths are kept as they were spelled, and compared in their absolute form."""
 
-    def __init__(self, reach: Reach, unwatched: Sequence[str]) -> None:
+    def __init__(self, reach: Reach, unwatched: Sequence[str], max_files: int) -> None:
+        self._max_files = max_files
         ignored = (
             os.path.abspath(os.path.expanduser(path)) for path in (*unwatched, *reach.ignored())
         )
@@ -59,7 +60,7 @@ class FileLog:
         self._keepers = _keepers(reach)
         self._reads_source = not reach.mentions.isdisjoint(("getsource", "getsourcelines"))
         files, folders = held_paths(reach)
-        self._held = {path: stat_of(path) for path in files[:MAX_FILES] if self._counts(path)}
+        self._held = {path: stat_of(path) for path in files[:max_files] if self._counts(path)}
         self._folders = {
             os.path.abspath(path) + os.sep: path for path in folders if self._counts(path)
         }
@@ -81,7 +82,7 @@ class FileLog:
             if not self._reads_source and _called_from(caller, ("linecache",), 4):
                 return  # for a traceback or a warning
             path = _source_of(path)
-        if path in self._read or len(self._read) >= MAX_FILES or not self._counts(path):
+        if path in self._read or len(self._read) >= self._max_files or not self._counts(path):
             return
         absolute = os.path.abspath(path)
         if self._is_output(absolute) or not stat.S_ISREG(mode_of(path) or stat.S_IFREG):
@@ -108,7 +109,7 @@ class FileLog:
             self._written.add(absolute)
 
     def listed(self, path: str, caller: FrameType) -> None:
-        if path in self._listed or len(self._listed) >= MAX_FILES or not self._counts(path):
+        if path in self._listed or len(self._listed) >= self._max_files or not self._counts(path):
             return
         if caller.f_globals is not globals() and not _called_from(caller, _SEARCHERS, 3):
             self._listed[path] = stat_of(path)
@@ -141,7 +142,7 @@ class FileLog:
             return
         self._implied[folder] = stat_of(folder)
         for name in _names_in(folder):
-            if name.endswith(_NATIVE_SUFFIXES) and len(self._implied) < MAX_FILES:
+            if name.endswith(_NATIVE_SUFFIXES) and len(self._implied) < self._max_files:
                 path = os.path.join(folder, name)
                 self._implied[path] = stat_of(path)
 

@@ -63,6 +63,11 @@ class Identity:
         """Whether it reaches a source of randomness or a clock."""
         return reaches_randomness(self.reach)
 
+    @property
+    def serialises(self) -> bool:
+        """Whether it may call `json.dumps` or the like, which take nothing but a real dict."""
+        return not self.reach.mentions.isdisjoint(("dump", "dumps"))
+
     @functools.cached_property
     def mutable(self) -> bool:
         """Whether there is any state to watch."""

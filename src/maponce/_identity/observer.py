@@ -6,7 +6,7 @@ from typing import Self
 
 from maponce._digest import FileStat
 from maponce._identity import audit
-from maponce._identity.files import FileLog
+from maponce._identity.files import MAX_FILES, FileLog
 from maponce._identity.identity import Identity
 from maponce._identity.randomness import GlobalGenerators
 
@@ -26,10 +26,12 @@ class Observation:
 class Observer:
     """Enter it around calls of the function, in the process that makes them."""
 
-    def __init__(self, identity: Identity, *, unwatched: Sequence[str] = ()) -> None:
+    def __init__(
+        self, identity: Identity, *, unwatched: Sequence[str] = (), max_files: int = MAX_FILES
+    ) -> None:
         self._identity = identity
         self._watch = identity.watch
-        self._files = FileLog(identity.reach, unwatched)
+        self._files = FileLog(identity.reach, unwatched, max_files)
         self._generators = GlobalGenerators(identity.reach)
         is_pure = any(declared.pure for declared in identity.reach.declarations)
         self._follows_memo = is_pure and identity.seconds_to_hash < _QUICK_SECONDS

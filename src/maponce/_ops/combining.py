@@ -68,7 +68,9 @@ def interleave(
     if strategy not in _STRATEGIES:
         raise ValueError(f"stopping_strategy={strategy!r}: choose one of {_STRATEGIES}")
     lengths = np.array([len(subject.table) for subject in subjects])
-    skips_empty = strategy == _STRATEGIES[2] or (strategy == _STRATEGIES[0] and not probabilities)
+    skips_empty = strategy == _STRATEGIES[2] or (
+        strategy == _STRATEGIES[0] and probabilities is None
+    )
     if not lengths.all() and not skips_empty:
         raise ValueError(f"dataset {int(lengths.argmin())} is empty, so it cannot be drawn from")
     if probabilities is None:

@@ -29,6 +29,8 @@ from maponce._store.layout import Cache
 from maponce._store.step import Step, temporary_cache
 
 _FIRST_CHUNK_ROWS, _CHUNK_ROWS, _CHUNK_BYTES = 16, 1000, 16 << 20
+# Reading many files is what generators are for, so far more are watched than for a map.
+_MAX_FILES = 1_000_000
 
 
 def from_generator(
@@ -58,11 +60,9 @@ def from_generator(
         step = Step(temporary_cache(), random_digest())
     link = LineageStep(fingerprint or step.key, "from_generator", identity.name)
     work = _Work(generator, dict(kwargs), declared, str(step.cache.root), step.key, link)
-    most = _shard_count(kwargs) if (num_proc or 0) > 1 else 1
-    wanted = min(num_proc or 1, most)
-    # A result that was made with another num_proc serves as well.
-    counts = (wanted, *range(1, _most_shards(kwargs) + 1))
-    count = next((n for n in counts if work.is_done(n)), wanted)
+    count = min(num_proc, _shard_count(kwargs)) if num_proc and num_proc > 1 else 1
+    if work.is_done(1):  # what a serial run made is right for any num_proc
+        count = 1
     if count > 1 and not work.is_done(count):
         numbers = begin(creating.table_of_columns({"shard": range(count)}), "from_dict", root=root)
         transform = Transform(_generate_shard, {"work": work, "count": count}, cached=False)
@@ -94,7 +94,7 @@ class _Work:
 
         def produce() -> Iterator[pa.Table]:
             identity = identify(self.generator, kwargs, hashed=False)
-            observers.append(Observer(identity, unwatched=[str(cache.base)]))
+            observers.append(Observer(identity, unwatched=[str(cache.base)], max_files=_MAX_FILES))
             chunks = _chunks(partial(self.generator, **kwargs), observers[-1], self.features)
             return chunks if self.features is not None else _unified(chunks, self.step.path)
 
@@ -109,10 +109,6 @@ def _generate_shard(row: Mapping[str, int], work: _Work, count: int) -> None:
     work.table(row["shard"], count)
 
 
-def _most_shards(kwargs: Mapping[str, Any]) -> int:
-    return max((len(value) for value in kwargs.values() if isinstance(value, list)), default=1)
-
-
 def _shard_count(kwargs: Mapping[str, Any]) -> int:
     """Workers share out the lists among the arguments."""
     lengths = {name: len(value) for name, value in kwargs.items() if isinstance(value, list)}
@@ -121,7 +117,7 @@ def _shard_count(kwargs: Mapping[str, Any]) -> int:
             f"with num_proc the lists in gen_kwargs are shared out, but their lengths differ: "
             f"{lengths}. Make those that every worker needs tuples"
         )
-    return max(1, _most_shards(kwargs))
+    return max([1, *lengths.values()])
 
 
 def _share(value: Any, index: int, count: int) -> Any:

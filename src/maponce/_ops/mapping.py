@@ -1,27 +1,18 @@
-"""`map`, `filter` and `explain`: their arguments checked and frozen, and `cache_file_name`."""
+"""`map`, `filter` and `explain`: their arguments checked and frozen."""
 
-import json
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
-
-import pyarrow as pa
 
 from maponce._arrow.schema import Features
 from maponce._engine.executors import choose_executor
 from maponce._engine.explain import Explanation
-from maponce._engine.source import open_files
 from maponce._engine.spec import Options, Spec, Subject, check_fingerprint
-from maponce._engine.transform import Outcome, Request, Transform, derived, result_key
-from maponce._ops import columns, rewriting
+from maponce._engine.transform import Outcome, Request, Transform
+from maponce._ops import columns, named_files, rewriting
 from maponce._ops.creating import wants_merged_keys
-from maponce._store.shard import map_file
-from maponce._view.storage import read_ipc
-
-_FILE_NOTE = "maponce"
 
 
 class Call(NamedTuple):
@@ -74,7 +65,7 @@ def prepare(
         split=split,
         input_columns=tuple(columns.names_of(input_columns)) or None,
         remove_columns=tuple(columns.names_of(remove_columns)),
-        features=None if features is None else Features(features),
+        features=None if features is None else Features(features).copy(),
         try_original_type=bool(try_original_type),
         merge_keys=wants_merged_keys(on_mixed_types),
     )
@@ -89,9 +80,9 @@ def prepare(
         reuse_from=None if reuse_from is None else check_fingerprint(reuse_from, "reuse_from"),
         writer_batch_size=max(0, _integer("writer_batch_size", writer_batch_size)) or 1000,
     )
-    return Call(
-        Request(subject, spec, options), os.fspath(cache_file_name) if cache_file_name else None
-    )
+    file = os.fspath(cache_file_name) if cache_file_name else None
+    ready = partial(named_files.find, file) if file and not options.force else None
+    return Call(Request(subject, spec, options, ready), file)
 
 
 def check_num_proc(num_proc: int | None) -> int | None:
@@ -107,15 +98,11 @@ def run(
 ) -> list[Subject]:
     if function is None:
         outcomes = [Outcome(_without_function(call.request)) for call in calls]
-        return [_saved(outcome, call.file) for outcome, call in zip(outcomes, calls, strict=True)]
-    transform = Transform(function, kwargs)
-    from_files = [_from_own_file(transform, call) for call in calls]
-    outcomes = transform.apply(
-        [call.request for call, found in zip(calls, from_files, strict=True) if found is None]
-    )
+    else:
+        outcomes = Transform(function, kwargs).apply([call.request for call in calls])
     return [
-        found or _saved(outcomes.pop(0), call.file)
-        for call, found in zip(calls, from_files, strict=True)
+        outcome.subject if call.file is None else named_files.keep(outcome, call.file)
+        for outcome, call in zip(outcomes, calls, strict=True)
     ]
 
 
@@ -126,44 +113,13 @@ def explain(
 
 
 def _without_function(request: Request) -> Subject:
-    subject, spec, options = request
+    subject, spec, options, _ = request
     result = columns.remove(subject, spec.remove_columns, options.new_fingerprint)
     return (
         result
         if spec.features is None
         else rewriting.cast(result, spec.features, options.new_fingerprint)
     )
-
-
-def _from_own_file(transform: Transform, call: Call) -> Subject | None:
-    """The file named by `cache_file_name`, if this very call wrote it."""
-    if call.file is None or call.request.options.force:
-        return None
-    plan = transform.plan(call.request)
-    if _note_in(call.file).get("key") != result_key(plan):
-        return None
-    return derived(plan, open_files(plan.subject.cache.root, [call.file]).table)
-
-
-def _saved(outcome: Outcome, file: str | None) -> Subject:
-    if file is None:
-        return outcome.subject
-    from maponce._io.export import write_arrow  # the writers are slow to import
-
-    table = outcome.subject.table
-    note = {"key": outcome.key, "stamp": table.stamp, "rows": len(table)}
-    if _note_in(file) != note:
-        write_arrow(table, file, {_FILE_NOTE: json.dumps(note)})
-    return replace(outcome.subject, table=open_files(outcome.subject.cache.root, [file]).table)
-
-
-def _note_in(file: str) -> dict[str, Any]:
-    with suppress(OSError, ValueError, KeyError, TypeError, pa.ArrowException):
-        stored = read_ipc(map_file(file))
-        note: dict[str, Any] = json.loads(stored.schema.metadata[_FILE_NOTE.encode()])
-        if note["rows"] == len(stored):
-            return note
-    return {}
 
 
 def _integer(argument: str, value: Any) -> int:

@@ -40,7 +40,7 @@ _ROWS_PER_READ = 10_000
 def cast(
     subject: Subject, features: Mapping[str, Any], new_fingerprint: str | None = None
 ) -> Subject:
-    old, wanted = subject.table, Features(features)
+    old, wanted = subject.table, Features(features).copy()
     if wanted.keys() != old.columns.keys():
         raise ValueError(
             f"the features name {list(wanted)}, but the columns are {list(old.columns)}"

@@ -44,7 +44,7 @@ def select(subject: Subject, indices: Any, new_fingerprint: str | None) -> Subje
 
 
 def take(subject: Subject, count: int) -> Subject:
-    return select(subject, range(_count(count)), None)
+    return select(subject, range(min(_count(count), len(subject.table))), None)
 
 
 def skip(subject: Subject, count: int) -> Subject:
@@ -92,6 +92,9 @@ def sort(
         if placement == "at_start":
             columns[f"{number} absent"] = pc.is_null(column)
             keys.append((f"{number} absent", "descending"))
+            if pa.types.is_floating(column.type):
+                columns[f"{number} nan"] = pc.is_nan(column)
+                keys.append((f"{number} nan", "descending"))
         columns[str(number)] = column
         keys.append((str(number), "descending" if down else "ascending"))
     order = pc.sort_indices(pa.table(columns), sort_keys=keys)

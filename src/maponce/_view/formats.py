@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import FunctionType
 from typing import Any, Self
 
 import pyarrow as pa
@@ -95,8 +96,13 @@ class Format:
     def batch(self, table: Table, rows: Positions) -> Any:
         return self.batch_of(self._read(table, rows), table.features)
 
+    def rows_of_batch(self, table: Table, rows: Positions) -> list[Any]:
+        """Rows that were formatted together: numbers get one width, and a transform one call."""
+        if self.type == "numpy":
+            return _unbatched(self.batch(table, rows), len(rows))
+        return self.rows(table, rows)
+
     def rows(self, table: Table, rows: Positions) -> list[Any]:
-        """A transform is called once, on all of them."""
         if self.transform:
             return _unbatched(self.batch(table, rows), len(rows))
         return self.rows_of(self._read(table, rows), table.features) or [{} for _ in rows]
@@ -155,8 +161,12 @@ class Format:
         ]
         return rows_of(list(arrays), cells)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_columns"}
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = {name: _portable(value) for name, value in self.options.items()}
+        return Format, (self.type, self.columns, self.output_all_columns, options)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     @cached_property
     def _columns(self) -> NumpyColumns | _PythonColumns:
@@ -204,6 +214,22 @@ def to_pandas(table: pa.Table, features: Features, *, media: bool = True) -> Any
 
 def to_polars(table: pa.Table, **options: Any) -> Any:
     return require("polars", "A polars frame").from_arrow(table, **options)
+
+
+class _ByValue:
+    def __init__(self, function: object) -> None:
+        self._function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import dill  # slow to import
+
+        return dill.loads, (dill.dumps(self._function, recurse=True),)
+
+
+def _portable(option: object) -> object:
+    """A lambda or a local function cannot be pickled by name, and DataLoader workers need it."""
+    is_nameless = isinstance(option, FunctionType) and "<" in option.__qualname__
+    return _ByValue(option) if is_nameless else option
 
 
 def _unbatched(batch: Any, count: int) -> list[dict[str, Any]]:

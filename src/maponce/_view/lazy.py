@@ -4,6 +4,7 @@ These are not dicts, since `{**row}` and `json.dumps` bypass the hooks of a dict
 every read has to be seen: what was read decides what may be reused.
 """
 
+import copy
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
@@ -130,6 +131,11 @@ class Lazy(MutableMapping[str, Any]):
 
     __copy__ = copy
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = self.copy()
+        twin.update(copy.deepcopy(dict(self), memo))
+        return twin
+
     def __or__(self, other: Mapping[str, Any]) -> Self:
         merged = self.copy()
         merged.update(other)
@@ -169,6 +175,16 @@ class LazyRow(Lazy):
         if self._edits is None or name not in self._edits:
             return self._window[name][self._index]
         return self._edited(name)
+
+
+class FilterRow(LazyRow):
+    """`datasets` gives a filter real dicts, so this answers to `isinstance(row, dict)`."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return dict
 
 
 class LazyBatch(Lazy):

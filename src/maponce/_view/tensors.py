@@ -28,18 +28,26 @@ class NumpyColumns:
         """All the cells as one value."""
         if _is_numeric(feature) and (dense := _dense(combine(column))) is not None:
             return self._tensor(dense)
-        return self._stack(self.cells(column, feature))
+        return self._stack(
+            [cell for array in column.chunks for cell in self._column_cells(array, feature)]
+        )
 
     def cells(self, column: pa.ChunkedArray, feature: Feature) -> list[Any]:
-        cells = [cell for array in column.chunks for cell in self._cells(array, feature)]
-        return self._as_column_cells(cells, feature)
+        """Each cell as it stands in a row of its own."""
+        return [cell for array in column.chunks for cell in self._row_cells(array, feature)]
 
-    def _as_column_cells(self, cells: list[Any], feature: Feature) -> list[Any]:
-        """As in `datasets`, a column's own text is a numpy string, and its booleans are arrays."""
+    def _row_cells(self, array: pa.Array, feature: Feature) -> list[Any]:
+        """As in `datasets`, a lone number keeps its width, and a lone boolean is an array."""
+        if array.type in buffers.NUMPY_DTYPES:
+            return _with_blanks(list(buffers.to_numpy(array)), array, np.float64("nan"))
+        if array.type == pa.bool_():
+            return [None if flag is None else np.asarray(flag) for flag in array.to_pylist()]
+        return self._column_cells(array, feature)
+
+    def _column_cells(self, array: pa.Array, feature: Feature) -> list[Any]:
+        cells = self._cells(array, feature)
         if feature in (Value("string"), Value("large_string")):  # numpy would drop a final NUL
             return [text if text is None or text[-1:] == "\0" else np.str_(text) for text in cells]
-        if feature == Value("bool"):
-            return [None if flag is None else np.asarray(flag) for flag in cells]
         return cells
 
     def _field_cells(self, array: pa.Array, feature: Feature) -> list[Any]:
@@ -60,9 +68,7 @@ class NumpyColumns:
             return self._number_cells(array)
         else:
             return [self._leaf(value, feature) for value in decode(array, feature)]
-        if (valid := buffers.validity(array)) is not None:
-            return [cell if present else None for cell, present in zip(cells, valid, strict=True)]
-        return cells
+        return _with_blanks(cells, array, None)
 
     def _list_cells(self, array: pa.Array, item: Feature) -> list[Any]:
         lengths, items = buffers.items_of(array)
@@ -76,11 +82,8 @@ class NumpyColumns:
         return [self.batch(pa.chunked_array([items[start:stop]]), item) for start, stop in spans]
 
     def _number_cells(self, array: pa.Array) -> list[Any]:
-        cells = list(self._tensor(buffers.to_numpy(array)))
-        if (valid := buffers.validity(array)) is not None:
-            blank = None if array.type == pa.bool_() else self._tensor(np.array([np.nan]))[0]
-            return [cell if present else blank for cell, present in zip(cells, valid, strict=True)]
-        return cells
+        blank = None if array.type == pa.bool_() else self._tensor(np.array([np.nan]))[0]
+        return _with_blanks(list(self._tensor(buffers.to_numpy(array))), array, blank)
 
     def _leaf(self, value: Any, feature: Feature) -> Any:
         if value is None or not getattr(feature, "decode", True):
@@ -114,11 +117,10 @@ class TorchColumns(NumpyColumns):
         super().__init__(options)
         self._torch = require("torch", "The torch format")
 
-    def _as_column_cells(self, cells: list[Any], feature: Feature) -> list[Any]:
-        return cells
-
-    def _field_cells(self, array: pa.Array, feature: Feature) -> list[Any]:
+    def _row_cells(self, array: pa.Array, feature: Feature) -> list[Any]:
         return self._cells(array, feature)
+
+    _column_cells = _field_cells = _row_cells
 
     def _scalar(self, value: Any, kind: pa.DataType) -> Any:
         return value
@@ -138,6 +140,12 @@ class TorchColumns(NumpyColumns):
         if are_tensors and len({(cell.shape, cell.dtype) for cell in cells}) == 1:
             return self._torch.stack(cells)
         return cells
+
+
+def _with_blanks(cells: list[Any], array: pa.Array, blank: Any) -> list[Any]:
+    if (valid := buffers.validity(array)) is None:
+        return cells
+    return [cell if present else blank for cell, present in zip(cells, valid, strict=True)]
 
 
 def _is_numeric(feature: Feature) -> bool:

@@ -73,7 +73,7 @@ def offsets(array: pa.Array) -> Numbers:
 def items_of(array: pa.Array) -> tuple[Numbers, pa.Array]:
     """The length of each list, 0 for a null, and all their items end to end."""
     edges = offsets(array)
-    lengths = np.diff(edges)
+    lengths = edges[1:] - edges[:-1]
     if (valid := validity(array)) is not None:
         return lengths * valid, array.flatten()
     return lengths, array.values.slice(int(edges[0]), int(edges[-1] - edges[0]))

@@ -48,7 +48,7 @@ class ColumnHasher:
         kind = array.type
         if buffers.is_byte_string(kind):
             edges = buffers.offsets(array)
-            self._lengths.update(np.diff(edges).data)
+            self._lengths.update((edges[1:] - edges[:-1]).data)
             if edges[-1] > edges[0]:
                 self._values.update(array.buffers()[2][int(edges[0]) : int(edges[-1])])
         elif buffers.is_list(kind):

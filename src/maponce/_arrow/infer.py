@@ -5,6 +5,7 @@ import decimal
 import json
 import marshal
 import os
+import struct
 import uuid
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
@@ -80,7 +81,7 @@ def presence(values: Sequence[Any]) -> Numbers | None:
 
 
 def lengths_of(values: Collection[Any]) -> Numbers:
-    return np.fromiter(map(len, values), np.int64, len(values))
+    return np.frombuffer(struct.pack(f"{len(values)}q", *map(len, values)), np.int64)
 
 
 def int32_lists(values: Any) -> Encoded | None:

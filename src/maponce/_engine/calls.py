@@ -2,8 +2,10 @@
 
 import gc
 import inspect
+import math
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,7 +19,7 @@ from maponce._engine.outputs import Output
 from maponce._engine.spec import Job
 from maponce._identity import Identity, Observer
 from maponce._messages import rows_text
-from maponce._view.lazy import FilterRow, Lazy, LazyBatch, LazyRow, Window, views_of
+from maponce._view.lazy import FilterRow, Lazy, LazyBatch, LazyRow, Window, call_on_views, views_of
 
 Emit: TypeAlias = Callable[[Window, Output], None]
 
@@ -39,6 +41,18 @@ class Round:
         self.window = Window(job.table, span)
         self._job, self._identity, self._rank = job, identity, rank
         self._is_one_call = not job.is_row_wise
+
+    def call(self, function: Callable[..., Any], results: list[Any], time_is_up: Sized) -> None:
+        spec = self._job.spec
+        takes_more = spec.with_indices or spec.with_rank or spec.split is not None
+        if (kind := self._view_kind()) and not takes_more:
+            call_on_views(function, self.window, kind, self._call_count(), results, time_is_up)
+            return
+        for arguments in zip(*self.arguments(), strict=False):
+            result = function(*arguments)
+            results.append(result.copy() if type(result) is dict else result)
+            if time_is_up:
+                return
 
     def arguments(self) -> list[Iterable[Any]]:
         """For each parameter, what it gets in each call. Only the first one ends."""
@@ -70,16 +84,25 @@ class Round:
             if error is not None:
                 raise error
 
+    def _view_kind(self) -> type[Lazy] | None:
+        if not self._job.gives_lazy_rows:
+            return None
+        if self._is_one_call:
+            return LazyBatch
+        if self._job.spec.operation == "map":
+            return LazyRow
+        return None if self._identity.serialises else FilterRow
+
+    def _call_count(self) -> int:
+        return 1 if self._is_one_call else len(self.window.rows)
+
     def _plain(self) -> list[Iterable[Any]]:
         window, names = self.window, self._job.spec.input_columns
         if names is not None:
             return [[list(window[name])] if self._is_one_call else window[name] for name in names]
-        if self._is_one_call:
-            return [views_of(window, LazyBatch, 1)]
-        if self._job.spec.operation == "map":
-            return [views_of(window, LazyRow, len(window.rows))]
-        rows = views_of(window, FilterRow, len(window.rows))
-        return [map(_as_dict, rows) if self._identity.serialises else rows]
+        kind = self._view_kind()
+        views = views_of(window, kind or LazyRow, self._call_count())
+        return [views if kind else map(dict, views)]
 
     def _formatted(self) -> list[Iterable[Any]]:
         format, names = self._job.format, self._job.spec.input_columns
@@ -103,7 +126,7 @@ class PlainCaller:
         self._new_round = partial(Round, job, identity, rank)
         self._function = bound_function(identity)
         self._observer = observer
-        self._is_quick = False
+        self._seconds = math.inf  # that the last window took
         self._most_rows = job.window_rows
         self._is_row_wise = job.is_row_wise
         self._rows = (
@@ -111,58 +134,52 @@ class PlainCaller:
         )
 
     def run(self, span: range, seconds: float, settled: Features, emit: Emit) -> None:
-        deadline = time.monotonic() + seconds
-        while span:
-            began = time.monotonic()
-            with _collecting_rarely(self._is_quick):
-                span = span[self._run_window(span, deadline, settled, emit) :]
-            self._is_quick = time.monotonic() - began < tuning.QUICK_WINDOW_SECONDS
-            if time.monotonic() > deadline:
-                return
-
-    def _run_window(self, span: range, deadline: float, settled: Features, emit: Emit) -> int:
-        round_ = self._new_round(span[: self._rows])
-        results, error = self._call(round_, deadline)
-        round_.conclude(results, error, settled, emit)
-        if not self._is_row_wise:
-            return self._rows
-        self._resize(round_.window, len(results))
-        return len(results)
+        with _alarm(seconds) as time_is_up:
+            while span:
+                began = time.monotonic()
+                with _collecting_rarely(self._seconds < tuning.QUICK_WINDOW_SECONDS):
+                    span = span[self._run_window(span, time_is_up, settled, emit) :]
+                self._seconds = time.monotonic() - began
+                if time_is_up:
+                    return
 
     def abandon(self) -> None:
         pass
 
-    def _call(self, round_: Round, deadline: float) -> tuple[list[Any], BaseException | None]:
+    def _run_window(self, span: range, time_is_up: Sized, settled: Features, emit: Emit) -> int:
+        round_, error = self._new_round(span[: self._rows]), None
         results: list[Any] = []
-        function, keep, now = self._function, results.append, time.monotonic
+        began = time.monotonic()
         try:
             with self._observer:
-                inputs, *more = round_.arguments()
-                if more:
-                    inputs, function = zip(inputs, *more, strict=False), partial(_spread, function)
-                for given in inputs:
-                    result = function(given)
-                    # A function may fill the same dict again for the next row.
-                    keep(result.copy() if type(result) is dict else result)
-                    if now() > deadline:
-                        break
-        except BaseException as error:
-            return results, error
-        return results, None
+                round_.call(self._function, results, time_is_up)
+        except BaseException as raised:
+            error = raised
+        round_.conclude(results, error, settled, emit)
+        if not self._is_row_wise:
+            return self._rows
+        self._resize(round_.window, len(results), time.monotonic() - began)
+        return len(results)
 
-    def _resize(self, window: Window, done: int) -> None:
+    def _resize(self, window: Window, done: int, seconds: float) -> None:
         """Follow the function's pace, and keep what is decoded at one time small."""
-        wanted = 4 * max(done, self._rows if done == len(window.rows) else 1)
+        paced = int(done * tuning.WINDOW_SECONDS / max(seconds, 1e-6))
+        wanted = min(4 * self._rows, max(paced, min(4 * done, tuning.USUAL_WINDOW_ROWS)))
         fitting = tuning.WINDOW_BYTES * len(window.rows) // (window.weight() + 1)
         self._rows = max(1, min(wanted, fitting, self._most_rows))
 
 
-def _as_dict(row: Lazy) -> dict[str, Any]:
-    return {name: row[name] for name in row}
-
-
-def _spread(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    return function(*arguments)
+@contextmanager
+def _alarm(seconds: float) -> Iterator[Sized]:
+    """A list that stops being empty when the time is up."""
+    rung: list[bool] = []
+    timer = threading.Timer(seconds, rung.append, [True])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield rung
+    finally:
+        timer.cancel()
 
 
 @contextmanager

@@ -29,6 +29,7 @@ from maponce._view.lazy import (
 )
 
 _ABSENT: Any = object()
+_ZERO_OR_ONE = bytes([0] + [1] * 255)
 _BOOL, _TEXT = Value("bool"), Value("string")
 
 
@@ -42,9 +43,9 @@ class Collector:
         self._job, self._window, self._span, self._settled = job, window, span, settled
 
     def from_rows(self, results: list[Any]) -> Output:
-        kinds = set(map(type, results))
         if self._job.spec.operation == "filter":
-            return self._mask(results if kinds == {bool} else self._truths(results))
+            return self._mask(self._truths(results))
+        kinds = set(map(type, results))
         updates = results
         if kinds != {dict} or self._window.edits:
             updates = [self._updates(result, at) for at, result in enumerate(results)]
@@ -55,7 +56,7 @@ class Collector:
             found = {name: self._filled(name, cells, results) for name, cells in found.items()}
         elif self._window.has_deletions:
             found = {name: self._filled(name, cells, results) for name, cells in found.items()}
-        for name in self._window if self._job.gives_lazy_rows else ():
+        for name in self._window.cells if self._job.gives_lazy_rows else ():
             if name not in found and self._is_mutable_and_kept(name):
                 found[name] = self._input_cells(name, results)
         return self._output(found, len(results), returned=kinds != {type(None)})
@@ -229,7 +230,9 @@ class Collector:
     def _encode(self, name: str, values: Any) -> Portion:
         if not isinstance(name, str):
             raise TypeError(f"the column name {name!r} for {rows_text(self._span)} is not a string")
-        if isinstance(cells := self._window.get(name), MediaCells) and isinstance(values, list):
+        if isinstance(cells := self._window.cells.get(name), MediaCells) and isinstance(
+            values, list
+        ):
             values = [
                 cells.current(at) if cells.is_decoded_from(at, v) else v
                 for at, v in enumerate(values)
@@ -250,7 +253,7 @@ class Collector:
             )
 
     def _is_same_objects(self, name: str, values: Any) -> bool:
-        if name not in self._window or name not in self._job.kept or type(values) is not list:
+        if name not in self._window.cells or name not in self._job.kept or type(values) is not list:
             return False
         feature, given = self._job.table.features[name], self._window[name]
         if values is self._window.lists.get(name) and feature == _TEXT:
@@ -278,8 +281,11 @@ class Collector:
     def _input_array(self, name: str) -> pa.Array:
         return combine(self._window.array(name).slice(0, len(self._span)))
 
-    def _truths(self, results: Sequence[Any]) -> list[bool]:
-        return [r if type(r) is bool else self._truth(r, at) for at, r in enumerate(results)]
+    def _truths(self, results: Sequence[Any]) -> bytes:
+        """One byte for each result. Only booleans and small ints take the first way."""
+        with suppress(TypeError, ValueError, RuntimeError):
+            return bytes(results).translate(_ZERO_OR_ONE)
+        return bytes(r if type(r) is bool else self._truth(r, at) for at, r in enumerate(results))
 
     def _truth(self, result: Any, at: int) -> bool:
         try:
@@ -310,8 +316,8 @@ class Collector:
             )
         return self._mask(self._truths(result))
 
-    def _mask(self, flags: list[bool]) -> Output:
-        array = buffers.from_numpy(np.frombuffer(bytes(flags), bool))
+    def _mask(self, flags: bytes) -> Output:
+        array = buffers.from_numpy(np.frombuffer(flags, bool))
         return Output(self._span, len(flags), {MASK: Portion(array, _BOOL, _BOOL)})
 
 

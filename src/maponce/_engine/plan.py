@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from maponce._digest import HASH_EPOCH, digest_of, random_digest
-from maponce._engine import inputs
+from maponce._engine import inputs, tuning
 from maponce._engine.adopt import Judge
 from maponce._engine.spec import Job, LineageStep, Options, Spec, Subject
 from maponce._identity import Identity, digest_of_value
@@ -103,7 +103,7 @@ class Plan:
             cache,
             # Equal values in the columns read are no reason to share a sample, nor to trust a name.
             digests_whole_rows=self.identity.random or self.options.new_fingerprint is not None,
-            window_rows=self.options.writer_batch_size,
+            window_rows=self.options.writer_batch_size or tuning.MOST_WINDOW_ROWS,
         )
 
     def for_side_effects(self) -> "Plan":

@@ -24,7 +24,7 @@ from maponce._store.digests import content_digest
 from maponce._store.layout import Cache
 from maponce._store.manifest import Manifest, ShardEntry
 from maponce._store.run import Pin, Run
-from maponce._store.shard import Piece, ShardWriter, SyncedFile
+from maponce._store.shard import NewFile, Piece, ShardWriter
 from maponce._store.step import Step
 from maponce._view.storage import FileRef, Files
 from maponce._view.table import Table
@@ -127,7 +127,7 @@ class Production:
             while True:
                 with records.writing(part):
                     part.unlink(missing_ok=True)
-                    file = SyncedFile(part)
+                    file = NewFile(part)
                 try:
                     return _write_all(file, part, self.produce(), progress)
                 except StartOver:
@@ -202,7 +202,7 @@ def _wait_for_turn(claims: Claims) -> bool:
 
 
 def _write_all(
-    file: SyncedFile, path: Path, batches: Iterable[pa.RecordBatch | pa.Table], progress: Progress
+    file: NewFile, path: Path, batches: Iterable[pa.RecordBatch | pa.Table], progress: Progress
 ) -> tuple[ShardWriter, int]:
     writer, rows = None, 0
     for table in _in_large_pieces(batches, progress):
@@ -223,7 +223,7 @@ def _in_large_pieces(
         for batch in parts or [
             pa.RecordBatch.from_arrays([combine(c) for c in given.columns], schema=given.schema)
         ]:
-            if waiting and size + batch.nbytes > tuning.PIECE_BYTES:
+            if waiting and size + batch.nbytes > tuning.SOURCE_PIECE_BYTES:
                 yield pa.Table.from_batches(waiting)
                 waiting, size = [], 0
             waiting.append(batch)

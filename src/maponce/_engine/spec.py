@@ -99,7 +99,7 @@ class Options:
     keep_in_memory: bool = False
     new_fingerprint: str | None = None
     reuse_from: str | None = None
-    writer_batch_size: int = 1000
+    writer_batch_size: int | None = None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 # A piece is what a kill can cost, and what an edited row costs. Opening a result costs about 6 us
 # for each piece and 70 us for each file, so both are large.
 PIECE_SECONDS = 5.0
-PIECE_BYTES = 32 << 20
+PIECE_BYTES = 8 << 20  # more would leave the allocator, and pay for fresh pages
+SOURCE_PIECE_BYTES = 32 << 20
 SHARD_BYTES = 512 << 20
 
 # A worker answers this often, which paces the bar, rebalancing and Ctrl-C. The time stretches
@@ -13,7 +14,11 @@ LONGEST_TASK_SECONDS = 2.0
 FIRST_TASK_ROWS = 4096
 
 # Rows of a row-wise map are decoded and encoded together, in windows.
+# A light function gets larger windows, as long as they stay in the processor's cache.
 FIRST_WINDOW_ROWS = 16
+USUAL_WINDOW_ROWS = 512
+MOST_WINDOW_ROWS = 8192
+WINDOW_SECONDS = 0.008
 WINDOW_BYTES = 16 << 20
 # While windows are this quick, Python's cycle collector waits for more objects than one holds.
 QUICK_WINDOW_SECONDS = 0.05

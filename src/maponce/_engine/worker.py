@@ -17,7 +17,7 @@ from maponce._engine.spec import Job
 from maponce._engine.tasks import Reply, Sealed, Task, lane_tag
 from maponce._identity import Identity, Observation, Observer
 from maponce._store import layout, records
-from maponce._store.shard import Piece, ShardWriter, Sink, SyncedFile
+from maponce._store.shard import NewFile, Piece, ShardWriter, Sink
 from maponce._view.lazy import Window
 
 # Above this, a short last batch gets a file of its own, so that the rest can be shared as it is
@@ -42,7 +42,9 @@ class _Pending:
         self.weight += output.weight
         self.outputs.append(output)
         for name, column in window.arrays.items():
-            self.digest.feed(name, output.span.start, column.slice(0, len(output.span)))
+            # Rows in their stored order cost nothing to read again, in one go at the commit.
+            if not isinstance(window.table.columns[name].selection.positions, range):
+                self.digest.feed(name, output.span.start, column.slice(0, len(output.span)))
 
 
 @dataclass
@@ -58,7 +60,7 @@ class Worker:
         job: Job,
         identity: Identity,
         rank: int | None,
-        open_sink: Callable[[Path], Sink] = SyncedFile,
+        open_sink: Callable[[Path], Sink] = NewFile,
         record_files: Callable[[Observation], dict[str, str | None]] | None = None,
     ) -> None:
         self._job, self._lane, self._open_sink = job, rank or 0, open_sink

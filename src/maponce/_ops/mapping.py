@@ -35,7 +35,7 @@ def prepare(
     keep_in_memory: bool = False,
     load_from_cache_file: bool | None = None,
     cache_file_name: str | os.PathLike[str] | None = None,
-    writer_batch_size: int | None = 1000,
+    writer_batch_size: int | None = None,
     features: Mapping[str, Any] | None = None,
     disable_nullable: bool = False,
     num_proc: int | None = None,
@@ -78,7 +78,7 @@ def prepare(
         keep_in_memory=bool(keep_in_memory),
         new_fingerprint=None if new_fingerprint is None else check_fingerprint(new_fingerprint),
         reuse_from=None if reuse_from is None else check_fingerprint(reuse_from, "reuse_from"),
-        writer_batch_size=max(0, _integer("writer_batch_size", writer_batch_size)) or 1000,
+        writer_batch_size=max(0, _integer("writer_batch_size", writer_batch_size)) or None,
     )
     file = os.fspath(cache_file_name) if cache_file_name else None
     ready = partial(named_files.find, file) if file and not options.force else None

@@ -14,7 +14,7 @@ from maponce._store import digests, layout, locks, records
 from maponce._store.layout import Cache, ShardName
 from maponce._store.manifest import Manifest, ShardEntry
 from maponce._store.records import Record
-from maponce._store.shard import ShardWriter, Stored, SyncedFile, read_pieces
+from maponce._store.shard import NewFile, ShardWriter, Stored, read_pieces
 
 # How long a pin counts when locks cannot tell whether its owner lives.
 _UNKNOWN_OWNER_LIFE_S = 7 * 24 * 3600
@@ -184,7 +184,7 @@ class Run:
         """Write consecutive pieces of one schema as a new shard."""
         draft, writer, start, stop = self.path / layout.draft_name(), None, 0, 0
         try:
-            with records.writing(self.path), SyncedFile(draft) as file:
+            with records.writing(self.path), NewFile(draft) as file:
                 for stored in pieces:
                     if writer is None:
                         features = Features.from_arrow_schema(stored.batch.schema)

@@ -63,7 +63,7 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
-class SyncedFile(io.FileIO):
+class NewFile(io.FileIO):
     """A new file, to which each write goes whole and at once."""
 
     def __init__(self, path: Path) -> None:

@@ -5,7 +5,7 @@ every read has to be seen: what was read decides what may be reused.
 """
 
 import copy
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sized
 from typing import Any, Self
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from maponce._arrow.media import snapshot
 from maponce._view.table import Table
 
 DELETED: Any = object()
+_NO_CELLS: Mapping[str, Any] = {}
 _DECODED_MEDIA_BYTES = 1 << 20  # a small photo, or 16 s of speech
 
 
@@ -55,11 +56,12 @@ class MediaCells:
         return index in self._decoded and self._decoded[index][0] is value
 
 
-class Window(dict[str, Any]):
-    """Consecutive rows of a table: the values of each column that has been read so far."""
+class Window:
+    """Consecutive rows of a table, and what the function has done with them."""
 
     def __init__(self, table: Table, rows: range) -> None:
         self.table, self.rows = table, rows
+        self.cells: dict[str, Any] = {}  # the columns that have been decoded
         self.arrays: dict[str, pa.ChunkedArray] = {}
         self.saw_whole_row = False
         self.edits: dict[int, dict[str, Any]] = {}  # of each row that was changed; a batch is 0
@@ -77,31 +79,35 @@ class Window(dict[str, Any]):
 
     def weight(self) -> int:
         """About how many bytes have been decoded."""
-        media = sum(cells.weight for cells in self.values() if isinstance(cells, MediaCells))
+        media = sum(cells.weight for cells in self.cells.values() if isinstance(cells, MediaCells))
         return media + sum(int(array.nbytes) for array in self.arrays.values())
 
-    def __missing__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> Any:
+        if name in self.cells:
+            return self.cells[name]
         if name not in self.table.columns:
             self.saw_whole_row = True
             raise KeyError(name)
         feature = self.table.columns[name].feature
         make = MediaCells if holds_media(feature) else decode
-        values = self[name] = make(self.array(name), feature)
+        values = self.cells[name] = make(self.array(name), feature)
         return values
 
 
 class Lazy(MutableMapping[str, Any]):
     """A window's columns, with the function's own changes on top."""
 
-    __slots__ = ("_edits", "_index", "_window")
+    __slots__ = ("_cells", "_edits", "_index", "_window")
 
     _window: Window
+    _cells: Mapping[str, Any]  # the window's, for as long as this row has no edits
     _index: int
     _edits: dict[str, Any] | None
 
     def __setitem__(self, name: str, value: Any) -> None:
         if self._edits is None:
             self._edits = self._window.edits[self._index] = {}
+            self._cells = _NO_CELLS
         self._edits[name] = value
 
     def __delitem__(self, name: str) -> None:
@@ -127,6 +133,7 @@ class Lazy(MutableMapping[str, Any]):
     def copy(self) -> Self:
         twin = object.__new__(type(self))
         twin._window, twin._index, twin._edits = self._window, self._index, dict(self._edits or {})
+        twin._cells = _NO_CELLS
         return twin
 
     __copy__ = copy
@@ -172,6 +179,8 @@ class LazyRow(Lazy):
     __slots__ = ()
 
     def __getitem__(self, name: str) -> Any:
+        if name in (cells := self._cells):
+            return cells[name][self._index]
         if self._edits is None or name not in self._edits:
             return self._window[name][self._index]
         return self._edited(name)
@@ -199,15 +208,37 @@ class LazyBatch(Lazy):
         return lists[name]
 
 
-def views_of(window: Window, kind: type[Lazy], count: int) -> Iterator[Lazy]:
-    """Made without `__init__`, whose call would cost as much as a light function."""
-    new = object.__new__
+def views_of(window: Window, kind: type[Lazy], count: int) -> list[Lazy]:
+    views: list[Lazy] = []
+    call_on_views(lambda view: view, window, kind, count, views, ())
+    return views
+
+
+def call_on_views(
+    function: Callable[[Lazy], Any],
+    window: Window,
+    kind: type[Lazy],
+    count: int,
+    results: list[Any],
+    stop: Sized,
+) -> None:
+    """Call a function on each row, until `stop` is no longer empty.
+
+    This is the innermost loop of a row-wise map. An `__init__`, a generator or a look at the clock
+    would each cost as much as a light function.
+    """
+    cells = window.cells
     for index in range(count):
-        view = new(kind)
+        view = kind()
         view._window = window
+        view._cells = cells
         view._index = index
         view._edits = None
-        yield view
+        result = function(view)
+        # A function may fill the same dict again for the next row.
+        results.append(result.copy() if type(result) is dict else result)
+        if stop:
+            return
 
 
 def edits_if_view(value: object, window: Window, index: int) -> Mapping[str, Any] | None:

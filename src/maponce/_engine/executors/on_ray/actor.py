@@ -22,7 +22,7 @@ from maponce._identity import Identity, receive
 from maponce._identity.tree import environment_of
 from maponce._store import layout
 from maponce._store.layout import Cache
-from maponce._store.shard import SyncedFile
+from maponce._store.shard import NewFile
 from maponce._version import __version__
 from maponce._view.table import Table
 from maponce.exceptions import WorkerError
@@ -77,7 +77,7 @@ class Actor:
             replace(briefing.job, table=table, cache=cache),
             identity,
             rank,
-            open_sink=SyncedFile if self._shares_cache else partial(RelayedFile, gateway),
+            open_sink=NewFile if self._shares_cache else partial(RelayedFile, gateway),
             record_files=OutsideFiles(gateway, cache, briefing.held_files).record,
         )
 

@@ -4,6 +4,7 @@ A contender loads its input untimed, and returns the call to time and a way to r
 """
 
 import os
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -44,10 +45,16 @@ def with_datasets(file, work, cores):
 
 def with_ray_data(file, work, cores):
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # makes Ray keep to loopback
+    os.environ["HOME"] = os.getcwd()  # with this file, it does not ask which cloud it is on
+    Path("ray_bootstrap_config.yaml").write_text("{}")
     import ray
 
     ray.init(
-        num_cpus=cores, include_dashboard=False, log_to_driver=False, _node_ip_address="127.0.0.1"
+        "local",
+        num_cpus=cores,
+        include_dashboard=False,
+        log_to_driver=False,
+        _node_ip_address="127.0.0.1",
     )
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars, context.execution_options.preserve_order = False, True

@@ -96,7 +96,7 @@ def sleeping():
 
 def plan_for(ds, **changes):
     request = Request(replace(ds._subject, **changes), Spec("map"), Options())
-    return Transform(lambda row: {"m": 0}, None).plan(request)
+    return Transform(lambda row: {"m": 0}, None)._plan(request)
 
 
 def message_cost():

@@ -69,7 +69,7 @@ def test_modules_load_without_a_cycle():
 def test_a_plain_job_imports_no_optional_library():
     script = """
 import sys, maponce
-eager = {"dill", "filelock", "multiprocess", "tqdm", "pyarrow.compute"} & set(sys.modules)
+eager = {"maponce._identity", "dill", "filelock", "multiprocess", "tqdm"} & set(sys.modules)
 open("a.jsonl", "w").write('{"text": "a b"}')
 ds = maponce.load_dataset("json", data_files="a.jsonl", split="train")
 assert list(ds.map(lambda row: {"ids": [1, 2]}).filter(lambda row: True))

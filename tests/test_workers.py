@@ -28,6 +28,7 @@ from kit import (
     write_rows,
 )
 
+from maponce._engine.schedule import Scheduler
 from maponce.exceptions import WorkerError
 
 
@@ -198,6 +199,22 @@ def test_a_script_needs_no_main_guard_and_may_map_while_importing(method):
     """
     assert run(script, method) == measured(records(10))
     assert calls() == list(range(-1, 10))
+
+
+def test_a_worker_that_moves_back_claims_no_more_than_its_task(monkeypatch):
+    assign, overclaimed = Scheduler._assign, []
+
+    def checked(self, survey):
+        tasks = assign(self, survey)
+        overclaimed.extend(
+            self._lanes[n].reserved > t.rows.stop for n, t in tasks.items() if t.rows
+        )
+        return tasks
+
+    monkeypatch.setattr(Scheduler, "_assign", checked)
+    on_disk(200).map(lambda row: time.sleep(0.02 if row["id"] < 50 else 0) or {}, num_proc=2)
+    assert overclaimed
+    assert not any(overclaimed)
 
 
 def test_an_idle_worker_takes_rows_from_a_busy_one():

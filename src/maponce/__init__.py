@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from maponce import exceptions, features, fingerprint, utils
+from maponce import exceptions, features, utils
 from maponce._api.column import Column
 from maponce._api.compat import IterableDataset, IterableDatasetDict
 from maponce._api.dataset import Dataset
@@ -17,10 +17,7 @@ from maponce._api.functions import (
 from maponce._api.info import DatasetInfo, DownloadMode, NamedSplit, Split, VerificationMode
 from maponce._api.unsupported import missing_name as _missing_name
 from maponce._config import disable_caching, enable_caching, is_caching_enabled
-from maponce._engine.executors import RayExecutor
-from maponce._engine.explain import Explanation
 from maponce._engine.spec import LineageStep
-from maponce._identity import register, transform
 from maponce._version import __version__
 from maponce.exceptions import FingerprintWarning
 from maponce.features import (
@@ -100,10 +97,31 @@ __all__ = [
     "utils",
 ]
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from maponce import fingerprint
+    from maponce._engine.executors import RayExecutor
+    from maponce._engine.explain import Explanation
+    from maponce._identity import register, transform
+else:
+    # These would load the engine, which a process that only reads has no need of.
+    _HOMES = {
+        "Explanation": "maponce._engine.explain",
+        "RayExecutor": "maponce._engine.executors",
+        "register": "maponce._identity",
+        "transform": "maponce._identity",
+    }
 
     def __getattr__(name):
-        _missing_name(__name__, name)
+        from importlib import import_module
+
+        if name == "fingerprint":
+            return import_module("maponce.fingerprint")
+        if name not in _HOMES:
+            _missing_name(__name__, name)
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__():
+        return __all__
 
 
 del TYPE_CHECKING

@@ -3,7 +3,7 @@
 import xxhash
 
 from maponce._config import disable_caching, enable_caching, is_caching_enabled
-from maponce._identity import digest_of_value
+from maponce._identity import digest_of_value as _digest_of_value
 
 __all__ = ["Hasher", "disable_caching", "enable_caching", "is_caching_enabled"]
 
@@ -20,14 +20,14 @@ class Hasher:
 
     @classmethod
     def hash(cls, value: object) -> str:
-        return digest_of_value(value)[:16]
+        return _digest_of_value(value)[:16]
 
     @classmethod
     def hash_bytes(cls, value: bytes | list[bytes]) -> str:
         return xxhash.xxh64_hexdigest(b"".join(value) if isinstance(value, list) else value)
 
     def update(self, value: object) -> None:
-        self._state.update(digest_of_value(value).encode())
+        self._state.update(_digest_of_value(value).encode())
 
     def hexdigest(self) -> str:
         return self._state.hexdigest()

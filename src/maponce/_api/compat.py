@@ -8,8 +8,8 @@ import sys
 from functools import cached_property
 from typing import Any
 
-from maponce._api import hub
-from maponce._api.info import DatasetInfo
+from maponce import _ops as ops
+from maponce._api.info import DatasetInfo, saved_fields
 from maponce._api.reading import Readable
 from maponce._api.unsupported import missing_method
 from maponce._arrow.schema import Features
@@ -82,7 +82,7 @@ class PosesAsDataset(Readable, metaclass=_ExplainsAbsence):
 
     @cached_property
     def _twin(self) -> Any:
-        return hub.to_hf(self._subject, self._info, self._split)
+        return ops.bridging.to_hf(self._subject, saved_fields(self._info), self._split)
 
     def _get_cache_file_path(self: Any, fingerprint: str) -> str:
         """Where TRL keeps a map's result. It gives the path back as `cache_file_name`."""
@@ -107,12 +107,12 @@ class _StandsFor(type):
         return issubclass(type(instance), their_class(cls.__name__, cls))
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return getattr(hub.library("Streaming"), cls.__name__)(*args, **kwargs)
+        return getattr(ops.bridging.library("Streaming"), cls.__name__)(*args, **kwargs)
 
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(getattr(hub.library("Streaming"), cls.__name__), name)
+        return getattr(getattr(ops.bridging.library("Streaming"), cls.__name__), name)
 
 
 class IterableDataset(metaclass=_StandsFor):

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from maponce import _ops as ops
 from maponce._api.compat import PosesAsDataset
 from maponce._api.exporting import Exportable
 from maponce._api.info import DatasetInfo, info_from
@@ -15,13 +16,7 @@ from maponce._api.reshaping import Reshapable
 from maponce._api.unsupported import local_only
 from maponce._arrow.schema import Features
 from maponce._config import cache_root
-from maponce._engine import inputs
-from maponce._engine.source import open_files
 from maponce._engine.spec import check_fingerprint
-from maponce._identity import register
-from maponce._ops import creating, generating, loading
-from maponce._ops.chain import begin
-from maponce._ops.mapping import check_num_proc
 from maponce._view.storage import read_ipc
 from maponce._view.table import Table
 
@@ -43,10 +38,14 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
                 f"Dataset() takes a pyarrow Table, not a {type(arrow_table).__name__}: "
                 "use from_dict, from_list or from_pandas"
             )
-        table = creating.table_of_arrow(arrow_table, _declared(info))
+        table = ops.creating.table_of_arrow(arrow_table, _declared(info))
         name = None if fingerprint is None else check_fingerprint(fingerprint, "fingerprint")
         vars(self).update(
-            vars(self._of(begin(table, "from_arrow", fingerprint=name), info_from(info), split))
+            vars(
+                self._of(
+                    ops.chain.begin(table, "from_arrow", fingerprint=name), info_from(info), split
+                )
+            )
         )
 
     @classmethod
@@ -59,8 +58,10 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         on_mixed_types: str | None = None,
     ) -> Self:
         """From a list or an array for each column."""
-        merge_keys = creating.wants_merged_keys(on_mixed_types)
-        table = creating.table_of_columns(mapping, _declared(info, features), merge_keys=merge_keys)
+        merge_keys = ops.creating.wants_merged_keys(on_mixed_types)
+        table = ops.creating.table_of_columns(
+            mapping, _declared(info, features), merge_keys=merge_keys
+        )
         return cls._from_table(table, "from_dict", info, split)
 
     @classmethod
@@ -74,7 +75,7 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
     ) -> Self:
         """From a dict for each row. A key that only some rows have is None in the others."""
         return cls.from_dict(
-            creating.columns_of_rows(mapping), features, info, split, on_mixed_types
+            ops.creating.columns_of_rows(mapping), features, info, split, on_mixed_types
         )
 
     @classmethod
@@ -87,7 +88,7 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         preserve_index: bool | None = None,
     ) -> Self:
         """From a pandas frame. Its index becomes a column, unless it is a plain range."""
-        table = creating.table_of_pandas(df, _declared(info, features), preserve_index)
+        table = ops.creating.table_of_pandas(df, _declared(info, features), preserve_index)
         return cls._from_table(table, "from_pandas", info, split)
 
     @classmethod
@@ -99,7 +100,7 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         split: str | None = None,
     ) -> Self:
         """From a polars frame."""
-        table = creating.table_of_arrow(df.to_arrow(), _declared(info, features))
+        table = ops.creating.table_of_arrow(df.to_arrow(), _declared(info, features))
         return cls._from_table(table, "from_polars", info, split)
 
     @classmethod
@@ -119,7 +120,7 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         in_memory: bool = False,
     ) -> Self:
         """From an Arrow file, which is mapped where it is."""
-        table = open_files(cache_root(), [os.fspath(filename)], _declared(info)).table
+        table = ops.loading.open_file(filename, _declared(info))
         return cls._from_table(table.in_memory() if in_memory else table, "from_file", info, split)
 
     @classmethod
@@ -140,12 +141,12 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
 
         With `num_proc`, the lists in `gen_kwargs` are shared out among the workers.
         """
-        subject = generating.from_generator(
+        subject = ops.generating.from_generator(
             generator,
             gen_kwargs or {},
             features,
             cache_root(cache_dir),
-            check_num_proc(num_proc),
+            ops.mapping.check_num_proc(num_proc),
             fingerprint,
         )
         if keep_in_memory:
@@ -180,22 +181,26 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         storage_options: Any = None,
     ) -> Self:
         """Open a folder that `Dataset.save_to_disk` of either library wrote."""
-        opened = loading.open_saved(local_only(dataset_path), bool(keep_in_memory))
+        opened = ops.loading.open_saved(local_only(dataset_path), bool(keep_in_memory))
         if isinstance(opened, dict):
             raise FileNotFoundError(
                 f"{dataset_path} holds a DatasetDict: use maponce.load_from_disk"
             )
         return cls._from_opened(opened)
 
+    def _identity(self) -> object:
+        """What counts when a mapped function has captured this dataset."""
+        return ops.chain.identity_of(self._subject)
+
     @classmethod
-    def _from_opened(cls, opened: loading.Opened) -> Self:
+    def _from_opened(cls, opened: "ops.loading.Opened") -> Self:
         return cls._of(opened.subject, info_from(opened.info), opened.split)
 
     @classmethod
     def _from_table(
         cls, table: Table, operation: str, info: DatasetInfo | None, split: str | None
     ) -> Self:
-        return cls._of(begin(table, operation), info_from(info), split)
+        return cls._of(ops.chain.begin(table, operation), info_from(info), split)
 
     @classmethod
     def _from_files(
@@ -204,7 +209,9 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         name = str(split or "train")
         files = paths if isinstance(paths, Mapping) else {name: paths}
         return cls._from_opened(
-            loading.pick_split(loading.load_files(builder, data_files=files, **options), name)
+            ops.loading.pick_split(
+                ops.loading.load_files(builder, data_files=files, **options), name
+            )
         )
 
 
@@ -213,20 +220,3 @@ def _declared(
 ) -> Features | None:
     given = info.features if features is None and info is not None else features
     return None if given is None else Features(given)
-
-
-def _identity_of(dataset: Dataset) -> object:
-    """A function may look rows up in a dataset that it has captured."""
-    format = dataset._subject.format
-    media = inputs.linked_files_stamp(dataset._table)
-    return (
-        dataset._table.stamp,
-        media,
-        format.type,
-        format.columns,
-        format.output_all_columns,
-        dict(format.options),
-    )
-
-
-register(Dataset, identity=_identity_of)

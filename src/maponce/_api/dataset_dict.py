@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from maponce._api import display, hub
+from maponce import _ops as ops
+from maponce._api import display
 from maponce._api.compat import PosesAsDatasetDict
 from maponce._api.reading import Readable
 from maponce._api.unsupported import local_only
-from maponce._ops import loading, mapping
 
 if TYPE_CHECKING:
     from maponce._api.dataset import Dataset
@@ -165,7 +165,7 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
 
     def to_hf(self) -> Any:
         """These splits as a `datasets.DatasetDict`."""
-        return hub.library("to_hf").DatasetDict(self._each(lambda split: split.to_hf()))
+        return ops.bridging.library("to_hf").DatasetDict(self._each(lambda split: split.to_hf()))
 
     def push_to_hub(self, repo_id: str, *args: Any, **kwargs: Any) -> Any:
         """Upload by way of `datasets`, with its arguments."""
@@ -179,7 +179,7 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
         storage_options: Any = None,
     ) -> Self:
         """Open a folder that `DatasetDict.save_to_disk` of either library wrote."""
-        opened = loading.open_saved(local_only(dataset_dict_path), bool(keep_in_memory))
+        opened = ops.loading.open_saved(local_only(dataset_dict_path), bool(keep_in_memory))
         if not isinstance(opened, dict):
             raise FileNotFoundError(
                 f"{dataset_dict_path} holds one Dataset: use maponce.load_from_disk"
@@ -189,22 +189,24 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
     @classmethod
     def from_csv(cls, path_or_paths: Mapping[str, Any], **options: Any) -> Self:
         """From CSV files for each split, with the options of `load_dataset`."""
-        return cls._from_opened(loading.load_files("csv", data_files=path_or_paths, **options))
+        return cls._from_opened(ops.loading.load_files("csv", data_files=path_or_paths, **options))
 
     @classmethod
     def from_json(cls, path_or_paths: Mapping[str, Any], **options: Any) -> Self:
         """From JSON files for each split, with the options of `load_dataset`."""
-        return cls._from_opened(loading.load_files("json", data_files=path_or_paths, **options))
+        return cls._from_opened(ops.loading.load_files("json", data_files=path_or_paths, **options))
 
     @classmethod
     def from_parquet(cls, path_or_paths: Mapping[str, Any], **options: Any) -> Self:
         """From Parquet files for each split, with the options of `load_dataset`."""
-        return cls._from_opened(loading.load_files("parquet", data_files=path_or_paths, **options))
+        return cls._from_opened(
+            ops.loading.load_files("parquet", data_files=path_or_paths, **options)
+        )
 
     @classmethod
     def from_text(cls, path_or_paths: Mapping[str, Any], **options: Any) -> Self:
         """From text files for each split, with the options of `load_dataset`."""
-        return cls._from_opened(loading.load_files("text", data_files=path_or_paths, **options))
+        return cls._from_opened(ops.loading.load_files("text", data_files=path_or_paths, **options))
 
     def __repr__(self) -> str:
         splits = "\n".join(f"{name}: {split!r}" for name, split in self.items())
@@ -216,7 +218,7 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
         )
 
     @classmethod
-    def _from_opened(cls, splits: Mapping[str, loading.Opened]) -> Self:
+    def _from_opened(cls, splits: Mapping[str, "ops.loading.Opened"]) -> Self:
         from maponce._api.dataset import Dataset  # which needs this class for train_test_split
 
         return cls((name, Dataset._from_opened(opened)) for name, opened in splits.items())
@@ -249,7 +251,7 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
             "reuse_from": options.pop("reuse_from", None),
         }
         calls = [
-            mapping.prepare(
+            ops.mapping.prepare(
                 operation,
                 split._subject,
                 split=name if with_split else None,
@@ -258,7 +260,7 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
             )
             for name, split in splits.items()
         ]
-        results = zip(splits.items(), mapping.run(function, kwargs, calls), strict=True)
+        results = zip(splits.items(), ops.mapping.run(function, kwargs, calls), strict=True)
         return DatasetDict((name, split._derive(result)) for (name, split), result in results)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from maponce._api import hub
+from maponce import _ops as ops
 from maponce._api.info import saved_fields
 from maponce._api.reading import Readable
 from maponce._api.unsupported import local_only
@@ -112,7 +112,7 @@ class Exportable(Readable):
 
     def to_hf(self) -> Any:
         """This dataset as a `datasets.Dataset`, over the same memory wherever that is possible."""
-        return hub.to_hf(self._subject, self._info, self._split)
+        return ops.bridging.to_hf(self._subject, saved_fields(self._info), self._split)
 
     def to_iterable_dataset(self, num_shards: int | None = 1) -> Any:
         """A `datasets.IterableDataset` of these rows."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from maponce._api import hub
+from maponce import _ops as ops
 from maponce._api.compat import IterableDataset
 from maponce._api.dataset import Dataset
 from maponce._api.dataset_dict import DatasetDict
@@ -13,7 +13,6 @@ from maponce._api.info import DatasetInfo, DownloadMode, info_from
 from maponce._api.unsupported import local_only
 from maponce._config import cache_root
 from maponce._extras import is_instance
-from maponce._ops import combining, loading
 
 
 def load_dataset(
@@ -50,17 +49,17 @@ def load_dataset(
     options.pop("trust_remote_code", None)  # loading scripts no longer exist
     shared = {"name": name, "data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir}
     shared |= {"keep_in_memory": keep_in_memory, "num_proc": num_proc, **options}
-    if not streaming and loading.is_local(path, data_files):
+    if not streaming and ops.loading.is_local(path, data_files):
         force = mode is not DownloadMode.REUSE_DATASET_IF_EXISTS
-        splits = loading.load_files(path, features=features, force=force, **shared)
+        splits = ops.loading.load_files(path, features=features, force=force, **shared)
         return DatasetDict._from_opened(splits) if split is None else _pick(splits, split)
-    datasets = hub.library(
+    datasets = ops.bridging.library(
         f"Streaming {path!r}" if streaming else f"Loading {path!r}, which is no local folder,"
     )
     loaded = datasets.load_dataset(
         path,
         split=_as_plain_split(split),
-        features=None if features is None else hub.their_features(features),
+        features=None if features is None else ops.bridging.their_features(features),
         download_config=download_config,
         download_mode=mode.value,
         verification_mode=_value_of(verification_mode),
@@ -80,7 +79,7 @@ def load_from_disk(
     storage_options: Any = None,
 ) -> Any:
     """Open the `Dataset` or `DatasetDict` that `save_to_disk` of either library wrote."""
-    opened = loading.open_saved(local_only(dataset_path), bool(keep_in_memory))
+    opened = ops.loading.open_saved(local_only(dataset_path), bool(keep_in_memory))
     return (
         DatasetDict._from_opened(opened)
         if isinstance(opened, dict)
@@ -98,9 +97,9 @@ def concatenate_datasets(
 ) -> Any:
     """Join datasets by rows, or with `axis=1` by columns. No data is copied."""
     if streams := _as_streams(dsets):
-        return hub.library().concatenate_datasets(streams, split=split, axis=axis)
+        return ops.bridging.library().concatenate_datasets(streams, split=split, axis=axis)
     parts = _as_parts(dsets)
-    subject = combining.concatenate([part._subject for part in parts], axis)
+    subject = ops.combining.concatenate([part._subject for part in parts], axis)
     return Dataset._of(subject, info_from(info or parts[0]._info), split)
 
 
@@ -114,11 +113,11 @@ def interleave_datasets(
 ) -> Any:
     """Take rows from each dataset in turn, or at random: for a given seed, as `datasets` does."""
     if streams := _as_streams(datasets):
-        return hub.library().interleave_datasets(
+        return ops.bridging.library().interleave_datasets(
             streams, probabilities, seed, split=split, stopping_strategy=stopping_strategy
         )
     parts = _as_parts(datasets)
-    subject = combining.interleave(
+    subject = ops.combining.interleave(
         [part._subject for part in parts], probabilities, seed, stopping_strategy
     )
     return Dataset._of(subject, info_from(info or parts[0]._info), split)
@@ -128,7 +127,7 @@ def _from_hf(given: Any, root: Path) -> Any:
     if isinstance(given, Dataset):
         return given
     if is_instance(given, "datasets", "Dataset"):
-        return Dataset._of(hub.from_hf(given, root), info_from(given.info), given.split)
+        return Dataset._of(ops.bridging.from_hf(given, root), info_from(given.info), given.split)
     if isinstance(given, dict):
         return DatasetDict((str(name), _from_hf(split, root)) for name, split in given.items())
     if isinstance(given, list):
@@ -139,12 +138,12 @@ def _from_hf(given: Any, root: Path) -> Any:
     )
 
 
-def _pick(splits: Mapping[str, loading.Opened], split: Any) -> Any:
+def _pick(splits: Mapping[str, "ops.loading.Opened"], split: Any) -> Any:
     if isinstance(split, Mapping):
         return DatasetDict((name, _pick(splits, spec)) for name, spec in split.items())
     if isinstance(split, list | tuple):
         return [_pick(splits, spec) for spec in split]
-    return Dataset._from_opened(loading.pick_split(splits, str(split)))
+    return Dataset._from_opened(ops.loading.pick_split(splits, str(split)))
 
 
 def _as_plain_split(split: Any) -> Any:

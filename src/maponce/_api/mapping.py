@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
+from maponce import _ops as ops
 from maponce._api.reading import Readable
-from maponce._engine.explain import Explanation
-from maponce._ops import mapping, upkeep
+
+if TYPE_CHECKING:
+    from maponce._engine.explain import Explanation
 
 
 class Mappable(Readable):
@@ -99,15 +101,15 @@ class Mappable(Readable):
         operation: Literal["map", "filter"] = "map",
         fn_kwargs: Mapping[str, Any] | None = None,
         **options: Any,
-    ) -> Explanation:
+    ) -> "Explanation":
         """Say whether this call would be a hit, why not, and how many rows it would run.
 
         It takes the options of `map` or `filter`, and never calls the function.
         """
         if operation not in ("map", "filter"):
             raise ValueError(f"operation={operation!r}: choose 'map' or 'filter'")
-        return mapping.explain(
-            function, fn_kwargs, mapping.prepare(operation, self._subject, **options)
+        return ops.mapping.explain(
+            function, fn_kwargs, ops.mapping.prepare(operation, self._subject, **options)
         )
 
     def cleanup_cache_files(self) -> int:
@@ -115,10 +117,10 @@ class Mappable(Readable):
 
         Returns the number of data files removed.
         """
-        return upkeep.remove_unused_relatives(self._subject)
+        return ops.upkeep.remove_unused_relatives(self._subject)
 
     def _apply(self, operation: Literal["map", "filter"], arguments: Mapping[str, Any]) -> Self:
         options = {k: v for k, v in arguments.items() if k not in ("self", "function", "fn_kwargs")}
-        call = mapping.prepare(operation, self._subject, **options)
-        (result,) = mapping.run(arguments["function"], arguments["fn_kwargs"], [call])
+        call = ops.mapping.prepare(operation, self._subject, **options)
+        (result,) = ops.mapping.run(arguments["function"], arguments["fn_kwargs"], [call])
         return self._derive(result)

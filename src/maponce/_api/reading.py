@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
+from maponce import _ops as ops
 from maponce._api import display
 from maponce._api.column import Column, TableData
 from maponce._api.info import DatasetInfo, NamedSplit
 from maponce._arrow.schema import Features
 from maponce._engine.spec import LineageStep, Subject
-from maponce._ops import columns
 from maponce._view.formats import Format
 from maponce._view.selection import check_row, is_row_number, resolve_positions
 from maponce._view.table import Table
@@ -117,7 +117,7 @@ class Readable:
 
     def unique(self, column: str) -> list[Any]:
         """A column's distinct values, in order of first appearance."""
-        return columns.unique(self._table, column)
+        return ops.columns.unique(self._table, column)
 
     @property
     def format(self) -> dict[str, Any]:

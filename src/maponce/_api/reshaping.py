@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
+from maponce import _ops as ops
 from maponce._api.dataset_dict import DatasetDict
 from maponce._api.reading import Readable
-from maponce._ops import columns, combining, rewriting, rows, splitting
 
 # These tell `datasets` where to put intermediate files. They have no effect on rows, or here.
 _STORAGE_OPTIONS = frozenset({
@@ -21,19 +21,19 @@ class Reshapable(Readable):
     ) -> Self:
         """The given rows, in the given order."""
         _accept(storage)
-        return self._derive(rows.select(self._subject, indices, new_fingerprint))
+        return self._derive(ops.rows.select(self._subject, indices, new_fingerprint))
 
     def take(self, n: int) -> Self:
         """The first `n` rows."""
-        return self._derive(rows.take(self._subject, n))
+        return self._derive(ops.rows.take(self._subject, n))
 
     def skip(self, n: int) -> Self:
         """All but the first `n` rows."""
-        return self._derive(rows.skip(self._subject, n))
+        return self._derive(ops.rows.skip(self._subject, n))
 
     def repeat(self, num_times: int) -> Self:
         """All the rows, this many times over."""
-        return self._derive(combining.repeat(self._subject, num_times))
+        return self._derive(ops.combining.repeat(self._subject, num_times))
 
     def shuffle(
         self,
@@ -45,7 +45,7 @@ class Reshapable(Readable):
     ) -> Self:
         """The rows in random order: for a given seed, the order that `datasets` gives."""
         _accept(storage)
-        return self._derive(rows.shuffle(self._subject, seed, generator, new_fingerprint))
+        return self._derive(ops.rows.shuffle(self._subject, seed, generator, new_fingerprint))
 
     def sort(
         self,
@@ -58,15 +58,15 @@ class Reshapable(Readable):
     ) -> Self:
         """The rows in order of the given columns. Equal rows keep their order."""
         _accept(storage)
-        names = columns.names_of(column_names)
+        names = ops.columns.names_of(column_names)
         return self._derive(
-            rows.sort(self._subject, names, reverse, null_placement, new_fingerprint)
+            ops.rows.sort(self._subject, names, reverse, null_placement, new_fingerprint)
         )
 
     def shard(self, num_shards: int, index: int, contiguous: bool = True, **storage: Any) -> Self:
         """One of `num_shards` nearly equal parts."""
         _accept(storage)
-        return self._derive(rows.shard(self._subject, num_shards, index, contiguous))
+        return self._derive(ops.rows.shard(self._subject, num_shards, index, contiguous))
 
     def train_test_split(
         self,
@@ -83,7 +83,7 @@ class Reshapable(Readable):
     ) -> DatasetDict:
         """Split the rows by share or by count: for a given seed, as `datasets` does."""
         _accept(storage)
-        train, test = splitting.split_rows(
+        train, test = ops.splitting.split_rows(
             self._table, test_size, train_size, shuffle, stratify_by_column, seed, generator
         )
         parts = {"train": (train, train_new_fingerprint), "test": (test, test_new_fingerprint)}
@@ -91,7 +91,7 @@ class Reshapable(Readable):
             (
                 name,
                 self._derive(
-                    rows.view(self._subject, chosen, "train_test_split", name, fingerprint)
+                    ops.rows.view(self._subject, chosen, "train_test_split", name, fingerprint)
                 ),
             )
             for name, (chosen, fingerprint) in parts.items()
@@ -100,7 +100,7 @@ class Reshapable(Readable):
 
     def add_item(self, item: dict[str, Any], new_fingerprint: str | None = None) -> Self:
         """The rows, and one more."""
-        return self._derive(combining.add_item(self._subject, item, new_fingerprint))
+        return self._derive(ops.combining.add_item(self._subject, item, new_fingerprint))
 
     def batch(
         self,
@@ -111,9 +111,9 @@ class Reshapable(Readable):
         new_fingerprint: str | None = None,
     ) -> Self:
         """One row of lists for each batch, or for each stretch of equal `by_column` values."""
-        by = columns.names_of(by_column)
+        by = ops.columns.names_of(by_column)
         return self._derive(
-            rewriting.batch(self._subject, batch_size, by, drop_last_batch, new_fingerprint)
+            ops.rewriting.batch(self._subject, batch_size, by, drop_last_batch, new_fingerprint)
         )
 
     def flatten_indices(
@@ -125,20 +125,20 @@ class Reshapable(Readable):
     ) -> Self:
         """The same rows, stored anew in the order of this view."""
         _accept(storage)
-        subject = self._subject if features is None else rewriting.cast(self._subject, features)
-        return self._derive(rewriting.flatten_indices(subject, new_fingerprint))
+        subject = self._subject if features is None else ops.rewriting.cast(self._subject, features)
+        return self._derive(ops.rewriting.flatten_indices(subject, new_fingerprint))
 
     def select_columns(
         self, column_names: str | Iterable[str], new_fingerprint: str | None = None
     ) -> Self:
         """The given columns, in the given order."""
-        return self._derive(columns.select(self._subject, column_names, new_fingerprint))
+        return self._derive(ops.columns.select(self._subject, column_names, new_fingerprint))
 
     def remove_columns(
         self, column_names: str | Iterable[str], new_fingerprint: str | None = None
     ) -> Self:
         """All but the given columns."""
-        return self._derive(columns.remove(self._subject, column_names, new_fingerprint))
+        return self._derive(ops.columns.remove(self._subject, column_names, new_fingerprint))
 
     def rename_column(
         self, original_column_name: str, new_column_name: str, new_fingerprint: str | None = None
@@ -150,37 +150,37 @@ class Reshapable(Readable):
         self, column_mapping: Mapping[str, str], new_fingerprint: str | None = None
     ) -> Self:
         """Columns under new names, given as `{old: new}`."""
-        return self._derive(columns.rename(self._subject, column_mapping, new_fingerprint))
+        return self._derive(ops.columns.rename(self._subject, column_mapping, new_fingerprint))
 
     def add_column(
         self, name: str, column: Any, new_fingerprint: str | None = None, feature: Any = None
     ) -> Self:
         """The columns, and one more from a list or an array."""
-        return self._derive(columns.add(self._subject, name, column, feature, new_fingerprint))
+        return self._derive(ops.columns.add(self._subject, name, column, feature, new_fingerprint))
 
     def flatten(self, new_fingerprint: str | None = None, max_depth: int = 16) -> Self:
         """Each field of a struct as a column named `struct.field`."""
-        return self._derive(columns.flatten(self._subject, max_depth, new_fingerprint))
+        return self._derive(ops.columns.flatten(self._subject, max_depth, new_fingerprint))
 
     def cast(self, features: Mapping[str, Any], **storage: Any) -> Self:
         """The columns in the given types and order."""
         _accept(storage)
-        return self._derive(rewriting.cast(self._subject, features))
+        return self._derive(ops.rewriting.cast(self._subject, features))
 
     def cast_column(self, column: str, feature: Any, new_fingerprint: str | None = None) -> Self:
         """One column in another type."""
         self._table.require([column], "cast_column")
         return self._derive(
-            rewriting.cast(self._subject, self.features | {column: feature}, new_fingerprint)
+            ops.rewriting.cast(self._subject, self.features | {column: feature}, new_fingerprint)
         )
 
     def class_encode_column(self, column: str, include_nulls: bool = False) -> Self:
         """A column as a `ClassLabel`, whose names are its sorted distinct values."""
-        return self._derive(rewriting.class_encode(self._subject, column, include_nulls))
+        return self._derive(ops.rewriting.class_encode(self._subject, column, include_nulls))
 
     def align_labels_with_mapping(self, label2id: Mapping[str, int], label_column: str) -> Self:
         """A label column renumbered to match a model's `label2id`, without regard to case."""
-        return self._derive(rewriting.align_labels(self._subject, label2id, label_column))
+        return self._derive(ops.rewriting.align_labels(self._subject, label2id, label_column))
 
 
 def _accept(storage: Mapping[str, Any]) -> None:

@@ -36,11 +36,12 @@ class Plan:
     def arguments(self) -> dict[str, str]:
         """A digest of each argument that affects the rows."""
         format = self.subject.format
+        options = {} if format.transform else dict(format.options)
         found: dict[str, Any] = {
             **self.spec.as_key(self.table),
             "format": [
                 format.type,
-                None if format.transform else digest_of_value(dict(format.options)),
+                options and digest_of_value(options),
             ],
             "new_fingerprint": self.options.new_fingerprint,
             "reuse_from": self.options.reuse_from,

@@ -182,7 +182,7 @@ class Scheduler:
         rows = tiling.fresh_start(free, fronts, self._job.unit)
         if survey.taken or any(gap.start not in fronts for gap in free):
             return rows
-        # A split costs a shard and an fsync: leave rows that their worker is about to reach.
+        # A split costs a shard: leave rows that their worker is about to reach.
         slowest = min(lane.rows_per_second for lane in self._lanes.values() if lane.span)
         return rows if len(rows) > slowest * tuning.TASK_SECONDS else range(0)
 

@@ -5,6 +5,8 @@ them into a `reach`, from which `tree` makes a digest. `observer` watches a run,
 sends what was reached to another interpreter.
 """
 
+from operator import methodcaller
+
 from maponce._identity.declarations import transform
 from maponce._identity.distributions import installed_version
 from maponce._identity.identity import Identity, digest_of_value, identify
@@ -12,6 +14,8 @@ from maponce._identity.observer import Observation, Observer
 from maponce._identity.registry import register
 from maponce._identity.shipping import receive, ship
 from maponce._identity.tree import Change, changes
+
+register("maponce._api.dataset.Dataset", identity=methodcaller("_identity"))
 
 __all__ = [
     "Change",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from maponce._config import cache_root
 from maponce._digest import digest_of
+from maponce._engine.inputs import linked_files_stamp
 from maponce._engine.spec import LineageStep, Subject, check_fingerprint
 from maponce._store.layout import Cache
 from maponce._view.table import Table
@@ -22,6 +23,12 @@ def begin(
     """A source. Unless it is given a fingerprint, its content is its fingerprint."""
     first = LineageStep(fingerprint or table.stamp, operation, name)
     return Subject(table, (first,), Cache(root or cache_root()), from_memory=not table.files())
+
+
+def identity_of(subject: Subject) -> object:
+    table, format = subject.table, subject.format
+    formatting = format.type, format.columns, format.output_all_columns, dict(format.options)
+    return table.stamp, linked_files_stamp(table), formatting
 
 
 def extend(

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from maponce._arrow.schema import Features
 from maponce._config import cache_root
+from maponce._engine.source import open_files
 from maponce._engine.spec import Subject
 from maponce._ops import combining, rows
 from maponce._ops.chain import begin
 from maponce._ops.mapping import check_num_proc
 from maponce._view.formats import Format
+from maponce._view.table import Table
 
 if TYPE_CHECKING:
     from maponce._io.saved import Saved
@@ -80,6 +82,10 @@ def pick_split(splits: Mapping[str, Opened], spec: str) -> Opened:
     parts = [rows.view(splits[name].subject, span, "split", spec) for name, span in chosen]
     subject = parts[0] if len(parts) == 1 else combining.concatenate(parts, 0)
     return Opened(subject, splits[chosen[0][0]].info, spec)
+
+
+def open_file(path: str | os.PathLike[str], features: Features | None) -> Table:
+    return open_files(cache_root(), [os.fspath(path)], features).table
 
 
 def open_saved(path: str | os.PathLike[str], in_memory: bool) -> Opened | dict[str, Opened]:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from maponce._api.info import DatasetInfo, saved_fields
 from maponce._arrow import buffers
 from maponce._arrow.features import same_feature
 from maponce._arrow.schema import Features
@@ -55,7 +54,7 @@ def from_hf(dataset: Any, root: Path) -> Subject:
     return replace(subject, format=format, from_memory=not dataset.cache_files)
 
 
-def to_hf(subject: Subject, info: DatasetInfo, split: str | None) -> Any:
+def to_hf(subject: Subject, info: Mapping[str, Any], split: str | None) -> Any:
     datasets = library("to_hf")
     table = subject.table
     if (
@@ -78,7 +77,7 @@ def to_hf(subject: Subject, info: DatasetInfo, split: str | None) -> Any:
         data = data.cast(features.arrow_schema)
     made = datasets.Dataset(
         data,
-        info=datasets.DatasetInfo(features=features, **saved_fields(info)),
+        info=datasets.DatasetInfo(features=features, **info),
         split=split and datasets.NamedSplit(split) if str(split).isidentifier() else None,
         indices_table=indices,
         fingerprint=digest_of(subject.fingerprint, table.stamp),

@@ -9,11 +9,13 @@ from collections import UserDict
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from kit import calls, exactly, load, measure, measured, on_disk, own_files, peek, records, saw
 
 import maponce
 from maponce import ClassLabel, Dataset, Features, List, Value
-from maponce._engine import tuning
+from maponce._engine import masks, tuning
 
 
 @pytest.mark.parametrize("num_proc", [None, 0, 1, 3, 16])
@@ -63,16 +65,16 @@ def test_nanoseconds_survive_being_read():
 
 @pytest.mark.parametrize("batched", [False, True])
 def test_changes_in_place_count(batched):
-    def change(given):
+    def change(item):
         for tags, zero in (
-            zip(given["tags"], given["zero"], strict=True)
+            zip(item["tags"], item["zero"], strict=True)
             if batched
-            else [(given["tags"], given["zero"])]
+            else [(item["tags"], item["zero"])]
         ):
             tags.append("new")
             zero[0] = -0.0
-        del given["gone"]
-        given["set"] = given["n"]
+        del item["gone"]
+        item["set"] = item["n"]
         return {}
 
     source = Dataset.from_dict(
@@ -210,6 +212,19 @@ def test_filter_takes_any_truth_and_any_mask(num_proc):
     )["id"] == [1]
 
 
+@given(
+    st.lists(
+        st.booleans()
+        | st.integers(-1, 300)
+        | st.sampled_from([None, "", "x", 0.0, np.True_, np.int8(2), [0]]),
+        min_size=1,
+    )
+)
+def test_the_quick_mask_agrees_with_bool(results):
+    mask = masks.of_rows(results, range(len(results))).written["keep"].array
+    assert mask.to_pylist() == list(map(bool, results))
+
+
 def test_empty_datasets_work():
     empty = on_disk().filter(lambda row: False)
     assert empty.map(measure, num_proc=2, remove_columns="text")[:] == {"id": []}
@@ -296,9 +311,9 @@ def test_a_mask_of_the_wrong_length_is_refused():
 
 @pytest.mark.parametrize("options", [{}, {"num_proc": 2}, {"batched": True, "batch_size": 3}])
 def test_async_results_keep_their_order(options):
-    async def late(given):
-        await asyncio.sleep(0.002 * (hash(str(given["id"])) % 5))
-        return {"again": given["id"]}
+    async def late(item):
+        await asyncio.sleep(0.002 * (hash(str(item["id"])) % 5))
+        return {"again": item["id"]}
 
     assert on_disk(100).map(late, **options)["again"] == list(range(100))
 

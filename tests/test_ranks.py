@@ -63,6 +63,22 @@ def test_results_stay_right_without_locks(mode):
     assert others == [first, first]
 
 
+def test_ranks_share_a_map_that_is_run_for_its_side_effects():
+    script = """
+    source = load()
+    saw(-1)
+    while not switch("go"):
+        time.sleep(0.005)
+    print(len(source.map(lambda row: time.sleep(0.004) or saw(row["id"]))))
+    """
+    write_rows(records(ROWS))
+    jobs = [start(script) for _ in range(3)]
+    until(lambda: len(peek()) == 3)
+    set_switch("go")
+    assert list(map(finish, jobs)) == [ROWS] * 3
+    assert set(calls()) == set(range(-1, ROWS))
+
+
 def test_a_killed_run_resumes_with_little_lost():
     (job,) = launch(("", 2))
     until(lambda: len(peek()) > ROWS // 2)

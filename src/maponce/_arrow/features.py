@@ -385,6 +385,11 @@ def holds_media(feature: Feature) -> bool:
     return any(isinstance(leaf, Image | Audio) for leaf in leaves(feature))
 
 
+def is_scalar(feature: Feature) -> bool:
+    """Whether its values cannot be changed in place."""
+    return isinstance(feature, Value | ClassLabel)
+
+
 def is_opaque(feature: Feature) -> bool:
     """Whether some of what is stored has to be decoded to be a value."""
     return any(isinstance(leaf, Json | Image | Audio) for leaf in leaves(feature))

@@ -31,7 +31,7 @@ class Pin:
 
     def dispose_at_end(self) -> None:
         """Delete the run when the last dataset that reads it goes, or at exit."""
-        self._at_end(self._run.delete)
+        self._at_end(self._run.delete_unless_shared)
 
     def _at_end(self, action: Callable[[], None]) -> None:
         weakref.finalize(self, _tidy, action, os.getpid())
@@ -251,6 +251,10 @@ class Run:
             or self._is_plain_shard(name)
             or any(pattern.fullmatch(name) for pattern in patterns)
         ]
+
+    def delete_unless_shared(self) -> None:
+        if not self.is_used_by_others():
+            self.delete()
 
     def delete(self) -> None:
         # The record goes last: it names the plain shard, should this be interrupted.

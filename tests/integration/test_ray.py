@@ -405,6 +405,8 @@ def test_a_killed_driver_resumes_on_the_other_executor(lab):
 def test_ctrl_c_keeps_the_rows_and_frees_the_cluster(lab):
     driver = lab.start(
         """
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         import ray
         ds = numbers(4000)
         try:

@@ -23,10 +23,14 @@ NO_TELEMETRY = {
 def like_datasets(library, file, work, cores):
     library.disable_progress_bars()
     data = library.load_dataset("parquet", data_files=file, split="train")
-    column, function = work.column, work.function
-    workers = cores if cores > 1 else None
+    function = work.function
+    options = {
+        "input_columns": work.column,
+        "batched": True,
+        "num_proc": cores if cores > 1 else None,
+    }
     return (
-        lambda: data.map(lambda row: {"out": function(row[column])}, num_proc=workers),
+        lambda: data.map(lambda values: {"out": list(map(function, values))}, **options),
         lambda result: result.data.column("out"),
     )
 
@@ -61,7 +65,7 @@ def with_ray_data(file, work, cores):
     data = ray.data.read_parquet(file).materialize()
     column, function = work.column, work.function
 
-    def add(batch):  # its batch interface is several times as fast as its row interface
+    def add(batch):
         return pa.table({"out": pa.array(map(function, batch[column].to_pylist()), work.type)})
 
     return (

@@ -60,7 +60,7 @@ def test_a_changed_input_argument_and_variable_are_named():
     view.map(lambda b: {{'v': [os.environ['MODE']] * len(b['id'])}}, batched=True, batch_size={})
     """
     said(script.format(1, 5), MODE="a")
-    assert "input changed, from shuffle() on" in said(script.format(2, 5), MODE="a")[0]
+    assert "input changed at shuffle()" in said(script.format(2, 5), MODE="a")[0]
     assert "the argument batch_size changed" in said(script.format(2, 4), MODE="a")[0]
     assert "MODE" in said(script.format(2, 4), MODE="b")[0]
 

@@ -165,7 +165,7 @@ def _input_changes(plan: Plan, run: Run) -> Iterator[str]:
     known = {link.fingerprint for link in before}
     if before[-1].fingerprint != plan.subject.fingerprint:
         first = next((link for link in plan.subject.lineage if link.fingerprint not in known), None)
-        yield f"its input changed, from {first} on" if first else "its input lost a step"
+        yield f"its input changed at {first}" if first else "its input lost a step"
     elif run.record.get("input_stamp") != plan.table.stamp:
         if run.step_key == plan.step.key:
             yield "its input was computed again"

@@ -83,6 +83,12 @@ def _use(listener: Listener, caller: FrameType, *arguments: object) -> None:
                     listener.read(candidate, caller)
 
 
+def _unpickle(listener: Listener, caller: FrameType, module: str, _name: str) -> None:
+    """No code names the class of a pickled object, so the file that defines it is an input."""
+    if path := _path(getattr(sys.modules.get(module), "__file__", None)):
+        listener.read(path, caller)
+
+
 _EVENTS: dict[str, Callable[..., None]] = {
     "open": _open,
     "os.listdir": _list,
@@ -91,6 +97,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.remove": _change(1),
     "os.rename": _change(2),
     "sqlite3.connect": _use,
+    "pickle.find_class": _unpickle,
     "ctypes.dlopen": _use,
     "subprocess.Popen": _use,
     "os.system": _use,

@@ -29,6 +29,7 @@ from maponce._identity.usage import HELD, Access
 DATA = SCALARS | {list, tuple, dict, set, frozenset}
 # Their attributes describe the process, and they hold hooks that no row depends on.
 _INTERPRETER = ("sys", "builtins")
+_RESOLVERS = (("pkgutil", "resolve_name"), ("pydoc", "locate"))
 
 Name = tuple[str, str]  # a module, and a name within it or ""
 
@@ -53,7 +54,13 @@ def dotted(*parts: str) -> str:
 
 
 def is_importer(value: object) -> bool:
-    return value is importlib.import_module or value is builtins.__import__ or value is sys.modules
+    means = (importlib.import_module, builtins.__import__, sys.modules)
+    return any(value is each for each in means) or is_resolver(value)
+
+
+def is_resolver(value: object) -> bool:
+    """Whether it imports by a name that goes on past the module, as in "package.module:name"."""
+    return type(value) is FunctionType and (value.__module__, value.__name__) in _RESOLVERS
 
 
 class Libraries:
@@ -140,6 +147,9 @@ def is_patch(member: Any) -> bool:
         member = member.fget
     elif kind is functools.partial or kind is functools.partialmethod:
         member = member.func
+    elif kind.__name__.endswith("Accessor"):  # as made by pandas' `register_series_accessor`
+        accessor: Any = objects.instance_dict(member).get("_accessor")
+        return objects.is_class(accessor) and is_user_class(accessor)
     if type(member) is not FunctionType:
         return False
     # Code that a library generates, as for a named tuple, has globals that are no module's.

@@ -128,6 +128,8 @@ def _instance_attribute(value: Any, access: Access) -> list[Step] | None:
         *_ORDINARY_LOOKUP
     }:
         return None
+    if objects.is_cached_property(member) and _is_overridden(value, name):
+        return [_own(value, access)]
     if type(member) is property or objects.is_cached_property(member):
         getter = member.fget if type(member) is property else member.func
         return None if is_store else _method(base, getter, access, returns=True)
@@ -140,6 +142,15 @@ def _instance_attribute(value: Any, access: Access) -> list[Step] | None:
     if type(member) is FunctionType:
         return _method(base, member, access, returns=False)
     return _member(base, member, access, Step(fixed(cls, "__class__"), ()))
+
+
+def _is_overridden(value: object, name: str) -> bool:
+    """Whether what a `cached_property` holds may have come from a constructor instead."""
+    constructors = (vars(base).get("__init__") for base in type(value).__mro__)
+    return name in objects.instance_dict(value) and any(
+        type(each) is FunctionType and name in usage_of(each.__code__).stores
+        for each in constructors
+    )
 
 
 def _own(value: object, access: Access) -> Step:

@@ -263,10 +263,10 @@ class _Reader:
                 is_local = store.name in ("STORE_FAST", "STORE_DEREF")
                 is_local &= store.arg not in self._code.co_freevars
                 accesses = self._usage.variables[store.arg] if is_local else [WHOLE]
-                if name is not None:
-                    accesses = [each._replace(path=(name, *each.path)) for each in accesses]
-                binds_top = name is None and at == index + 1
-                yield Import(op.arg, level, binds_top, tuple(_distinct(accesses)))
+                # `import a.b as c` starts from `a` too, and reads its attribute `b`.
+                way = [name] if name else op.arg.split(".")[1:] if at > index + 1 else []
+                accesses = [each._replace(path=(*way, *each.path)) for each in accesses]
+                yield Import(op.arg, level, name is None, tuple(_distinct(accesses)))
 
     def _nested(self, code: CodeType) -> tuple[str, str, str | None]:
         """What stands for nested code: with its docstring, unless it is only ever called."""

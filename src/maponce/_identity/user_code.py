@@ -70,7 +70,9 @@ def function_edges(function: FunctionType, described: bool) -> Iterator[Edge]:
     for name in function_attributes(function):
         access = HELD if name == "__wrapped__" else WHOLE
         yield Edge(Place(objects.own_attribute, function, name), f"{title}.{name}", [access])
-    if any(name in usage.globals and name not in namespace for name in _NAMESPACE_READERS):
+    if not usage.names.isdisjoint(("f_globals", "__globals__")) or any(
+        name in usage.globals and name not in namespace for name in _NAMESPACE_READERS
+    ):
         yield from namespace_edges(namespace)
     if described and objects.annotations_of(function):
         place = Place(places.read_shape, function, "__annotations__")

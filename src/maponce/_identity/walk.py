@@ -5,6 +5,7 @@ mentions, each of which becomes a slot. A slot's value is either narrowed to fur
 hashed whole, and a function or class met inside a value comes back here for a label.
 """
 
+import builtins
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from maponce._identity import imports, installed, objects, user_code
 from maponce._identity.declarations import Scope, declaration_of
 from maponce._identity.environment import is_environment
 from maponce._identity.graph import Fault
+from maponce._identity.hints import hint_edges
 from maponce._identity.narrowing import Step, argument_accesses, narrow
 from maponce._identity.origin import is_module, is_user_function, namespace_of
 from maponce._identity.places import Edge, Route, fixed
@@ -23,7 +25,10 @@ from maponce._identity.reach import Code, Reach, Slot
 from maponce._identity.usage import CALLED, HELD, WHOLE, Access, Import, usage_of
 from maponce._identity.values import ValueHasher
 
-_DOCSTRING_READERS = frozenset({"__doc__", "getdoc", "model_json_schema"})
+_DESCRIPTION_READERS = frozenset({"__doc__", "__annotations__", "getdoc", "model_json_schema"})
+_SIGNATURE_READERS = ("inspect.signature", "inspect.getfullargspec", "typing.get_type_hints")
+# A model whose hints refer ahead fills these in when it is first used.
+_FILLED_LATE = frozenset({"__pydantic_complete__", "__pydantic_fields__"})
 _PATH_TAKERS = frozenset({"Path", "exists", "lexists", "isfile", "isdir", "getsize", "getmtime"})
 
 Reader = Slot | str  # who reads a slot: the slot that it was narrowed from, or a label
@@ -135,7 +140,7 @@ class Walk:
     def _use(self, slot: Slot, access: Access) -> None:
         value = slot.value
         self._enter_scope_of(value)
-        if not self._scope.pure and slot.route is None:
+        if not self._scope.pure and slot.route is None and slot.place.key not in _FILLED_LATE:
             slot.watched_under = self._scope
         slot.rebound |= access.rebinds
         slot.only_looked_up &= access.looks_up
@@ -212,7 +217,10 @@ class Walk:
         code.described |= described and not self._scope.versioned
         if is_module(value):
             self._follow(code.label, user_code.namespace_edges(namespace_of(value)))
-        elif objects.is_class(value):
+            return
+        if not self._scope.versioned:
+            self._follow(code.label, hint_edges(value, described))
+        if objects.is_class(value):
             code.digest = digest_of(user_code.class_members(value))
             self._follow("patch", self._libraries.note_bases(value))
             self._follow(code.label, user_code.class_edges(value, described))
@@ -230,9 +238,11 @@ class Walk:
     def _follow_reflection(self) -> None:
         """What any code may read of any other, once it mentions the means."""
         mentions = self.reach.mentions
+        describes = not mentions.isdisjoint(_DESCRIPTION_READERS)
+        describes |= self.reach.reaches(*_SIGNATURE_READERS)
         for code in list(self.reach.code.values()):
             self._scope, value = code.scope, code.value
-            if not mentions.isdisjoint(_DOCSTRING_READERS):
+            if describes:
                 self.label(value, True)
             if "__subclasses__" in mentions and objects.is_class(value) and self._is_new(code):
                 found = fixed(type.__subclasses__(value), "subclasses")
@@ -260,8 +270,11 @@ class Walk:
             )
 
     def _import_by_name(self, slot: Slot, name: object) -> None:
-        if isinstance(name, str) and name and not name.startswith("."):
+        is_resolver = installed.is_resolver(slot.value)
+        if isinstance(name, str) and name and not name.startswith(".") and not is_resolver:
             self._import(slot, Import(name, 0, False, (WHOLE,)))
+            if slot.value is builtins.__import__:  # which returns the top package
+                self._import(slot, Import(name, 0, True, (WHOLE,)))
             return
         # It could be any of them. One that is not loaded yet will be recorded as a file.
         modules = imports.loaded_user_modules(with_script=slot.value is sys.modules)

@@ -1,6 +1,7 @@
 """The standard library."""
 
 import _thread
+import codecs
 import enum
 import functools
 import io
@@ -66,6 +67,24 @@ def _cached_property(function: Any, name: str) -> object:
     made = functools.cached_property(function)
     made.attrname = name
     return made
+
+
+def _reduce_property(prop: Any) -> Any:
+    arguments = (type(prop), prop.fget, prop.fset, prop.fdel)
+    return _property, arguments, objects.attributes_of(prop), None, None, rebuild.set_own_attributes
+
+
+def _property(cls: type[property], *accessors: Any) -> property:
+    made = property.__new__(cls)
+    property.__init__(made, *accessors)  # a subclass's constructor may take other arguments
+    return made
+
+
+def _decimal_settings(context: Any) -> object:
+    """Without the flags, which every inexact result sets."""
+    names = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
+    traps = sorted(signal.__name__ for signal, is_on in context.traps.items() if is_on)
+    return [getattr(context, name) for name in names], traps
 
 
 def _enum_identity(member: enum.Enum) -> object:
@@ -218,11 +237,7 @@ RULES: dict[type | str, Rule] = {
     classmethod: _made_by(None, lambda method: (method.__func__,)),
     property: Rule(
         lambda prop: (prop.fget, prop.fset, prop.fdel, without("__doc__")(prop)),
-        reduce=lambda prop: (
-            (property, (prop.fget, prop.fset, prop.fdel))
-            if type(prop) is property
-            else NotImplemented
-        ),
+        reduce=_reduce_property,
     ),
     functools.cached_property: _made_by(_cached_property, lambda prop: (prop.func, prop.attrname)),
     objects.LRU_CACHE: _made_by(
@@ -267,6 +282,8 @@ RULES: dict[type | str, Rule] = {
     ),
     BaseException: Rule(reduce=_reduce_exception),
     "json.JSONDecoder": Rule(without("scan_once"), nothing, _reduce_json_decoder),
+    "decimal.Context": Rule(state=_decimal_settings),
+    "codecs.CodecInfo": Rule(reduce=lambda codec: (codecs.lookup, (codec.name,))),
     "struct.Struct": _made_by(None, lambda layout: (layout.format,)),
     "_hashlib.HASH": Rule(lambda state: (state.name, state.digest())),
     "random.SystemRandom": Rule(nothing, nothing, lambda generator: (type(generator), ())),

@@ -28,8 +28,11 @@ def unpack(raw: bytes) -> Record | None:
     try:
         envelope = json.loads(raw)
         body: Record = envelope["body"]
-        intact = envelope["checksum"] == digest_of(body)
-        newer = envelope["format"] != layout.FORMAT_VERSION or envelope["requires"]
+        # Another format would be in another folder, so here it is damage.
+        intact = envelope["format"] == layout.FORMAT_VERSION and envelope["checksum"] == digest_of(
+            body
+        )
+        newer = envelope["requires"]
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
     if newer:

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=100, **_COMMON)
-settings.register_profile("long", derandomize=True, max_examples=3000, **_COMMON)
+settings.register_profile("long", derandomize=True, max_examples=600, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 

@@ -118,10 +118,10 @@ def test_a_digest_ignores_layout(values, data):
 
 @given(UNIFORM_COLUMNS, st.randoms())
 def test_a_digest_tells_columns_apart(values, random):
-    other = random.sample(values, len(values))
-    kind = pa.array(values).type
-    same = array_digest(pa.array(values, kind)) == array_digest(pa.array(other, kind))
-    assert not same or exactly(values) == exactly(other)
+    one = pa.array(values)
+    other = pa.array(random.sample(values, len(values)), one.type)
+    same = array_digest(one) == array_digest(other)
+    assert not same or exactly(one.to_pylist()) == exactly(other.to_pylist())
 
 
 @pytest.mark.parametrize(

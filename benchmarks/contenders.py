@@ -9,16 +9,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-NO_TELEMETRY = {
-    "DAFT_ANALYTICS_ENABLED": "0",
-    "DO_NOT_TRACK": "1",
-    "HF_DATASETS_OFFLINE": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "SCARF_NO_ANALYTICS": "true",
-}
-
 
 def like_datasets(library, file, work, cores):
     library.disable_progress_bars()

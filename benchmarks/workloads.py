@@ -8,8 +8,6 @@ import numpy as np
 import pyarrow as pa
 from corpus import paragraphs
 
-ROWS = 200_000
-
 
 class Workload(NamedTuple):
     column: str
@@ -39,9 +37,18 @@ WORKLOADS = {
 }
 
 
-def input_table():
-    texts = list(paragraphs(ROWS))
+def input_table(rows):
+    texts = list(paragraphs(rows))
     turns = [
         [{"role": "user", "content": t[:30]}, {"role": "assistant", "content": t}] for t in texts
     ]
-    return pa.table({"text": texts, "ids": list(map(to_tokens, texts)), "turns": turns})
+    return pa.table(
+        {
+            "text": texts,
+            "accented": [text.replace("e", "é", 1) for text in texts],
+            "score": [float(len(text)) for text in texts],
+            "ids": list(map(to_tokens, texts)),
+            "vector": list(map(to_vector, texts)),
+            "turns": turns,
+        }
+    )

@@ -70,10 +70,12 @@ def with_daft(file, work, cores):
     import daft
 
     data = daft.read_parquet(file).collect()
-    function = work.function
-    udf = daft.func(
-        lambda value: function(value), return_dtype=daft.DataType.from_arrow_type(work.type)
-    )
+    function, kind = work.function, work.type
+
+    @daft.func.batch(return_dtype=daft.DataType.from_arrow_type(kind))
+    def udf(values):
+        return pa.array(map(function, values.to_arrow().to_pylist()), kind)
+
     return (
         lambda: data.select(udf(daft.col(work.column)).alias("out")).write_parquet(
             "out", compression="none"

@@ -123,8 +123,12 @@ def with_loop(file, kind):
 
 def time_here(contender, name, file):
     kind = KINDS.get(name, Kind("score", add))
-    data, apply = with_loop(file, kind) if contender == LOOP else with_library(contender, file, kind)
-    steps = [partial(add, amount=n) for n in range(CHAIN_STEPS)] if name == CHAIN else [kind.function]
+    data, apply = (
+        with_loop(file, kind) if contender == LOOP else with_library(contender, file, kind)
+    )
+    steps = (
+        [partial(add, amount=n) for n in range(CHAIN_STEPS)] if name == CHAIN else [kind.function]
+    )
     started = time.perf_counter()
     for function in steps:
         data = apply(data, function)
@@ -145,13 +149,13 @@ def main():
     if args.child:
         return time_here(*args.child)
     contenders = [name for name in ("maponce", "datasets", LOOP) if name not in args.without]
-    table, report = input_table(ROWS), Report("Kind", *contenders)
-    inputs = {name: table.select([kind.column]) for name, kind in KINDS.items()}
-    inputs[CHAIN] = table.select(["score"])[:CHAIN_ROWS]
+    report = Report("Kind", *contenders)
+    inputs = {name: (kind.column, ROWS) for name, kind in KINDS.items()}
+    inputs[CHAIN] = "score", CHAIN_ROWS
     with tempfile.TemporaryDirectory() as folder:
         file = os.path.join(folder, "input.parquet")
         for name in filter(lambda name: args.k in name, inputs):
-            pq.write_table(inputs[name], file)
+            pq.write_table(input_table(*inputs[name]), file)
             seconds = best_times(__file__, contenders, name, file, repeats=args.repeats)
             report.add_times(name, seconds)
     if args.write_docs:

@@ -1,19 +1,29 @@
 """Time maponce beside its peers on the same work, each in a fresh process with an empty cache."""
 
 import argparse
-import hashlib
 import json
 import os
 import tempfile
 import time
+import zlib
+from itertools import pairwise
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 from contenders import FLOORS, STORING
 from harness import DOCS, Report, best_times
 from workloads import WORKLOADS, input_table
 
-ROWS = 200_000
 CONTENDERS = STORING | FLOORS
+
+
+def digest_in_any_order(column):
+    """Some peers do not keep the order of rows."""
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        items, edges = column.values.to_numpy(), column.offsets.to_pylist()
+        return sum(zlib.crc32(items[start:stop]) for start, stop in pairwise(edges))
+    return sum(zlib.crc32(str(value).encode()) for value in column.to_pylist())
 
 
 def time_here(contender, workload, file):
@@ -22,10 +32,7 @@ def time_here(contender, workload, file):
     started = time.perf_counter()
     result = job()
     seconds = time.perf_counter() - started
-    values = read(result).to_pylist()
-    print(
-        json.dumps([seconds, hashlib.md5("".join(sorted(map(repr, values))).encode()).hexdigest()])
-    )
+    print(json.dumps([seconds, digest_in_any_order(read(result))]))
 
 
 def draw(results, path):
@@ -50,6 +57,7 @@ def draw(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="the best of these counts")
+    parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--cores", type=int, help="use only this many")
     parser.add_argument("-k", default="", help="only the work whose name holds this")
     parser.add_argument("--without", nargs="*", default=[], choices=list(CONTENDERS)[1:])
@@ -60,11 +68,13 @@ def main():
         return time_here(*args.child)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
     contenders = [name for name in CONTENDERS if name not in args.without]
-    results, table, report = {}, input_table(ROWS), Report("Work", *contenders)
+    results, report = {}, Report("Work", *contenders)
     with tempfile.TemporaryDirectory() as folder:
         file = os.path.join(folder, "input.parquet")
         for name in filter(lambda name: args.k in name, WORKLOADS):
-            pq.write_table(table.select([WORKLOADS[name].column]), file, row_group_size=25_000)
+            pq.write_table(
+                input_table(WORKLOADS[name].column, args.rows), file, row_group_size=25_000
+            )
             results[name] = best_times(__file__, contenders, name, file, repeats=args.repeats)
             report.add_times(name, results[name])
     if args.write_docs:

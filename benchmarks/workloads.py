@@ -37,18 +37,18 @@ WORKLOADS = {
 }
 
 
-def input_table(rows):
-    texts = list(paragraphs(rows))
-    turns = [
-        [{"role": "user", "content": t[:30]}, {"role": "assistant", "content": t}] for t in texts
-    ]
-    return pa.table(
-        {
-            "text": texts,
-            "accented": [text.replace("e", "é", 1) for text in texts],
-            "score": [float(len(text)) for text in texts],
-            "ids": list(map(to_tokens, texts)),
-            "vector": list(map(to_vector, texts)),
-            "turns": turns,
-        }
-    )
+COLUMNS = {
+    "text": lambda text: text,
+    "accented": lambda text: text.replace("e", "é", 1),
+    "score": lambda text: float(len(text)),
+    "ids": to_tokens,
+    "vector": to_vector,
+    "turns": lambda text: [
+        {"role": "user", "content": text[:30]},
+        {"role": "assistant", "content": text},
+    ],
+}
+
+
+def input_table(column, rows):
+    return pa.table({column: list(map(COLUMNS[column], paragraphs(rows)))})

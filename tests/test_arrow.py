@@ -10,19 +10,19 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from kit import exactly
-from strategies import AWKWARD, FLOATS, INTS, JSON_VALUES, TEXTS, UNIFORM_COLUMNS, cuts_of
+from strategies import AWKWARD, FLOATS, INTS, JSON_VALUES, TEXTS, UNIFORM_COLUMNS, Text, cuts_of
 
 from maponce import ClassLabel, Features, Json, LargeList, List, Value
+from maponce._arrow import buffers, unboxing
 from maponce._arrow import infer as inference
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
 from maponce._arrow.decode import decode
 from maponce._arrow.features import storage_type
-from maponce._arrow.gather import Chunks
+from maponce._arrow.gather import Chunks, undictionary
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.infer import infer
 from maponce._arrow.schema import admit, feature_of
 from maponce._arrow.unify import unify
-from maponce._engine import columns
 from maponce._engine.columns import Portion
 
 
@@ -66,7 +66,7 @@ def test_the_marshal_path_agrees_with_the_plain_one(values):
 def test_the_token_path_agrees_with_the_plain_one(values, name, preferred):
     fast = Portion.encode(name, values, preferred, False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(columns, "int32_lists", lambda values: None)
+        patch.setattr(unboxing, "int32_lists", lambda values: None)
         plain = Portion.encode(name, values, preferred, False)
     assert (fast.stored, fast.note(), fast.array.type) == (
         plain.stored,
@@ -77,7 +77,7 @@ def test_the_token_path_agrees_with_the_plain_one(values, name, preferred):
 
 
 def test_the_token_path_is_not_fooled_by_records_of_the_same_total_size():
-    assert inference.int32_lists([[], [1, -2]]).array.to_pylist() == [[], [1, -2]]
+    assert unboxing.int32_lists([[], [1, -2]]).to_pylist() == [[], [1, -2]]
     for values in (
         [[1, 0.5, None]],
         [[1, []], [2]],
@@ -85,13 +85,13 @@ def test_the_token_path_is_not_fooled_by_records_of_the_same_total_size():
         [[1], "a"],
         [[1, (2,)], [True] * 5],
     ):
-        assert inference.int32_lists(values) is None
+        assert unboxing.int32_lists(values) is None
 
 
 def test_the_marshal_path_is_not_fooled_by_records_of_the_same_total_size():
-    assert inference._marshalled([1, 2, 3]) is not None
+    assert unboxing.numbers([1, 2, 3]) is not None
     for values in ([1, 0.5, None], [1, [], 2], [1, "", 2], [0.5, "four"], [1, b""]):
-        assert inference._marshalled(values) is None
+        assert unboxing.numbers(values) is None
 
 
 @given(st.lists(TEXTS | AWKWARD | INTS))
@@ -261,3 +261,32 @@ def test_features_survive_a_schema():
     )
     assert Features.from_arrow_schema(features.arrow_schema) == features
     assert Features.from_dict(json.loads(json.dumps(features.to_dict()))) == features
+
+
+@given(st.lists(TEXTS | st.text("ab\0 ") | st.just(Text("sub")), min_size=1))
+def test_text_agrees_with_pyarrow(values):
+    array = infer(values).array
+    array.validate(full=True)
+    assert array.equals(pa.array(values))
+
+
+@given(
+    st.lists(
+        st.dictionaries(st.sampled_from("abc"), INTS | AWKWARD, min_size=1), min_size=1, max_size=4
+    )
+)
+def test_dicts_become_columns_only_if_they_have_the_same_keys(rows):
+    same = all(row.keys() == rows[0].keys() for row in rows)
+    plain = {key: [row[key] for row in rows] for key in rows[0]} if same else None
+    assert exactly(inference.columns_of(rows)) == exactly(plain)
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x, x], lambda x: {"in": [x]}])
+def test_repeated_rows_are_split_before_an_array_overflows(monkeypatch, wrap):
+    values = [wrap("a" * 40), wrap("b" * 30)]
+    array, rows = pa.array(values), np.array([0, 1] * 6)
+    coded = pa.DictionaryArray.from_arrays(pa.array(rows), array)
+    monkeypatch.setattr(buffers, "MAX_OFFSET", 100)
+    for parts in (Chunks([array], array.type).take(rows).chunks, undictionary(coded)):
+        assert [value for part in parts for value in part.to_pylist()] == values * 6
+        assert max(map(len, parts)) <= 3

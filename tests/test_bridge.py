@@ -1,6 +1,7 @@
 """The hand-over to the real `datasets`, on a local dataset repository."""
 
 import copy
+import gc
 import os
 import pickle
 from pathlib import Path
@@ -159,3 +160,15 @@ def test_ours_pass_for_theirs():
         .dtype
         == "int8"
     )
+
+
+def test_their_functions_combine_our_views():
+    plain = maponce.Dataset.from_dict({"x": [1, 2, 3]})
+    assert datasets.concatenate_datasets([plain, plain.select([2, 0])])["x"] == [1, 2, 3, 3, 1]
+
+
+def test_files_stay_pinned_for_what_they_derive_from_ours():
+    theirs = on_disk().map(measure).to_hf().select([1, 0])
+    gc.collect()
+    assert all(list(Path(file["filename"]).parent.glob("*.pin")) for file in theirs.cache_files)
+    assert len(theirs.cache_files) > 1

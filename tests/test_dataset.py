@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from kit import calls, exactly, measure, on_disk, own_files, peek, records, saw
 
 import maponce
-from maponce import ClassLabel, Dataset, DatasetDict, Json, Value, concatenate_datasets
+from maponce import ClassLabel, Column, Dataset, DatasetDict, Json, Value, concatenate_datasets
 from maponce.exceptions import UnsupportedError
 
 VIEWS = st.lists(
@@ -238,3 +239,14 @@ def test_a_misspelt_argument_is_refused():
     ):
         with pytest.raises(TypeError, match=r"sead|bached"):
             call(on_disk())
+
+
+def test_a_column_is_made_from_a_dataset_or_from_a_column_of_dicts():
+    dataset = Dataset.from_dict({"meta": [{"n": 1}, {"n": 2}]})
+    assert Column(Column(dataset, "meta"), "n") == dataset["meta"]["n"] == [1, 2]
+
+
+def test_a_transform_that_wraps_a_lambda_can_be_pickled():
+    transform = partial(lambda batch, by: {"x": [x + by for x in batch["x"]]}, by=2)
+    dataset = Dataset.from_dict({"x": [1]}).with_transform(transform)
+    assert pickle.loads(pickle.dumps(dataset))[0] == {"x": 3}

@@ -6,6 +6,9 @@ import signal
 import pytest
 from kit import calls, finish, measured, peek, records, run, set_switch, start, until, write_rows
 
+from maponce._store import locks
+from maponce._store.layout import Cache
+
 RANK = """
 from maponce._engine import tuning
 from maponce._store import claims, locks
@@ -103,3 +106,11 @@ def test_the_others_take_over(number, mode):
     finally:
         victim.kill()
         victim.wait()
+
+
+def test_an_owner_whose_lock_cannot_be_tried_is_not_taken_for_dead(cache):
+    store = Cache(cache)
+    host = locks.sign_in(store).partition(".")[0]
+    neighbour = f"{host}.{os.getppid()}.00000000"
+    store.owner_lock(neighbour).mkdir()  # it will not open, like the file of another user
+    assert locks.is_alive(store, neighbour) is None

@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 import traceback
@@ -10,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import multiprocess
+import numpy as np
 import pytest
 from kit import (
     calls,
@@ -27,8 +30,10 @@ from kit import (
     until,
     write_rows,
 )
+from threadpoolctl import threadpool_info
 
 from maponce._engine.schedule import Scheduler
+from maponce._platform import usable_cores
 from maponce.exceptions import WorkerError
 
 
@@ -225,3 +230,74 @@ def test_an_idle_worker_takes_rows_from_a_busy_one():
 
     on_disk(200).map(skewed, num_proc=2)
     assert len({pid for row, pid in peek() if row < 50}) == 2
+
+
+def test_a_fork_inherits_no_lock_of_a_cached_property():
+    script = """
+    import threading
+    from maponce._platform import cached_property
+
+    class Slow:
+        @cached_property
+        def value(self):
+            if threading.current_thread().daemon:
+                entered.set()
+                threading.Event().wait()
+            return 7
+
+    entered = threading.Event()
+    threading.Thread(target=lambda: Slow().value, daemon=True).start()
+    entered.wait()
+    if not os.fork():
+        signal.alarm(PATIENCE // 2)
+        os._exit(Slow().value)
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run(script) == 7
+
+
+@pytest.mark.parametrize("also", ["json", "multiprocess"])
+def test_workers_have_their_own_line_to_a_manager_and_flush_their_queues(also):
+    write_rows(records(200))
+    script = """
+    import multiprocessing
+    __import__(sys.argv[1])
+    shared = multiprocessing.Manager().dict({n: -n for n in range(200)})
+    queue = multiprocessing.Queue()
+    queue.put(shared[0])
+    queue.get()
+
+    def ask(row):
+        queue.put(row["id"])
+        return {"answer": shared[row["id"]]}
+
+    answers = load().map(ask, num_proc=2, new_fingerprint="asked")["answer"][:]
+    print(json.dumps([answers, sorted(queue.get(timeout=PATIENCE // 2) for _ in answers)]))
+    """
+    assert run(script, also) == [[-n for n in range(200)], list(range(200))]
+
+
+def test_ctrl_c_still_reaches_a_program_that_a_worker_starts():
+    def ask(row):
+        code = "import signal; print(signal.getsignal(signal.SIGINT) == signal.SIG_IGN)"
+        return {"deaf": subprocess.check_output([sys.executable, "-c", code], text=True)}
+
+    assert on_disk(1).map(ask, num_proc=1)["deaf"] == ["False\n"]
+
+
+def test_workers_share_the_cores_of_a_blas_that_is_already_loaded(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+
+    def threads(row):
+        pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+        return {"threads": np.max([pool["num_threads"] for pool in pools])}
+
+    assert set(on_disk(4).map(threads, num_proc=usable_cores() + 1)["threads"]) == {1}
+
+
+def test_more_workers_than_cores_all_join_a_job_that_waits():
+    workers = usable_cores() + 2
+    on_disk(workers * 200).map(
+        lambda row: saw(row["id"]) or time.sleep(0.005) or {}, num_proc=workers
+    )
+    assert len({pid for _, pid in peek()}) == workers

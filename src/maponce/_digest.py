@@ -50,7 +50,25 @@ class FileStat(NamedTuple):
         stat = os.stat(file)
         return cls(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
+    @property
+    def portable(self) -> Self:
+        """Each host numbers a network filesystem's device in its own way."""
+        return self._replace(device=0)
+
     def unsettled_for(self) -> float:
         """Seconds for which a further write could still leave this stat as it is."""
         grain = _FINE_GRAIN_NS if self.ctime_ns % 1_000_000_000 else _COARSE_GRAIN_NS
         return min(grain, max(0, self.ctime_ns + grain - time.time_ns())) / 1e9
+
+
+def stat_of(path: str) -> FileStat | None:
+    """None if there is nothing there, or nothing could be."""
+    try:
+        return FileStat.of(path)
+    except (OSError, ValueError):
+        return None
+
+
+def is_same_file(one: FileStat | None, other: FileStat | None) -> bool:
+    """By stats that may be from two hosts."""
+    return (one and one.portable) == (other and other.portable)

@@ -3,15 +3,19 @@
 import functools
 import os
 import signal
+import stat
 import sys
 import threading
-import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
+_T = TypeVar("_T")
 _PR_SET_PDEATHSIG = 1
-_ORPHAN_CHECK_S = 0.5
 
 CAN_FORK_SAFELY = sys.platform == "linux"
+MOST_HANDLES_IN_A_WAIT = 60 if os.name == "nt" else sys.maxsize
 
 
 def process_exists(pid: int) -> bool:
@@ -59,10 +63,63 @@ def die_with_parent(parent_pid: int) -> None:
             if os.getppid() != parent_pid:
                 os._exit(1)
             return
-    threading.Thread(target=_exit_when_orphaned, args=(parent_pid,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _exit_when_orphaned(parent_pid: int) -> None:
-    while os.getppid() == parent_pid:
-        time.sleep(_ORPHAN_CHECK_S)
-    os._exit(1)
+def _exit_with_parent() -> None:
+    for library in filter(None, map(sys.modules.get, ("multiprocess", "multiprocessing"))):
+        if parent := library.parent_process():
+            parent.join()
+            os._exit(1)
+
+
+def after_fork(action: Callable[[], None]) -> Callable[[], None]:
+    """Run this in each forked child, where there are forks."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=action)
+    return action
+
+
+def cached_property(method: Callable[[Any], _T]) -> functools.cached_property[_T]:
+    """Without Python 3.11's lock, which a forked worker may inherit while another thread has it."""
+    made = functools.cached_property(method)
+    vars(made)["lock"] = nullcontext()
+    return made
+
+
+@contextmanager
+def folder_lock(folder: Path, *, shared: bool = False) -> Iterator[bool]:
+    """Lock a folder itself, which leaves no lock file, and say whether the system could."""
+    locked = False
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                handle = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, handle)
+                fcntl.flock(handle, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+                stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)
+                locked = True
+        yield locked
+
+
+def open_for_writing() -> set[str]:
+    """The real paths that this process is writing to, such as its log. Known on Linux only."""
+    found = set()
+    with suppress(OSError):
+        for number in os.listdir("/proc/self/fd"):
+            with suppress(OSError):
+                link = f"/proc/self/fd/{number}"
+                if os.lstat(link).st_mode & (stat.S_IRUSR | stat.S_IWUSR) == stat.S_IWUSR:
+                    found.add(os.readlink(link))
+    return found
+
+
+def was_replaced(library: str) -> bool:
+    """Whether a shared library was rebuilt after this process loaded it. Known on Linux only."""
+    try:
+        with open("/proc/self/maps", errors="surrogateescape") as maps:
+            return f"{os.path.realpath(library)} (deleted)" in maps.read()
+    except OSError:
+        return False

@@ -18,11 +18,15 @@ _SHOWN = 5
 class Column(Sequence[Any]):
     """One column of a dataset. Values are read when they are asked for; `[:]` gives them all."""
 
-    def __init__(self, table: Table, name: str, format: Format) -> None:
+    def __init__(self, source: Any, column_name: str) -> None:
+        """`source` is a dataset, or a column of dicts."""
+        table, format = source._holder_of(column_name)
         # A transform sees the whole row, even if one column of its output is wanted.
-        self._table = table if format.transform else table.project({name: name})
-        self._name = name
-        self._format = replace(format, output_all_columns=True)
+        self._table: Table = (
+            table if format.transform else table.project({column_name: column_name})
+        )
+        self._name = column_name
+        self._format: Format = replace(format, output_all_columns=True)
 
     @property
     def features(self) -> Feature:
@@ -33,7 +37,7 @@ class Column(Sequence[Any]):
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            return self._field(key)
+            return Column(self, key)
         if is_row_number(key):
             row = check_row(int(key), len(self))
             return self._format.rows(self._table, range(row, row + 1))[0][self._name]
@@ -58,14 +62,14 @@ class Column(Sequence[Any]):
         shown = [repr(self[row]) for row in range(min(_SHOWN, len(self)))]
         return f"Column([{', '.join(shown + ['...'] * (len(self) > _SHOWN))}])"
 
-    def _field(self, key: str) -> "Column":
+    def _holder_of(self, key: str) -> tuple[Table, Format]:
         view = self._table.columns[self._name]
         if not isinstance(view.feature, dict) or key not in view.feature:
             raise ValueError(
                 f"the column {self._name!r} has no field {key!r}: it is {view.feature}"
             )
-        table = Table({self._name: view.field(key)}, self._table.stamp)
-        return Column(table, self._name, Format() if self._format.transform else self._format)
+        table = Table({key: view.field(key)}, self._table.stamp)
+        return (table, Format() if self._format.transform else self._format)
 
 
 class TableData:

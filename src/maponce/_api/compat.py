@@ -5,7 +5,6 @@ That class accepts no virtual subclasses, but `isinstance` also asks an object f
 """
 
 import sys
-from functools import cached_property
 from typing import Any
 
 from maponce import _ops as ops
@@ -13,6 +12,7 @@ from maponce._api.info import DatasetInfo, saved_fields
 from maponce._api.reading import Readable
 from maponce._api.unsupported import missing_method
 from maponce._arrow.schema import Features
+from maponce._platform import cached_property
 from maponce._store import layout
 
 _INFO_FIELDS = (
@@ -28,6 +28,7 @@ _THEIR_INTERNALS = (
     "_format_columns",
     "_format_kwargs",
     "_output_all_columns",
+    "_select_with_indices_mapping",
 )
 
 

@@ -14,7 +14,7 @@ from maponce._api.info import DatasetInfo, info_from
 from maponce._api.mapping import Mappable
 from maponce._api.reshaping import Reshapable
 from maponce._api.unsupported import local_only
-from maponce._arrow.schema import Features
+from maponce._arrow.schema import Features, detach_table
 from maponce._config import cache_root
 from maponce._engine.spec import check_fingerprint
 from maponce._view.storage import read_ipc
@@ -38,15 +38,9 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
                 f"Dataset() takes a pyarrow Table, not a {type(arrow_table).__name__}: "
                 "use from_dict, from_list or from_pandas"
             )
-        table = ops.creating.table_of_arrow(arrow_table, _declared(info))
+        table = ops.creating.table_of_arrow(detach_table(arrow_table), _declared(info))
         name = None if fingerprint is None else check_fingerprint(fingerprint, "fingerprint")
-        vars(self).update(
-            vars(
-                self._of(
-                    ops.chain.begin(table, "from_arrow", fingerprint=name), info_from(info), split
-                )
-            )
-        )
+        self._set(ops.chain.begin(table, "from_arrow", fingerprint=name), info_from(info), split)
 
     @classmethod
     def from_dict(
@@ -100,7 +94,7 @@ class Dataset(Mappable, Reshapable, Exportable, PosesAsDataset):
         split: str | None = None,
     ) -> Self:
         """From a polars frame."""
-        table = ops.creating.table_of_arrow(df.to_arrow(), _declared(info, features))
+        table = ops.creating.table_of_polars(df, _declared(info, features))
         return cls._from_table(table, "from_polars", info, split)
 
     @classmethod

@@ -25,9 +25,12 @@ class Readable:
     @classmethod
     def _of(cls, subject: Subject, info: DatasetInfo | None = None, split: object = None) -> Self:
         made = cls.__new__(cls)
-        made._subject, made._info = subject, copy.copy(info) or DatasetInfo()
-        made._split = None if split is None else NamedSplit(split)
+        made._set(subject, info, split)
         return made
+
+    def _set(self, subject: Subject, info: DatasetInfo | None, split: object) -> None:
+        self._subject, self._info = subject, copy.copy(info) or DatasetInfo()
+        self._split = None if split is None else NamedSplit(split)
 
     def _derive(self, subject: Subject) -> Self:
         return self._of(subject, self._info, self._split)
@@ -95,11 +98,15 @@ class Readable:
             return format.rows(table, range(row, row + 1))[0]
         if not isinstance(key, str):
             return format.batch(table, resolve_positions(key, len(table)))
-        if not format.transform:
-            table.require([key], "dataset[...]")
-        if format.gives_frames:
-            return replace(format, columns=None).column(table, key, range(len(table)))
-        return Column(table, key, format)
+        if not format.gives_frames:
+            return Column(self, key)
+        table.require([key], "dataset[...]")
+        return replace(format, columns=None).column(table, key, range(len(table)))
+
+    def _holder_of(self, name: str) -> tuple[Table, Format]:
+        if not self._subject.format.transform:
+            self._table.require([name], "dataset[...]")
+        return self._table, self._subject.format
 
     def __getitems__(self, keys: Iterable[int]) -> list[Any]:
         """Several rows at once, as torch's DataLoader asks for them."""

@@ -4,7 +4,9 @@
 whole small map. These helpers do the common cases without them.
 """
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Collection, Sequence
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,6 +35,16 @@ def is_list(kind: pa.DataType) -> bool:
 
 def chunks_of(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
     return column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+
+
+def detached(array: pa.Array) -> pa.Array:
+    """A copy, if the array may be a view of numpy's memory. A mapped file is never copied."""
+    is_writable = any(buffer is not None and buffer.is_mutable for buffer in array.buffers())
+    return pa.concat_arrays([array]) if is_writable and not is_byte_string(array.type) else array
+
+
+def lengths_of(values: Collection[Any]) -> Numbers:
+    return np.frombuffer(struct.pack(f"{len(values)}q", *map(len, values)), np.int64)
 
 
 def from_numpy(values: Numbers, valid: Numbers | None = None) -> pa.Array:
@@ -92,6 +104,13 @@ def make_strings(
 ) -> pa.Array:
     buffers = [_bitmap(valid), _edges(lengths, _has_wide_offsets(kind)), pa.py_buffer(data)]
     return pa.Array.from_buffers(kind, len(lengths), buffers)
+
+
+def make_ascii(texts: Collection[str], joined: bytes) -> pa.Array:
+    """The commonest column, without the detour through numpy."""
+    edges = struct.pack(f"{len(texts) + 1}i", 0, *accumulate(map(len, texts)))
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(joined)]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 
 def make_struct(

@@ -23,13 +23,11 @@ from maponce._arrow.features import (
     LargeList,
     List,
     Value,
-    is_opaque,
-    item_feature,
-    same_feature,
     storage_type,
 )
-from maponce._arrow.infer import Encoded, encode_json, encode_media, infer, lengths_of, presence
+from maponce._arrow.infer import Encoded, encode_json, encode_media, infer, presence
 from maponce._arrow.media import is_evidently
+from maponce._arrow.traits import is_opaque, item_feature, same_feature
 from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES
 
 _TOKEN_COLUMNS = {
@@ -104,6 +102,8 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
 
 def narrow_tokens(name: str, found: Encoded, natural: Feature) -> Encoded:
     """Store a tokenizer's columns in small integers, if they are int64 by nature and they fit."""
+    if name not in _TOKEN_COLUMNS and found.feature is natural:
+        return found
     narrow = _narrowed(natural, _TOKEN_COLUMNS[name]) if name in _TOKEN_COLUMNS else natural
     try:
         return Encoded(convert(found.array, found.feature, narrow, Mode.FIT), narrow, found.exact)
@@ -145,7 +145,7 @@ def _encode_present(values: list[Any], target: Feature, mode: Mode) -> pa.Array:
         if not all(_is_listlike(value) for value in values):
             raise MisfitError(f"each value must be a list, as the type is {target}")
         items = encode_as([inner for value in values for inner in value], item, mode)
-        return _lists_as(target, lengths_of(values), items, None)
+        return _lists_as(target, buffers.lengths_of(values), items, None)
     groups: dict[object, list[int]] = {}
     for at, value in enumerate(values):
         is_huge = isinstance(value, int) and not -(2**63) <= value < 2**63

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow import buffers
-from maponce._arrow.features import Audio, Feature, Image, Json, item_feature
+from maponce._arrow.features import Audio, Feature, Image, Json
 from maponce._arrow.media import decode_cell
+from maponce._arrow.traits import item_feature
 
 # Below this many cells, pyarrow's own conversion is done before ours has started.
 _FEW = 4

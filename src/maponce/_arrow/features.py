@@ -7,7 +7,7 @@ import dataclasses
 import operator
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -351,48 +351,11 @@ def storage_type(feature: Feature) -> pa.DataType:
     return feature.pa_type
 
 
-def same_feature(left: Feature, right: Feature) -> bool:
-    """Equality that also minds the order of a struct's fields."""
-    return left is right or (left == right and storage_type(left) == storage_type(right))
-
-
-def item_feature(feature: Feature) -> "Feature | None":
-    """The feature of the items, if this is any kind of list."""
-    if isinstance(feature, ArrayXD):
-        feature = as_lists(feature)
-    return feature.feature if isinstance(feature, List | LargeList) else None
-
-
 def as_lists(feature: ArrayXD) -> Feature:
     nested: Feature = Value(feature.dtype)
     for _ in feature.shape:
         nested = List(nested)
     return nested
-
-
-def leaves(feature: Feature) -> Iterator[Feature]:
-    """The features that remain below all lists and structs."""
-    if isinstance(feature, dict):
-        for inner in feature.values():
-            yield from leaves(inner)
-    elif (item := item_feature(feature)) is not None:
-        yield from leaves(item)
-    else:
-        yield feature
-
-
-def holds_media(feature: Feature) -> bool:
-    return any(isinstance(leaf, Image | Audio) for leaf in leaves(feature))
-
-
-def is_scalar(feature: Feature) -> bool:
-    """Whether its values cannot be changed in place."""
-    return isinstance(feature, Value | ClassLabel)
-
-
-def is_opaque(feature: Feature) -> bool:
-    """Whether some of what is stored has to be decoded to be a value."""
-    return any(isinstance(leaf, Json | Image | Audio) for leaf in leaves(feature))
 
 
 @cache

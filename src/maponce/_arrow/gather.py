@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow import buffers
+from maponce._arrow.buffers import Numbers
 
 # A `take` costs as much as about this many one-row slices.
 _ROWS_PER_TAKE = 6
@@ -24,6 +25,7 @@ class Chunks:
         self._type = kind
         self._starts = [0, *accumulate(map(len, self.arrays))]
         self._edges = np.array(self._starts)
+        self._largest_cells: dict[int, int] = {}
 
     def slice(self, start: int, stop: int) -> pa.ChunkedArray:
         parts = []
@@ -34,7 +36,7 @@ class Chunks:
             start = self._starts[index]
         return pa.chunked_array(parts, self._type)
 
-    def take(self, rows: buffers.Numbers) -> pa.ChunkedArray:
+    def take(self, rows: Numbers) -> pa.ChunkedArray:
         if not len(rows):
             return pa.chunked_array([], self._type)
         try:
@@ -45,9 +47,9 @@ class Chunks:
             halves = [self.take(half).chunks for half in np.array_split(rows, 2)]
             return pa.chunked_array(halves[0] + halves[1], self._type)
 
-    def _take(self, rows: buffers.Numbers) -> pa.Array:
+    def _take(self, rows: Numbers) -> pa.Array:
         if len(self.arrays) == 1 and len(rows) > 1:
-            return self.arrays[0].take(buffers.from_numpy(rows))
+            return self._take_from(0, rows)
         homes = np.searchsorted(self._edges, rows, side="right") - 1
         local = rows - self._edges[homes]
         order = np.argsort(homes, kind="stable")
@@ -55,15 +57,58 @@ class Chunks:
         if len(rows) < _ROWS_PER_TAKE * (len(cuts) + 2):
             places = zip(homes.tolist(), local.tolist(), strict=True)
             return pa.concat_arrays([self.arrays[home].slice(at, 1) for home, at in places])
-        parts = [
-            self.arrays[homes[group[0]]].take(buffers.from_numpy(local[group]))
-            for group in np.split(order, cuts)
-        ]
+        parts = [self._take_from(homes[group[0]], local[group]) for group in np.split(order, cuts)]
         if len(parts) == 1:
             return parts[0]
         undo = np.empty_like(order)
         undo[order] = np.arange(len(order))
         return pa.concat_arrays(parts).take(buffers.from_numpy(undo))
+
+    def _take_from(self, index: int, rows: Numbers) -> pa.Array:
+        array = self.arrays[index]
+        if index not in self._largest_cells:
+            self._largest_cells[index] = _largest_cell(array)
+        may_overflow = self._largest_cells[index] * len(rows) > buffers.MAX_OFFSET
+        if may_overflow and _would_overflow(array, rows):
+            raise pa.ArrowCapacityError("these rows are too large for one array")
+        return array.take(buffers.from_numpy(rows))
+
+
+def undictionary(array: pa.Array) -> list[pa.Array]:
+    """The values of a dictionary array, in as many parts as their size needs."""
+    codes, valid = buffers.to_numpy(array.indices), buffers.validity(array.indices)
+    used = (codes if valid is None else codes[valid]).astype(np.int64)
+    if not _would_overflow(array.dictionary, used):
+        return [array.dictionary_decode()]
+    return undictionary(array[: len(array) // 2]) + undictionary(array[len(array) // 2 :])
+
+
+def _largest_cell(array: pa.Array) -> int:
+    """No less than what any one cell adds to a buffer of offsets, at any level."""
+    if pa.types.is_struct(array.type):
+        return max(map(_largest_cell, map(array.field, range(array.type.num_fields))), default=0)
+    if not (buffers.is_list(array.type) or buffers.is_byte_string(array.type)):
+        return 0
+    longest = int(np.diff(buffers.offsets(array)).max(initial=0))
+    return longest * max(1, _largest_cell(array.values) if buffers.is_list(array.type) else 1)
+
+
+def _would_overflow(array: pa.Array, rows: Numbers) -> bool:
+    """Repeated rows can pass 2 GB, and `take` then gives a corrupt array (apache/arrow#50840)."""
+    return len(rows) > 1 and _most_items(array, rows, rows + 1) > buffers.MAX_OFFSET
+
+
+def _most_items(array: pa.Array, starts: Numbers, stops: Numbers) -> int:
+    """How many bytes or items these stretches of cells hold, at the level that has the most."""
+    if pa.types.is_struct(array.type):
+        fields = map(array.field, range(array.type.num_fields))
+        return max((_most_items(field, starts, stops) for field in fields), default=0)
+    if not (buffers.is_list(array.type) or buffers.is_byte_string(array.type)):
+        return 0
+    edges = buffers.offsets(array)
+    starts, stops = edges[starts], edges[stops]
+    inner = _most_items(array.values, starts, stops) if buffers.is_list(array.type) else 0
+    return max(int((stops - starts).sum(dtype=np.int64)), inner)
 
 
 def combine(column: pa.ChunkedArray) -> pa.Array:

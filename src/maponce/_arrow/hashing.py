@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow import buffers
+from maponce._arrow.gather import undictionary
 from maponce._digest import Hash, digest_of
 
 
@@ -33,8 +34,10 @@ class ColumnHasher:
         if isinstance(array.type, pa.BaseExtensionType):
             array = array.storage
         if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
-        elif array.type in (pa.string_view(), pa.binary_view()):
+            for part in undictionary(array):
+                self._add(part)
+            return
+        if array.type in (pa.string_view(), pa.binary_view()):
             array = array.cast(pa.large_binary())
         start = self._count
         self._count += len(array)

@@ -1,38 +1,23 @@
 """Python values to Arrow, in the narrowest type that holds them all."""
 
 import datetime
-import decimal
-import json
-import marshal
-import os
-import struct
-import uuid
-from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
-from operator import iadd, itemgetter
+from operator import attrgetter, iadd, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from maponce._arrow import buffers
-from maponce._arrow.buffers import Numbers
+from maponce._arrow import buffers, unboxing
+from maponce._arrow.buffers import Numbers, lengths_of
+from maponce._arrow.families import family_of, json_text, tensor_to_numpy, unwrap
 from maponce._arrow.features import NULL, Audio, Feature, Image, Json, List, value_of
 from maponce._arrow.media import encode_cell
 from maponce._arrow.schema import admit, feature_of
 from maponce._arrow.unify import MixedTypesError, unify
-from maponce._extras import is_instance, is_subclass
-
-# marshal writes a list of small ints, or of floats, as tagged records of one size. That checks
-# the types and unboxes the values in one pass of C, two to three times as fast as pyarrow.
-_MARSHAL_RECORDS = {
-    int: (ord("i"), np.dtype([("tag", "u1"), ("value", "<i4")]), np.dtype(np.int64)),
-    float: (ord("g"), np.dtype([("tag", "u1"), ("value", "<f8")]), np.dtype(np.float64)),
-}
-_MARSHAL_HEADER = 5
-_families: dict[type, str] = {}
+from maponce._extras import is_instance
 
 
 class Encoded(NamedTuple):
@@ -44,17 +29,18 @@ class Encoded(NamedTuple):
 def infer(values: Any, *, merge_keys: bool = False) -> Encoded:
     """Encode a list, array, tensor or series. The result shares no memory that can change."""
     if type(values) is list:
-        return _marshalled(values) or _infer_list(values, merge_keys)
+        numbers = unboxing.numbers(values)
+        return _infer_list(values, merge_keys) if numbers is None else _scalars(numbers)
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if isinstance(values, pa.Array):
-        return Encoded(admit(values), feature_of(values.type))
+        return Encoded(buffers.detached(admit(values)), feature_of(values.type))
     if is_instance(values, "polars", "Series"):
         return infer(values.to_arrow())
     if is_instance(values, "pandas", "Series") and values.dtype != object:
         return infer(pa.Array.from_pandas(values.copy()))
     if is_instance(values, "torch", "Tensor"):
-        values = _tensor_to_numpy(values)
+        values = tensor_to_numpy(values)
     if isinstance(values, np.ndarray):
         return _infer_ndarray(values, merge_keys)
     return infer(list(values), merge_keys=merge_keys)
@@ -62,7 +48,7 @@ def infer(values: Any, *, merge_keys: bool = False) -> Encoded:
 
 def encode_json(values: Sequence[Any]) -> pa.Array:
     try:
-        texts = [None if value is None else _to_json(value) for value in values]
+        texts = [None if value is None else json_text(value) for value in values]
     except TypeError as error:
         raise MixedTypesError(f"the values are of mixed kinds, and {error}") from None
     valid = presence(texts)
@@ -80,52 +66,14 @@ def presence(values: Sequence[Any]) -> Numbers | None:
     return None if valid.all() else valid
 
 
-def lengths_of(values: Collection[Any]) -> Numbers:
-    return np.frombuffer(struct.pack(f"{len(values)}q", *map(len, values)), np.int64)
-
-
-def int32_lists(values: Any) -> Encoded | None:
-    """Lists of Python ints that all fit 32 bits, such as token ids; None for anything else.
-
-    A list's header is as long as an int's record, so the whole is one array of records.
-    """
-    first = next(filter(None, values), None) if _is_list_of_lists(values) else None
-    if first is None or type(first[0]) is not int:
+def columns_of(rows: list[dict[Any, Any]]) -> dict[Any, list[Any]] | None:
+    """Plain dicts as columns, if they all have the same keys."""
+    if len(set(map(len, rows))) > 1:
         return None
-    tag, record, _ = _MARSHAL_RECORDS[int]
-    lengths = lengths_of(values)
     try:
-        raw = marshal.dumps(values, 2)
-    except ValueError:
+        return {key: list(map(itemgetter(key), rows)) for key in rows[0]}
+    except KeyError:
         return None
-    if len(raw) != _MARSHAL_HEADER + record.itemsize * (len(values) + int(lengths.sum())):
-        return None
-    records = np.frombuffer(raw, record, offset=_MARSHAL_HEADER)
-    is_item = records["tag"] == tag
-    if not np.array_equal(np.flatnonzero(~is_item), np.cumsum(lengths + 1) - lengths - 1):
-        return None
-    return _nest(lengths, _scalars(buffers.from_numpy(records["value"].copy()[is_item])))
-
-
-def _is_list_of_lists(values: Any) -> bool:
-    starts_so = type(values) is list and values and type(values[0]) is list
-    return bool(starts_so) and set(map(type, values)) == {list}
-
-
-def _marshalled(values: list[Any]) -> Encoded | None:
-    if not values or (layout := _MARSHAL_RECORDS.get(type(values[0]))) is None:
-        return None
-    tag, record, dtype = layout
-    try:
-        raw = marshal.dumps(values, 2)
-    except ValueError:
-        return None
-    if len(raw) != _MARSHAL_HEADER + record.itemsize * len(values):
-        return None
-    records = np.frombuffer(raw, record, offset=_MARSHAL_HEADER)
-    if (records["tag"] != tag).any():
-        return None
-    return _scalars(buffers.from_numpy(records["value"].astype(dtype)))
 
 
 def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
@@ -133,11 +81,11 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
         with suppress(TypeError, UnicodeEncodeError):  # joining them checks their types too
             return _scalars(_text(values))
     types = set(map(type, values))
-    families = {_family(kind) for kind in types}
+    families = {family_of(kind) for kind in types}
     if families <= {"null"}:
         return Encoded(pa.nulls(len(values)), NULL)
     if "wrapped" in families:
-        return infer([_unwrap(value) for value in values], merge_keys=merge_keys)
+        return infer([unwrap(value) for value in values], merge_keys=merge_keys)
     if "null" in families:
         present = infer([value for value in values if value is not None], merge_keys=merge_keys)
         return present._replace(array=buffers.with_nulls(present.array, presence(values)))
@@ -154,13 +102,14 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
             case "number":
                 return _infer_numbers(values, types)
             case "list":
-                return _nest(
-                    lengths_of(values), infer(_joined(values, types), merge_keys=merge_keys)
-                )
+                items = infer(_joined(values, types), merge_keys=merge_keys)
+                return _nest(lengths_of(values), items)
             case "ndarray":
-                return _infer_arrays(values, merge_keys)
+                return _infer_arrays(values, types, merge_keys)
             case "dict":
-                return _infer_dicts(values, merge_keys)
+                # A defaultdict would make up the keys that it lacks.
+                plain = values if types == {dict} else list(map(dict, values))
+                return _infer_dicts(plain, merge_keys)
             case "image":
                 return Encoded(encode_media(values, Image()), Image())
             case "datetime":
@@ -170,72 +119,6 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
     except (UnicodeEncodeError, OverflowError):
         pass  # JSON can hold a lone surrogate, and an integer of any size
     return Encoded(encode_json(values), Json())
-
-
-def _family(kind: type) -> str:
-    """The group of Python types whose values can share a column type with this one's."""
-    if kind not in _families:
-        _families[kind] = _find_family(kind)
-    return _families[kind]
-
-
-def _find_family(kind: type) -> str:
-    families: tuple[tuple[Any, str], ...] = (
-        (type(None), "null"),
-        (bool | np.bool_, "bool"),
-        (np.datetime64 | np.timedelta64, "wrapped"),
-        (int | float | np.integer | np.floating, "number"),
-        (str, "str"),
-        (bytes | bytearray, "bytes"),
-        (list | tuple | range | set | frozenset | deque, "list"),
-        (dict, "dict"),
-        (np.ndarray, "ndarray"),
-        (datetime.datetime, "datetime"),
-        (datetime.date, "date"),
-        (datetime.time, "time"),
-        (datetime.timedelta, "timedelta"),
-        (decimal.Decimal, "decimal"),
-    )
-    if kind.__name__ == "NaTType":
-        return "wrapped"
-    found = next((name for base, name in families if issubclass(kind, base)), None)
-    return found or ("image" if is_subclass(kind, "PIL.Image", "Image") else "wrapped")
-
-
-def _unwrap(value: Any) -> Any:
-    """The plain value that another library's object stands for."""
-    if _family(type(value)) != "wrapped":
-        return value
-    if type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        return pa.array(np.array([value]))[0].as_py()
-    if is_instance(value, "torch", "Tensor"):
-        return _tensor_to_numpy(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if is_instance(value, "pandas", "DataFrame"):
-        return value.to_dict("list")
-    if isinstance(value, os.PathLike | uuid.UUID):
-        return str(value)
-    if isinstance(value, pa.Scalar):
-        return value.as_py()
-    if isinstance(value, pa.Array | pa.ChunkedArray):
-        return value.to_pylist()
-    if isinstance(value, Sequence):
-        return list(value)
-    if hasattr(value, "__array__"):
-        return np.asarray(value)
-    raise TypeError(
-        f"a {type(value).__name__} cannot be stored: turn it into numbers, text, bytes, "
-        "lists or dicts"
-    )
-
-
-def _tensor_to_numpy(tensor: Any) -> Numbers:
-    tensor = tensor.detach().cpu()
-    array: Numbers = (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
-    return array
 
 
 def _scalars(array: pa.Array, exact: bool = True) -> Encoded:
@@ -255,7 +138,7 @@ def _joined(lists: list[Any], types: Collection[type]) -> list[Any]:
 def _text(values: list[str]) -> pa.Array:
     joined = "".join(values)
     if joined.isascii() and len(joined) <= buffers.MAX_OFFSET:
-        return buffers.make_strings(pa.string(), lengths_of(values), joined.encode())
+        return buffers.make_ascii(values, joined.encode())
     return _byte_strings(list(map(str.encode, values)), pa.string(), pa.large_string())
 
 
@@ -304,14 +187,13 @@ def _infer_ndarray(array: Numbers, merge_keys: bool) -> Encoded:
     return infer(array.tolist(), merge_keys=merge_keys)
 
 
-def _infer_arrays(arrays: list[Numbers], merge_keys: bool) -> Encoded:
-    if any(not array.ndim for array in arrays):
-        return infer(
-            [array if array.ndim else array[()] for array in arrays], merge_keys=merge_keys
-        )
-    if len({(array.dtype, array.shape[1:], type(array)) for array in arrays}) > 1 or hasattr(
-        arrays[0], "mask"
-    ):
+def _infer_arrays(arrays: list[Numbers], types: Collection[type], merge_keys: bool) -> Encoded:
+    shapes = set(map(attrgetter("shape"), arrays))
+    if () in shapes:
+        unwrapped = [array if array.ndim else array[()] for array in arrays]
+        return infer(unwrapped, merge_keys=merge_keys)
+    variety = types, {shape[1:] for shape in shapes}, set(map(attrgetter("dtype"), arrays))
+    if any(len(found) > 1 for found in variety) or hasattr(arrays[0], "mask"):
         items = infer([item for array in arrays for item in _items(array)], merge_keys=merge_keys)
     else:
         items = _infer_ndarray(np.concatenate(arrays), merge_keys)
@@ -323,9 +205,7 @@ def _items(array: Numbers) -> Any:
 
 
 def _infer_dicts(dicts: list[dict[Any, Any]], merge_keys: bool) -> Encoded:
-    keys = dicts[0].keys()
-    if all(other.keys() == keys for other in dicts) and (keys or merge_keys):
-        columns = {key: list(map(itemgetter(key), dicts)) for key in keys}
+    if columns := columns_of(dicts):
         return _infer_struct(len(dicts), columns, merge_keys)
     if not merge_keys:
         try:
@@ -334,7 +214,8 @@ def _infer_dicts(dicts: list[dict[Any, Any]], merge_keys: bool) -> Encoded:
             pass  # they hold bytes or images, which only a struct can
     every_key = {key: None for other in dicts for key in other}
     columns = {key: [other.get(key) for other in dicts] for key in every_key}
-    return _infer_struct(len(dicts), columns, merge_keys)._replace(exact=False)
+    struct = _infer_struct(len(dicts), columns, merge_keys)
+    return struct._replace(exact=not columns)  # None stands where a key was missing
 
 
 def _infer_struct(length: int, columns: Mapping[Any, list[Any]], merge_keys: bool) -> Encoded:
@@ -344,26 +225,3 @@ def _infer_struct(length: int, columns: Mapping[Any, list[Any]], merge_keys: boo
     array = buffers.make_struct(length, list(fields), [field.array for field in fields.values()])
     feature = {name: field.feature for name, field in fields.items()}
     return Encoded(array, feature, all(field.exact for field in fields.values()))
-
-
-def _json_fallback(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.bool_ | np.number):
-        return value.tolist()
-    if _family(type(value)) == "list":
-        return list(value)
-    if _family(type(value)) == "wrapped":
-        return _unwrap(value)
-    raise TypeError(f"Json cannot hold a {type(value).__name__}")
-
-
-_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_json_fallback)
-_ASCII_JSON = json.JSONEncoder(separators=(",", ":"), default=_json_fallback)
-
-
-def _to_json(value: Any) -> str:
-    text = _JSON.encode(value)
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return _ASCII_JSON.encode(value)
-    return text

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow import buffers
-from maponce._arrow.features import Audio, Feature, Image, holds_media, item_feature
+from maponce._arrow.features import Audio, Feature, Image
+from maponce._arrow.traits import holds_media, item_feature
 from maponce._digest import Hash, digest_of
 from maponce._extras import is_instance, require
 

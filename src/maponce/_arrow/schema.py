@@ -5,7 +5,7 @@ at the borders: `admit` takes them off, and `portable_schema` names them for oth
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import pyarrow as pa
@@ -23,6 +23,7 @@ from maponce._arrow.features import (
     to_json,
     value_of,
 )
+from maponce._arrow.gather import undictionary
 from maponce.exceptions import UnsupportedError
 
 _METADATA_KEY = b"huggingface"
@@ -120,7 +121,7 @@ def admit(array: pa.Array) -> pa.Array:
     if isinstance(kind, pa.BaseExtensionType):
         return admit(array.storage)
     if pa.types.is_dictionary(kind):
-        return admit(array.dictionary_decode())
+        return admit(pa.concat_arrays(undictionary(array)))
     wanted = storage_type(feature_of(kind))
     if kind == wanted:
         return array
@@ -142,10 +143,24 @@ def admit_table(table: pa.Table) -> pa.Table:
     """A table from outside, with the schema that its features give."""
     schema = Features.from_arrow_schema(table.schema).arrow_schema
     columns = [
-        pa.chunked_array([admit(chunk) for chunk in column.chunks], field.type)
+        pa.chunked_array([admit(part) for part in _parts_of(column)], field.type)
         for column, field in zip(table.columns, schema, strict=True)
     ]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def detach_table(
+    table: pa.Table, detach: Callable[[pa.Array], pa.Array] = buffers.detached
+) -> pa.Table:
+    """A table that stays as it is when the user changes the arrays that it was made from."""
+    columns = [pa.chunked_array(map(detach, c.chunks), c.type) for c in table.columns]
+    return pa.Table.from_arrays(columns, schema=table.schema) if columns else table
+
+
+def _parts_of(column: pa.ChunkedArray) -> list[pa.Array]:
+    if pa.types.is_dictionary(column.type):
+        return [part for chunk in column.chunks for part in undictionary(chunk)]
+    return list(column.chunks)
 
 
 def portable_schema(features: Features) -> pa.Schema:

@@ -17,11 +17,10 @@ from maponce._arrow.features import (
     LargeList,
     List,
     Value,
-    item_feature,
-    leaves,
     storage_type,
     value_of,
 )
+from maponce._arrow.traits import item_feature, leaves
 
 _TIME_UNITS = ("s", "ms", "us", "ns")
 TEXT_TYPES = (pa.string(), pa.large_string())

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from maponce._arrow import buffers
-from maponce._arrow.features import same_feature
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import same_feature
 from maponce._engine import inputs, outputs
 from maponce._engine.board import Board
 from maponce._engine.outputs import Output

@@ -24,7 +24,7 @@ class AsyncCaller:
 
     def __init__(self, job: Job, identity: Identity, rank: int | None, observer: Observer) -> None:
         self.promised = 0
-        self._new_round = partial(Round, job, identity, rank)
+        self._new_round = partial(Round, job, identity, rank, job.worth_watching())
         self._function = bound_function(identity)
         self._observer = observer
         self._rows = _ROWS_PER_ROUND if job.is_row_wise else job.unit
@@ -70,7 +70,8 @@ class AsyncCaller:
 
     async def _call(self, arguments: tuple[Any, ...]) -> Any:
         async with self._slots:
-            return await self._function(*arguments)
+            result = await self._function(*arguments)
+        return result.copy() if type(result) is dict else result  # it may be filled again
 
     def _drive(self, work: Coroutine[Any, Any, Any]) -> None:
         if asyncio._get_running_loop() is None:

@@ -10,7 +10,7 @@ from maponce._engine.tasks import Sealed
 from maponce._store import layout
 from maponce._store.layout import ShardName
 from maponce._store.run import Pin, Run
-from maponce._store.shard import read_pieces, stretches
+from maponce._store.shard import read_pieces
 
 
 class Board:
@@ -54,9 +54,10 @@ class Board:
     def salvage(self, part: Path, *, own: bool = False) -> None:
         """Copy the sound pieces of an unfinished part. It is not cut, as its writer may wake up."""
         start = int(part.name.partition("-")[0])
-        pieces = (s for s in read_pieces(part, start) if s.is_intact())
-        for stretch in stretches(s for s in pieces if own or self._judge.accepts(s.piece)):
-            self.add(self.run.add_copy(self.fingerprint, stretch))
+        for shard in self.run.salvage(
+            self.fingerprint, part, start, lambda stored: own or self._judge.accepts(stored.piece)
+        ):
+            self.add(shard)
         if own:
             self.clear(part)
 

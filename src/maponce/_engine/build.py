@@ -242,5 +242,4 @@ class _Builder:
 
 
 def _has_claimants(run: Run) -> bool:
-    with Claims(run).survey() as survey:
-        return bool(survey.peers)
+    return bool(Claims(run).glance().peers)

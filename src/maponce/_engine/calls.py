@@ -35,11 +35,16 @@ class Caller(Protocol):
 
 
 class Round:
-    """The calls on one window: their arguments, and what to make of their results."""
+    """The calls on one window: their arguments, and what to make of their results.
 
-    def __init__(self, job: Job, identity: Identity, rank: int | None, span: range) -> None:
-        self.window = Window(job.table, span)
-        self._job, self._identity, self._rank = job, identity, rank
+    A worker's rounds share `watched`. A column leaves it once it has been written.
+    """
+
+    def __init__(
+        self, job: Job, identity: Identity, rank: int | None, watched: set[str], span: range
+    ) -> None:
+        self.window = Window(job.table, span, watched)
+        self._job, self._identity, self._rank, self._watched = job, identity, rank, watched
         self._is_one_call = not job.is_row_wise
 
     def call(self, function: Callable[..., Any], results: list[Any], time_is_up: Sized) -> None:
@@ -79,7 +84,9 @@ class Round:
             if results:
                 collector = Collector(self._job, self.window, done, settled)
                 collect = collector.from_batch if self._is_one_call else collector.from_rows
-                emit(self.window, collect(results[0] if self._is_one_call else results))
+                output = collect(results[0] if self._is_one_call else results)
+                self._watched.difference_update(output.written)
+                emit(self.window, output)
         finally:
             if error is not None:
                 raise error
@@ -123,7 +130,7 @@ class PlainCaller:
     promised = 0
 
     def __init__(self, job: Job, identity: Identity, rank: int | None, observer: Observer) -> None:
-        self._new_round = partial(Round, job, identity, rank)
+        self._new_round = partial(Round, job, identity, rank, job.worth_watching())
         self._function = bound_function(identity)
         self._observer = observer
         self._seconds = math.inf  # that the last window took

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from itertools import repeat
-from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
 from maponce._arrow.decode import decode
-from maponce._arrow.features import is_scalar
 from maponce._arrow.gather import combine
-from maponce._arrow.schema import Features, admit_table, feature_of
+from maponce._arrow.infer import columns_of
+from maponce._arrow.schema import Features, admit_table, detach_table, feature_of
+from maponce._arrow.traits import is_scalar
 from maponce._engine import masks
 from maponce._engine.columns import Portion
 from maponce._engine.encoding import Encoder
@@ -18,7 +18,14 @@ from maponce._engine.outputs import Output
 from maponce._engine.spec import Job
 from maponce._extras import is_instance
 from maponce._messages import rows_text
-from maponce._view.lazy import DELETED, MediaCells, Window, edits_if_view
+from maponce._view.lazy import (
+    DELETED,
+    LazyRow,
+    MediaCells,
+    Window,
+    edits_if_own_rows,
+    edits_if_view,
+)
 
 _ABSENT: Any = object()
 
@@ -34,10 +41,10 @@ class Collector:
         if self._job.spec.operation == "filter":
             return masks.of_rows(results, self._span)
         kinds = set(map(type, results))
-        updates = results
-        if kinds != {dict} or self._window.edits:
-            updates = [self._updates(result, at) for at, result in enumerate(results)]
-        found = _transposed(updates)
+        updates = self._plain_updates(results, kinds) or [
+            self._updates(result, at) for at, result in enumerate(results)
+        ]
+        found = columns_of(updates)
         if found is None:
             names = dict.fromkeys(name for update in updates for name in update)
             found = {name: [update.get(name, _ABSENT) for update in updates] for name in names}
@@ -66,6 +73,15 @@ class Collector:
             if name in self._job.kept:
                 found.setdefault(name, values)
         return self._encoder.output(found, self._common_length(found))
+
+    def _plain_updates(self, results: list[Any], kinds: set[type]) -> list[dict[str, Any]] | None:
+        """`_updates` for all calls at once, if each returned a new dict, or each its own row."""
+        if kinds == {dict} and not self._window.edits:
+            return results
+        if kinds != {LazyRow} or not (edits := edits_if_own_rows(results, self._window)):
+            return None
+        removed = self._job.spec.remove_columns
+        return None if removed and not set().union(*edits).isdisjoint(removed) else edits
 
     def _updates(self, result: Any, at: int) -> dict[str, Any]:
         """The columns that one call set or deleted."""
@@ -104,7 +120,8 @@ class Collector:
     def _input_cells(self, name: str, results: list[Any]) -> list[Any]:
         """A column's input, with the changes made in place by calls that returned something."""
         cells = self._window[name]
-        counts = [self._job.gives_lazy_rows and result is not None for result in results]
+        is_lazy = self._job.gives_lazy_rows
+        counts = [is_lazy and result is not None for result in results]
         if isinstance(cells, MediaCells):
             return [
                 (cells.current if count else cells.stored)(at) for at, count in enumerate(counts)
@@ -159,21 +176,11 @@ def _is_column(values: Any) -> bool:
     return is_sized and not isinstance(values, str | bytes | Mapping | set)
 
 
-def _transposed(rows: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """Rows as columns, if they all have the same keys."""
-    if len(set(map(len, rows))) > 1:
-        return None
-    try:
-        return {name: list(map(itemgetter(name), rows)) for name in rows[0]}
-    except KeyError:
-        return None
-
-
 def _as_arrow(result: Any) -> pa.Table | None:
     if is_instance(result, "pandas", "DataFrame"):
-        result = pa.Table.from_pandas(result.copy(), preserve_index=False)
-    elif is_instance(result, "polars", "DataFrame"):
+        return admit_table(pa.Table.from_pandas(result.copy(), preserve_index=False))
+    if is_instance(result, "polars", "DataFrame"):
         result = result.to_arrow()
     elif isinstance(result, pa.RecordBatch):
         result = pa.Table.from_batches([result])
-    return admit_table(result) if isinstance(result, pa.Table) else None
+    return detach_table(admit_table(result)) if isinstance(result, pa.Table) else None

@@ -7,11 +7,12 @@ it, and else the union of the types that the values have by themselves.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
 
+from maponce._arrow import unboxing
 from maponce._arrow.buffers import NUMPY_DTYPES
 from maponce._arrow.convert import (
     MisfitError,
@@ -29,17 +30,15 @@ from maponce._arrow.features import (
     List,
     Value,
     as_feature,
-    holds_media,
-    is_opaque,
-    item_feature,
-    same_feature,
     storage_type,
     to_json,
 )
-from maponce._arrow.infer import Encoded, infer, int32_lists
+from maponce._arrow.infer import Encoded, infer
+from maponce._arrow.traits import holds_media, is_opaque, item_feature, same_feature
 from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
+from maponce._platform import cached_property
 
-_INT_LISTS = List(Value("int64"))
+_INT_LISTS, _INT32_LISTS = List(Value("int64")), List(Value("int32"))
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,8 @@ class Portion:
                 return cls(encode_as(values, preferred, Mode.FIT), preferred, None, fits=True)
             except (MisfitError, MixedTypesError):
                 preferred = None
-        if tokens := int32_lists(values):
-            return cls._of_tokens(name, values, tokens, preferred)
+        if (tokens := unboxing.int32_lists(values)) is not None:
+            return cls._of_tokens(name, values, Encoded(tokens, _INT32_LISTS), preferred)
         found = infer(values, merge_keys=merge_keys)
         if preferred is not None:
             try:

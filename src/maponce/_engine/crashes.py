@@ -4,6 +4,7 @@ from maponce._engine.tasks import Death
 from maponce._messages import rows_text
 from maponce.exceptions import WorkerError
 
+_OUT_OF_MEMORY = ("SIGKILL", "OOM", "memory")  # in the words of the system, and of Ray
 _NARROWING = 8
 _TRIES_PER_CALL = 3
 _DEATHS_WITHOUT_PROGRESS = 20
@@ -46,7 +47,7 @@ def _account(death: Death, rows: range, tries: int) -> str:
     place = f"on {rows_text(rows)}" if rows else "while saving its rows"
     advice = (
         "That is usually the system running out of memory: lower num_proc or batch_size"
-        if "SIGKILL" in death.cause
+        if any(sign in death.cause for sign in _OUT_OF_MEMORY)
         else "Call the function on them in one process to see why"
     )
     return f"a worker {death.cause} {place} (attempt {tries}). {advice}. Finished rows are kept"

@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from operator import is_
 from typing import Any
 
 import pyarrow as pa
 
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
 from maponce._arrow.decode import decode
-from maponce._arrow.features import Feature, Value, is_scalar, leaves, same_feature, storage_type
+from maponce._arrow.features import Feature, Value, storage_type
 from maponce._arrow.gather import combine
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import is_scalar, leaves, same_feature
 from maponce._engine.columns import Portion
 from maponce._engine.outputs import Output
 from maponce._engine.spec import Job
 from maponce._messages import rows_text
 from maponce._view.lazy import DELETED, MediaCells, Window
+from maponce._view.snapshot import same_objects
 
 _TEXT = Value("string")
 
@@ -111,8 +112,12 @@ class Encoder:
         feature, given = self._job.table.features[name], self._window[name]
         if values is self._window.lists.get(name) and feature == _TEXT:
             with suppress(ValueError, TypeError, RuntimeError):  # arrays have been put in it
-                return bool(values == given)  # ten times as fast as the test below
-        return is_scalar(feature) and all(map(is_, values, given))
+                return bool(values == given)  # quicker still than the test below
+        snapshot = self._window.snapshots.get(name)
+        if not (snapshot or is_scalar(feature)) or not values or values[0] is not given[0]:
+            return False
+        are_same = same_objects(values, given[: len(values)])
+        return are_same and (snapshot is None or snapshot.still_holds())
 
     def _is_unchanged(self, name: str, values: Any, portion: Portion) -> bool:
         """Only a column that was read is compared, since comparing it makes it an input."""

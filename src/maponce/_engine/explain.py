@@ -1,7 +1,7 @@
 """Why a call misses: what differs from the latest earlier run of the same call."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ _RUNS_TO_CALL_UNSTABLE = 3
 _NOTEBOOK = "<notebook>"
 
 # Where this process has made each call. A run from another line is a sibling, not an ancestor.
-_sites: dict[tuple[str, str], "Site"] = {}
+_uses: dict[str, dict[str, tuple["Site", str]]] = {}  # step, input key: site, parent fingerprint
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def call_key(plan: Plan, site: Site) -> str:
 
 
 def note_use(plan: Plan, site: Site) -> None:
-    _sites[plan.step.key, plan.input_key] = site
+    _uses.setdefault(plan.step.key, {})[plan.input_key] = site, plan.subject.fingerprint
 
 
 def step_record(plan: Plan, site: Site) -> Record:
@@ -101,18 +101,15 @@ def account_for(plan: Plan, lookup: Lookup, site: Site, *, asked: bool = False) 
         return Account(lookup.objections)
     if not plan.is_cacheable or plan.options.force or plan.step.runs_on(plan.input_key):
         return Account()
-    now = step_record(plan, site)
-    steps = steps_of_call(plan.step.cache, call_key(plan, site))
-    records = {step: step.read_record() for step in steps}
-    candidates = [
-        (step, run)
-        for step in steps
-        if records[step]
-        for run in _comparable_runs(plan, step)
-        if asked or not _is_sibling(plan, run, site)
-    ]
+    found = {
+        step: list(_comparable_runs(plan, step, () if asked else _siblings(plan, step, site)))
+        for step in steps_of_call(plan.step.cache, call_key(plan, site))
+    }
+    records = {step: record for step in found if found[step] and (record := step.read_record())}
+    candidates = [(step, run) for step in records for run in found[step]]
     if not candidates:
         return Account()
+    now = step_record(plan, site)
 
     def distance(candidate: tuple[Step, Run]) -> tuple[bool, ...]:
         step, run = candidate
@@ -122,24 +119,24 @@ def account_for(plan: Plan, lookup: Lookup, site: Site, *, asked: bool = False) 
 
     step, run = min(candidates, key=distance)
     reasons = [*_step_changes(records[step], now), *_input_changes(plan, run)]
-    history = [records[other] for other in dict.fromkeys(other for other, _ in candidates)]
-    return Account(
-        reasons or ["the way that maponce hashes functions changed"], list(_hints(now, history))
-    )
+    hints = list(_hints(now, list(records.values())))
+    return Account(reasons or ["the way that maponce hashes functions changed"], hints)
 
 
-def _is_sibling(plan: Plan, run: Run, site: Site) -> bool:
-    """Whether this process made the run, on other data or with another lambda."""
-    if (used_at := _sites.get((run.step_key, run.input_key))) is None:
-        return False
-    other_input = lineage_of(run.record)[-2].fingerprint != plan.subject.fingerprint
-    return other_input or (used_at != site and "<lambda>" in plan.identity.name)
+def _siblings(plan: Plan, step: Step, site: Site) -> set[str]:
+    """The inputs that this process has given a step: other data, or the same to another lambda."""
+    is_lambda = "<lambda>" in plan.identity.name
+    return {
+        input_key
+        for input_key, (used_at, parent) in _uses.get(step.key, {}).items()
+        if parent != plan.subject.fingerprint or (is_lambda and used_at != site)
+    }
 
 
-def _comparable_runs(plan: Plan, step: Step) -> Iterator[Run]:
+def _comparable_runs(plan: Plan, step: Step, skipped: Container[str]) -> Iterator[Run]:
     """Runs on the same pipeline: the train split is no ancestor of the test split."""
     now = plan.subject.lineage
-    for run in islice(step.runs(), _RUNS_PER_STEP):
+    for run in islice(step.runs(skipped), _RUNS_PER_STEP):
         before = lineage_of(run.record)[:-1]
         if before and str(before[0]) == str(now[0]) and _splits(before) <= _splits(now):
             yield run

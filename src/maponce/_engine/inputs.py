@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Mapping
 
 import pyarrow as pa
 
-from maponce._arrow.features import Audio, Image, holds_media, to_json
+from maponce._arrow.features import Audio, Image, to_json
 from maponce._arrow.hashing import ColumnHasher
 from maponce._arrow.media import linked_paths, read_linked
-from maponce._digest import FileStat, Hash, digest_of, random_digest
+from maponce._arrow.traits import holds_media
+from maponce._digest import FileStat, Hash, digest_of, random_digest, stat_of
 from maponce._engine.spec import Job
 from maponce._store.digests import content_digest
 from maponce._store.layout import Cache
@@ -67,7 +68,7 @@ class InputDigest:
             digest = Hash(read_linked(path)).hexdigest()
         except OSError:
             return "unreadable"
-        stat = _stat(path)  # None for a file that was fetched from another machine
+        stat = stat_of(path)  # None for a file that was fetched from another machine
         changed_meanwhile = stat and self._job.started_ns < stat.ctime_ns <= time.time_ns()
         return random_digest() if changed_meanwhile else digest
 
@@ -107,8 +108,8 @@ def linked_files_stamp(table: Table) -> str:
                 for path in _paths_in(
                     table, name, range(len(table))[start : start + _CATCH_UP_ROWS]
                 ):
-                    stat = _stat(path)
-                    stamp.update(repr(stat and stat[1:]).encode())
+                    stat = stat_of(path)
+                    stamp.update(repr(stat and stat.portable).encode())
                     unsettled = max(unsettled, stat.unsettled_for() if stat else 0)
     time.sleep(unsettled)
     return stamp.hexdigest()
@@ -138,7 +139,7 @@ def record_outside(cache: Cache, seen: Mapping[str, FileStat | None]) -> dict[st
     record = {}
     for path, stat in seen.items():
         digest = outside_digest(cache, path)
-        record[path] = digest if _stat(path) == stat else random_digest()
+        record[path] = digest if stat_of(path) == stat else random_digest()
     return record
 
 
@@ -150,10 +151,3 @@ def changed_outside(
         for path, digest in recorded.items()
         if path not in written and outside_digest(cache, path) != digest
     ]
-
-
-def _stat(path: str) -> FileStat | None:
-    try:
-        return FileStat.of(path)
-    except (OSError, ValueError):
-        return None

@@ -1,7 +1,6 @@
 """One call on one dataset, with its keys worked out."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from maponce._digest import HASH_EPOCH, digest_of, random_digest
@@ -9,6 +8,7 @@ from maponce._engine import inputs, tuning
 from maponce._engine.adopt import Judge
 from maponce._engine.spec import Job, LineageStep, Options, Spec, Subject
 from maponce._identity import Identity, digest_of_value
+from maponce._platform import cached_property
 from maponce._store.layout import Cache
 from maponce._store.step import Step, temporary_cache
 from maponce._view.formats import Format

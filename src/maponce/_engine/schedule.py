@@ -64,10 +64,8 @@ class Scheduler:
     def take_stock(self) -> None:
         """Take in what earlier and other processes have left in the run."""
         claims = Claims(self._board.run)
-        with claims.survey() as survey:
-            unseen = self._board.unseen(survey.names, survey.peers.__contains__)
-        if not survey.is_finished:
-            self._absorb(unseen, claims)
+        if not (survey := claims.glance()).is_finished:
+            self._absorb(self._board.unseen(survey.names, survey.peers.__contains__), claims)
 
     def cover(self) -> None:
         """Return when every row is in a shard, or another process has finished the run."""
@@ -120,11 +118,13 @@ class Scheduler:
         )
         is_busy = any(lane.task for lane in lanes)
         self._progress.show(done, [] if is_busy else survey.peers)
-        if not is_busy and self._board.is_complete:
-            return False
-        for number, news in self._pool.wait(self._task_seconds if is_busy else _POLL_SECONDS):
-            self._take_in(number, news)
-        return True
+        if not self._is_done():
+            for number, news in self._pool.wait(self._task_seconds if is_busy else _POLL_SECONDS):
+                self._take_in(number, news)
+        return not self._is_done()
+
+    def _is_done(self) -> bool:
+        return self._board.is_complete and not any(lane.task for lane in self._lanes.values())
 
     def _pace(self, looking_seconds: float) -> None:
         wanted = looking_seconds * max(1, len(self._lanes)) / _LOOKING_SHARE
@@ -156,24 +156,32 @@ class Scheduler:
     def _next_task(
         self, lane: _Lane, free: list[range], survey: Survey, lane_count: int
     ) -> Task | None:
-        unit = self._job.unit
         if lane.span:
             ahead = tiling.free_from(free, lane.reserved)
-            rows = range(lane.unsealed.stop, ahead.stop if ahead else lane.reserved)
-        elif not (rows := self._fresh_rows(free, survey)):
+            stretch = range(lane.unsealed.stop, ahead.stop if ahead else lane.reserved)
+        elif not (stretch := self._fresh_rows(free, survey)):
             return None
+        rows = stretch[: self._task_rows(lane, free, lane_count + len(survey.peers))]
+        careful = self._crashes.limit(rows)
+        rows = careful or rows
+        return Task(
+            rows,
+            self._board.run.path,
+            self._claims.claimant,
+            self._task_seconds,
+            commit=careful is not None or (bool(survey.peers) and not self._vouched),
+            ends_stretch=rows.stop == stretch.stop,
+            settled=self.settled,
+        )
+
+    def _task_rows(self, lane: _Lane, free: list[range], sharers: int) -> int:
+        unit, promised = self._job.unit, len(lane.span) - len(lane.unsealed)
         size = int(lane.rows_per_second * self._task_seconds * 1.5) or tuning.FIRST_TASK_ROWS
         size = max(size, self._least_rows)
-        if (sharers := lane_count + len(survey.peers)) > 1:  # leave some for those who are idle
-            size = min(
-                size, -(-(sum(map(len, free)) + len(lane.span) - len(lane.unsealed)) // sharers)
-            )
-        size = max(-(-size // unit) * unit, unit, lane.reserved - rows.start if lane.span else 0)
-        rows = rows[:size]
-        careful = self._crashes.limit(rows)
-        commit = careful is not None or (bool(survey.peers) and not self._vouched)
-        folder, claimant = self._board.run.path, self._claims.claimant
-        return Task(careful or rows, folder, claimant, self._task_seconds, commit, self.settled)
+        if sharers > 1:  # leave some for those who are idle, unless it is too little to share
+            share = -(-(sum(map(len, free)) + promised) // sharers)
+            size = min(size, max(share, int(lane.rows_per_second * tuning.SHORTEST_TASK_SECONDS)))
+        return max(-(-size // unit) * unit, unit, promised)
 
     def _fresh_rows(self, free: list[range], survey: Survey) -> range:
         if not free:
@@ -183,8 +191,9 @@ class Scheduler:
         if survey.taken or any(gap.start not in fronts for gap in free):
             return rows
         # A split costs a shard: leave rows that their worker is about to reach.
-        slowest = min(lane.rows_per_second for lane in self._lanes.values() if lane.span)
-        return rows if len(rows) > slowest * tuning.TASK_SECONDS else range(0)
+        front = max(front for front in fronts if front <= rows.start)
+        pace = min(lane.rows_per_second for lane in self._lanes.values() if lane.reserved == front)
+        return rows if len(rows) > pace * tuning.WORTH_SPLITTING_SECONDS else range(0)
 
     def _take_in(self, number: int, news: Reply | Death) -> None:
         lane = self._lanes[number]

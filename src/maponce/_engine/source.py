@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +17,7 @@ from maponce._engine.progress import Progress
 from maponce._engine.results import Result
 from maponce._engine.spec import LineageStep, lineage_record
 from maponce._messages import warn
+from maponce._platform import cached_property
 from maponce._store import layout, records
 from maponce._store.claims import Claims
 from maponce._store.digests import content_digest

@@ -4,12 +4,13 @@ import re
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from maponce._arrow.features import Feature, holds_media
+from maponce._arrow.features import Feature
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import holds_media, is_opaque, is_scalar
 from maponce._engine import tuning
+from maponce._platform import cached_property
 from maponce._store.layout import Cache
 from maponce._view.formats import Format
 from maponce._view.table import Table
@@ -140,6 +141,14 @@ class Job:
         if self.spec.operation == "filter":
             return []
         return [name for name in self.table.columns if name not in self.spec.remove_columns]
+
+    def worth_watching(self) -> set[str]:
+        """The columns that need not be stored again if a snapshot of their cells still holds."""
+        features = (
+            self.table.features if self.spec.try_original_type and self.gives_lazy_rows else {}
+        )
+        nested = (name for name, feature in features.items() if not is_scalar(feature))
+        return {name for name in nested if name in self.kept and not is_opaque(features[name])}
 
     def preferred(self, name: str) -> "Feature | None":
         """The type that a column keeps if all its values fit."""

@@ -11,7 +11,12 @@ SHARD_BYTES = 512 << 20
 # when looking at the run's folder is slow, as with many ranks on a network filesystem.
 TASK_SECONDS = 0.2
 LONGEST_TASK_SECONDS = 2.0
+SHORTEST_TASK_SECONDS = 0.02  # handing one out takes about a millisecond
 FIRST_TASK_ROWS = 4096
+# An idle worker takes over rows only if they would keep their own worker busy for this long.
+WORTH_SPLITTING_SECONDS = 0.1
+# A fork takes about 10 ms. On a long input, workers beyond the cores start only after this long.
+EXTRA_WORKERS_AFTER_SECONDS = 0.3
 
 # Rows of a row-wise map are decoded and encoded together, in windows.
 # A light function gets larger windows, as long as they stay in the processor's cache.

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from maponce._arrow.features import same_feature
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import same_feature
 from maponce._arrow.unify import MixedTypesError, unify
 from maponce._engine import inputs, outputs, tuning
 from maponce._engine.calls import Caller, PlainCaller, is_async
@@ -81,11 +81,13 @@ class Worker:
         self._task = task
         reply = self._reply = replace(self._reply, sealed=[], error=None)
         began, start = time.monotonic(), task.rows.start
+        is_last = not task.rows
         try:
             if task.rows:
                 self._caller.run(task.rows, task.seconds, task.settled, self._accept)
                 done = max(0, self._unsealed().stop - start)
                 reply.rows_per_second = done / max(time.monotonic() - began, 1e-6)
+                is_last = task.ends_stretch and done == len(task.rows)
             if task.commit:
                 self._commit()
         except BaseException as error:
@@ -93,7 +95,7 @@ class Worker:
             if self._pending:  # Ctrl-C may have come in the middle of a feed
                 self._pending.digest = InputDigest(self._job, self._pending.start)
         try:
-            if reply.error is not None or not task.rows:
+            if reply.error is not None or is_last:
                 self._caller.abandon()
                 self._commit()
                 self._seal()

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, Protocol
 
+from maponce._platform import after_fork
+
 
 class Listener(Protocol):
     def read(self, path: str, caller: FrameType) -> None: ...
@@ -18,8 +20,7 @@ class Listener(Protocol):
 
 listeners: list[Listener] = []
 # A forked worker would go on reporting to a map that its parent was in the middle of.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=listeners.clear)
+after_fork(listeners.clear)
 
 
 @functools.cache

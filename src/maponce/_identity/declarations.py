@@ -9,6 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
 from maponce._identity.objects import instance_dict, is_class, lookup
+from maponce._platform import cached_property
 
 F = TypeVar("F", bound=Callable[..., Any])
 ATTRIBUTE = "__maponce_transform__"
@@ -22,7 +23,7 @@ class Declaration:
     ignore: frozenset[str]
     pure: bool
 
-    @functools.cached_property
+    @cached_property
     def settings(self) -> dict[str, object]:
         """What it adds to a fingerprint. Ignored paths may differ per run, so they are counted."""
         version = None if self.version is None else (self.subject, self.version)

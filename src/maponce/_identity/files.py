@@ -9,19 +9,18 @@ from types import CodeType, FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from maponce._digest import FileStat
+from maponce._digest import FileStat, stat_of
 from maponce._identity import objects
 from maponce._identity.distributions import SITE_FOLDERS
 from maponce._identity.held_files import (
     declared_paths,
     held_paths,
     mode_of,
-    open_for_writing,
-    stat_of,
 )
 from maponce._identity.origin import OWN_FOLDER, STANDARD_LIBRARY
 from maponce._identity.reach import Reach
 from maponce._identity.usage import usage_of
+from maponce._platform import open_for_writing
 
 # Past this many, each row names a file of its own, and checking them all would make hits slow.
 MAX_FILES = 1000

@@ -1,12 +1,10 @@
 """Files that a function holds a path to. Native code can read them with no event to hear."""
 
-import contextlib
 import os
 import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from maponce._digest import FileStat
 from maponce._identity.reach import Reach
 
 # Any string that names an existing file is a path. One that does not might be a secret, which
@@ -25,13 +23,6 @@ _MAX_FOLDERS = 16
 class Held(NamedTuple):
     files: list[str]  # present or not
     folders: list[str]
-
-
-def stat_of(path: str) -> FileStat | None:
-    try:
-        return FileStat.of(path)
-    except (OSError, ValueError):
-        return None
 
 
 def mode_of(path: str) -> int:
@@ -81,18 +72,6 @@ def declared_paths(reach: Reach) -> Iterator[str]:
             for folder, inner, names in os.walk(path) if stat.S_ISDIR(mode_of(path)) else ():
                 inner[:] = [name for name in inner if name not in ("__pycache__", ".git")]
                 yield from (os.path.join(folder, name) for name in (*inner, *names))
-
-
-def open_for_writing() -> set[str]:
-    """The real paths that this process is already writing to, such as its log. Linux only."""
-    found = set()
-    with contextlib.suppress(OSError):
-        for number in os.listdir("/proc/self/fd"):
-            with contextlib.suppress(OSError):
-                link = f"/proc/self/fd/{number}"
-                if os.lstat(link).st_mode & (stat.S_IRUSR | stat.S_IWUSR) == stat.S_IWUSR:
-                    found.add(os.readlink(link))
-    return found
 
 
 def _could_be_a_path(text: str) -> bool:

@@ -21,6 +21,7 @@ from maponce._identity.state import Watch, is_mutable
 from maponce._identity.tree import summarise
 from maponce._identity.values import ValueHasher
 from maponce._identity.walk import Walk, settled
+from maponce._platform import cached_property
 from maponce.exceptions import UnhashableError
 
 _DEADLOCK_AFTER_FORK = ("polars", "jax", "tensorflow", "grpc", "duckdb", "lance", "onnxruntime")
@@ -58,7 +59,7 @@ class Identity:
         if fault:
             self.digest = random_digest()
 
-    @functools.cached_property
+    @cached_property
     def random(self) -> bool:
         """Whether it reaches a source of randomness or a clock."""
         return reaches_randomness(self.reach)
@@ -68,12 +69,12 @@ class Identity:
         """Whether it may call `json.dumps` or the like, which take nothing but a real dict."""
         return not self.reach.mentions.isdisjoint(("dump", "dumps"))
 
-    @functools.cached_property
+    @cached_property
     def mutable(self) -> bool:
         """Whether there is any state to watch."""
         return any(map(is_mutable, self.reach.slots.values()))
 
-    @functools.cached_property
+    @cached_property
     def watch(self) -> Watch:
         """First asked for just before the function first runs, so a hit never pays for it."""
         return Watch(self.reach)

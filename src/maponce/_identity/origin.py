@@ -12,6 +12,7 @@ from typing import Any
 
 from maponce._digest import file_digest, random_digest
 from maponce._identity.distributions import SITE_FOLDERS, Distribution, owner_of
+from maponce._platform import was_replaced
 from maponce._version import __version__
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -122,17 +123,8 @@ def _origin_of_file(name: str, file: str) -> Origin:
     if distribution := _owner(os.sep.join(parts[:split]), _entry(parts, split)):
         return Origin(distribution=distribution)
     if file.endswith(tuple(EXTENSION_SUFFIXES)):
-        return Origin(binary=random_digest() if _was_replaced(file) else file_digest(file))
+        return Origin(binary=random_digest() if was_replaced(file) else file_digest(file))
     return USER
-
-
-def _was_replaced(library: str) -> bool:
-    """Whether a shared library was rebuilt after this process loaded it. Known on Linux only."""
-    try:
-        with open("/proc/self/maps", errors="surrogateescape") as maps:
-            return f"{os.path.realpath(library)} (deleted)" in maps.read()
-    except OSError:
-        return False
 
 
 def _entry(parts: list[str], split: int) -> str:

@@ -7,17 +7,9 @@ import pyarrow as pa
 
 from maponce._arrow.convert import Mode, convert, encode_as
 from maponce._arrow.decode import decode
-from maponce._arrow.features import (
-    NULL,
-    ClassLabel,
-    Feature,
-    Json,
-    Value,
-    leaves,
-    same_feature,
-    storage_type,
-)
+from maponce._arrow.features import NULL, ClassLabel, Feature, Json, Value, storage_type
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import leaves, same_feature
 from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
 from maponce.exceptions import DatasetGenerationError
 

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from maponce._arrow import buffers
 from maponce._arrow.convert import Mode
-from maponce._arrow.features import NULL, Feature, Json, Value, item_feature
+from maponce._arrow.features import NULL, Feature, Json, Value
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import item_feature
 from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES
 from maponce._io import problems
 from maponce._io.columns import BOOL, NUMBERS, TEXT, convert_column, empty_table, make_table

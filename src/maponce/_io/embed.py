@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from maponce._arrow import buffers
 from maponce._arrow.convert import Mode, convert
-from maponce._arrow.features import Feature, List, holds_media, item_feature
+from maponce._arrow.features import Feature, List
 from maponce._arrow.media import Cell
+from maponce._arrow.traits import holds_media, item_feature
 from maponce._view.table import Table
 
 # The size of a file is not known until it is read, so these batches are bounded by count.

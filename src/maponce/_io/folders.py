@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from maponce._arrow import buffers
 from maponce._arrow.convert import Mode
-from maponce._arrow.features import NULL, Audio, ClassLabel, Feature, Image, List, item_feature
+from maponce._arrow.features import NULL, Audio, ClassLabel, Feature, Image, List
 from maponce._arrow.infer import infer
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import item_feature
 from maponce._digest import digest_of
 from maponce._engine.source import Source
 from maponce._io import formats, problems

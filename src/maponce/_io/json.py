@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from maponce._arrow.convert import Mode, convert, encode_as
 from maponce._arrow.decode import decode, rows_of
-from maponce._arrow.features import NULL, Feature, Json, leaves
+from maponce._arrow.features import NULL, Feature, Json
 from maponce._arrow.infer import encode_json, infer
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import leaves
 from maponce._arrow.unify import unify
 from maponce._io.columns import make_table
 from maponce._io.json_blocks import may_be_rounded, parse_in_threads

@@ -10,8 +10,9 @@ import pyarrow.json
 
 from maponce._arrow import buffers
 from maponce._arrow.convert import Mode, convert
-from maponce._arrow.features import NULL, Feature, Json, List, leaves
+from maponce._arrow.features import NULL, Feature, Json, List
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import leaves
 from maponce._io.columns import BOOL, make_table
 
 _EXACT_FLOATS = 2.0**53

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from maponce._io.arrow import is_closed, write_stream
 from maponce._io.atomic import durable, local_path
 from maponce._io.columns import empty_table
 from maponce._io.embed import embedded_batches
+from maponce._view.selection import even_share
 from maponce._view.table import Table
 from maponce.exceptions import UnsupportedError
 
@@ -143,9 +144,8 @@ def _write_shards(
         numbered = groupby(_numbered_slices(table, shard_bytes), itemgetter(0))
         shards = (map(itemgetter(1), slices) for _, slices in numbered)
     else:
-        size, extra = divmod(len(table), count or 1)
-        edges = [index * size + min(index, extra) for index in range((count or 1) + 1)]
-        shards = (embedded_batches(table.take(range(*span))) for span in pairwise(edges))
+        spans = (even_share(len(table), index, count or 1) for index in range(count or 1))
+        shards = (embedded_batches(table.take(span)) for span in spans)
     schema, drafts = portable_schema(table.features), []
     for index, batches in enumerate(shards):
         drafts.append(folder / str(index))

@@ -9,13 +9,13 @@ their places and it is removed. Whenever a writer dies, one whole copy is there 
 import json
 import os
 import shutil
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from maponce._digest import random_digest
 from maponce._io.atomic import durable
+from maponce._platform import folder_lock
 
 _COMMITTED = ".saved"
 _PLAN = ".plan.json"
@@ -30,7 +30,7 @@ def readable(folder: Path) -> Path:
 @contextmanager
 def reading(folder: Path) -> Iterator[Path]:
     """The last whole copy, which no writer replaces until the block ends."""
-    with _turn(folder, shared=True):
+    with folder_lock(folder, shared=True):
         yield readable(folder)
 
 
@@ -40,7 +40,7 @@ def replacing(folder: Path, listing: Callable[[Path], list[Path]]) -> Iterator[P
     created = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f"{_DRAFT}{random_digest()}"
-    with _turn(folder) as alone:
+    with folder_lock(folder) as alone:
         for abandoned in folder.glob(f"{_DRAFT}*") if alone else ():
             shutil.rmtree(abandoned, ignore_errors=True)
         _install(folder)
@@ -97,20 +97,3 @@ def _install(folder: Path) -> None:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
-
-
-@contextmanager
-def _turn(folder: Path, *, shared: bool = False) -> Iterator[bool]:
-    """Lock the folder itself, which leaves no lock file, and say whether the system could."""
-    locked = False
-    with ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            with suppress(OSError):
-                handle = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, handle)
-                fcntl.flock(handle, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
-                stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)
-                locked = True
-        yield locked

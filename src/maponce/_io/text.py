@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from maponce._arrow import buffers
 from maponce._arrow.features import Value
-from maponce._arrow.infer import lengths_of
 from maponce._arrow.schema import Features
 from maponce._io import problems
 from maponce._io.columns import empty_table, make_table
@@ -63,4 +62,4 @@ def _document(lines: Lines) -> bytes:
 
 
 def _strings(texts: list[bytes]) -> pa.Array:
-    return buffers.make_strings(pa.string(), lengths_of(texts), b"".join(texts))
+    return buffers.make_strings(pa.string(), buffers.lengths_of(texts), b"".join(texts))

@@ -1,7 +1,6 @@
 """The bridge to `datasets`: both ways, and without a copy wherever the layout allows."""
 
-import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow import buffers
-from maponce._arrow.features import same_feature
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import same_feature
 from maponce._digest import digest_of
 from maponce._engine.source import open_files
 from maponce._engine.spec import Subject
@@ -19,9 +18,12 @@ from maponce._extras import require
 from maponce._ops import rewriting
 from maponce._ops.chain import begin
 from maponce._view.formats import Format
-from maponce._view.selection import Positions, as_array
-from maponce._view.storage import Joined, OnDisk, Storage
-from maponce._view.table import Table
+from maponce._view.selection import as_array
+from maponce._view.storage import Files, Joined, OnDisk, Storage
+from maponce._view.table import ColumnView, Table
+
+# Their datasets derive others from ours unseen, so the files stay pinned until the process ends.
+_lent: set[Files] = set()
 
 
 def library(purpose: str = "This") -> Any:
@@ -57,19 +59,12 @@ def from_hf(dataset: Any, root: Path) -> Subject:
 def to_hf(subject: Subject, info: Mapping[str, Any], split: str | None) -> Any:
     datasets = library("to_hf")
     table = subject.table
-    if (
-        len(
-            {
-                _shape_of(view.selection.positions, view.storage.length)
-                for view in table.columns.values()
-            }
-        )
-        > 1
-    ):
+    shapes = {_shape_of(view) for view in table.columns.values()}
+    if len(shapes) > 1:
         table = rewriting.flatten_indices(subject).table  # they have one row order for all columns
     first = next(iter(table.columns.values()), None)
     data, indices = _as_their_table(datasets, table), None
-    if first is not None and _shape_of(first.selection.positions, first.storage.length) != "whole":
+    if first is not None and _shape_of(first) != "whole":
         numbers = buffers.from_numpy(as_array(first.selection.positions).astype(np.uint64))
         indices = datasets.table.InMemoryTable(pa.Table.from_arrays([numbers], ["indices"]))
     features = their_features(table.features)
@@ -90,11 +85,12 @@ def to_hf(subject: Subject, info: Mapping[str, Any], split: str | None) -> Any:
             format.output_all_columns,
             **format.options,
         )
-    weakref.finalize(made, id, table)  # keeps the files pinned for as long as they are read
+    _lent.update(files for view in table.columns.values() for files in _files_of(view.storage))
     return made
 
 
-def _shape_of(positions: Positions, stored: int) -> object:
+def _shape_of(view: ColumnView) -> object:
+    positions, stored = view.selection.positions, view.storage.length
     if isinstance(positions, range):
         return "whole" if positions == range(stored) else (positions, stored)
     return id(positions), stored
@@ -112,10 +108,17 @@ def _as_their_table(datasets: Any, table: Table) -> Any:
     return tables.InMemoryTable(pa.Table.from_arrays(arrays, schema=table.schema))
 
 
+def _parts_of(storage: Storage) -> Sequence[object]:
+    return storage.values.parts if isinstance(storage.values, Joined) else [storage.values]
+
+
+def _files_of(storage: Storage) -> list[Files]:
+    return [part.source for part in _parts_of(storage) if isinstance(part, OnDisk)]
+
+
 def _as_their_column(tables: Any, name: str, storage: Storage) -> Any:
-    parts = storage.values.parts if isinstance(storage.values, Joined) else [storage.values]
     blocks = []
-    for part in parts:
+    for part in _parts_of(storage):
         if not isinstance(part, OnDisk):
             return None
         for ref in part.source.refs:

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow.buffers import Numbers
-from maponce._arrow.features import NULL, Feature, Value, item_feature, same_feature
+from maponce._arrow.features import NULL, Feature, Value
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import item_feature, same_feature
 from maponce._arrow.unify import MixedTypesError, unify
 from maponce._digest import digest_of
 from maponce._engine.spec import Subject

@@ -27,6 +27,7 @@ from maponce._ops.chain import begin
 from maponce._store import records
 from maponce._store.layout import Cache
 from maponce._store.step import Step, temporary_cache
+from maponce._view.selection import even_share
 
 _FIRST_CHUNK_ROWS, _CHUNK_ROWS, _CHUNK_BYTES = 16, 1000, 16 << 20
 # Reading many files is what generators are for, so far more are watched than for a map.
@@ -123,9 +124,8 @@ def _shard_count(kwargs: Mapping[str, Any]) -> int:
 def _share(value: Any, index: int, count: int) -> Any:
     if count == 1 or not isinstance(value, list):
         return value
-    size, extra = divmod(len(value), count)
-    start = size * index + min(index, extra)
-    return value[start : start + size + (index < extra)]
+    share = even_share(len(value), index, count)
+    return value[share.start : share.stop]
 
 
 def _chunks(

@@ -19,12 +19,11 @@ from maponce._arrow.features import (
     Json,
     List,
     Value,
-    item_feature,
-    same_feature,
     storage_type,
 )
 from maponce._arrow.gather import combine
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import item_feature, same_feature
 from maponce._config import is_caching_enabled
 from maponce._digest import HASH_EPOCH, digest_of
 from maponce._engine.source import Production

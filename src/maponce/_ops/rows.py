@@ -10,7 +10,7 @@ import pyarrow as pa
 from maponce._arrow import buffers
 from maponce._engine.spec import Subject
 from maponce._ops.chain import extend
-from maponce._view.selection import Positions, positions_digest, resolve_positions
+from maponce._view.selection import Positions, even_share, positions_digest, resolve_positions
 
 _KEYS_IN_MERSENNE_STATE = 624
 
@@ -64,9 +64,7 @@ def shard(subject: Subject, count: int, index: int, contiguous: bool) -> Subject
     total = len(subject.table)
     if not contiguous:
         return view(subject, np.arange(index, total, count), "shard")
-    size, extra = divmod(total, count)
-    start = size * index + min(index, extra)
-    return view(subject, range(start, start + size + (index < extra)), "shard")
+    return view(subject, even_share(total, index, count), "shard")
 
 
 def sort(

@@ -56,16 +56,19 @@ class Claims:
     def survey(self) -> Iterator[Survey]:
         """Look at the run. Claims announced inside the block race with nobody's."""
         with locks.mutex(self.run.cache, self.run.input_key):
-            found = Survey(self.run.names())
-            for name in found.names:
-                match = layout.CLAIMS.fullmatch(name)
-                if match and match[1] != self.claimant and self._is_live(match[1]):
-                    record = records.read(self.run.path / name) or {}
-                    found.peers.append(match[1])
-                    found.taken += itertools.starmap(range, record.get("taken", ()))
-                    found.unsealed_rows += record.get("unsealed_rows", 0)
-                    found.vouched |= record.get("vouched", False)
-            yield found
+            yield self.glance()
+
+    def glance(self) -> Survey:
+        """Without the mutex: right about who is at work, but maybe not about their rows."""
+        found = Survey(self.run.names())
+        for match in filter(None, map(layout.CLAIMS.fullmatch, found.names)):
+            if match[1] != self.claimant and self._is_live(match[1]):
+                record = records.read(self.run.path / match[0]) or {}
+                found.peers.append(match[1])
+                found.taken += itertools.starmap(range, record.get("taken", ()))
+                found.unsealed_rows += record.get("unsealed_rows", 0)
+                found.vouched |= record.get("vouched", False)
+        return found
 
     def announce(
         self, taken: Iterable[range], unsealed_rows: int = 0, vouched: bool = False

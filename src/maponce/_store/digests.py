@@ -59,5 +59,4 @@ def _remember(cache: Cache, path: str | Path, stat: FileStat, digest: str, sync:
 
 
 def _memo_path(cache: Cache, stat: FileStat) -> Path:
-    # Each host numbers a network filesystem's device in its own way.
-    return cache.file_memo(digest_of(stat._replace(device=0)))
+    return cache.file_memo(digest_of(stat.portable))

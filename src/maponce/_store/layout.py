@@ -24,6 +24,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from maponce._platform import cached_property
+
 FORMAT_VERSION = 1
 
 STEP_RECORD = "step.json"
@@ -49,23 +51,23 @@ _RANGED_SHARD = re.compile(r"cache-.+-(\d+)-(\d+)-([0-9a-f]{32})\.arrow", re.DOT
 class Cache:
     root: Path
 
-    @property
+    @cached_property
     def base(self) -> Path:
         return self.root / f"v{FORMAT_VERSION}"
 
-    @property
+    @cached_property
     def steps(self) -> Path:
         return self.base / "steps"
 
-    @property
+    @cached_property
     def files(self) -> Path:
         return self.base / "files"
 
-    @property
+    @cached_property
     def owners(self) -> Path:
         return self.base / "owners"
 
-    @property
+    @cached_property
     def calls(self) -> Path:
         return self.base / "calls"
 

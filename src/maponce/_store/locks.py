@@ -50,12 +50,12 @@ def is_alive(cache: Cache, owner: str) -> bool | None:
         return True
     path = cache.owner_lock(owner)
     host, pid, _ = owner.split(".")
-    if path.exists() and _is_held(path):
+    if is_held := path.exists() and _is_held(path):
         return True
     if host != _host():
         return None
     with suppress(OSError):
-        if _owner_locks.get(cache.owner_lock(sign_in(cache))):
+        if is_held is not None and _owner_locks.get(cache.owner_lock(sign_in(cache))):
             return False  # locks work here, and nobody holds this one
     return None if process_exists(int(pid)) else False
 
@@ -83,14 +83,15 @@ def _try_lock(path: Path, patience: float = 0) -> "BaseFileLock | None":
     return lock
 
 
-def _is_held(path: Path) -> bool:
+def _is_held(path: Path) -> bool | None:
+    """None if it cannot be tried, as with the file of another user."""
     try:
         with _new_lock(path).acquire(timeout=0):
             return False
     except TimeoutError:
         return True
     except (OSError, NotImplementedError):
-        return False
+        return None
 
 
 def _new_lock(path: Path) -> "BaseFileLock":

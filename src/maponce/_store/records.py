@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from maponce._digest import digest_of
+from maponce._digest import Hash
 from maponce._store import layout
 from maponce.exceptions import CacheError
 
@@ -20,8 +20,9 @@ class NewerFormatError(Exception):
 
 
 def pack(body: Mapping[str, Any]) -> bytes:
-    envelope = {"format": layout.FORMAT_VERSION, "requires": [], "checksum": digest_of(body)}
-    return json.dumps({**envelope, "body": body}).encode()
+    text = json.dumps(body)
+    envelope = {"format": layout.FORMAT_VERSION, "requires": [], "checksum": _checksum(text)}
+    return f'{json.dumps(envelope)[:-1]}, "body": {text}}}'.encode()
 
 
 def unpack(raw: bytes) -> Record | None:
@@ -29,15 +30,18 @@ def unpack(raw: bytes) -> Record | None:
         envelope = json.loads(raw)
         body: Record = envelope["body"]
         # Another format would be in another folder, so here it is damage.
-        intact = envelope["format"] == layout.FORMAT_VERSION and envelope["checksum"] == digest_of(
-            body
-        )
+        intact = envelope["format"] == layout.FORMAT_VERSION
+        intact &= envelope["checksum"] == _checksum(json.dumps(body))
         newer = envelope["requires"]
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
     if newer:
         raise NewerFormatError
     return body if intact else None
+
+
+def _checksum(body_json: str) -> str:
+    return Hash(f"[{body_json}]".encode()).hexdigest()
 
 
 def read(path: Path) -> Record | None:

@@ -6,15 +6,15 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from maponce._arrow.schema import Features
+from maponce._platform import cached_property
 from maponce._store import digests, layout, locks, records
 from maponce._store.layout import Cache, ShardName
 from maponce._store.manifest import Manifest, ShardEntry
 from maponce._store.records import Record
-from maponce._store.shard import NewFile, ShardWriter, Stored, read_pieces
+from maponce._store.shard import NewFile, ShardWriter, Stored, read_pieces, stretches
 
 # How long a pin counts when locks cannot tell whether its owner lives.
 _UNKNOWN_OWNER_LIFE_S = 7 * 24 * 3600
@@ -198,6 +198,14 @@ class Run:
         finally:
             with suppress(OSError):
                 draft.unlink()
+
+    def salvage(
+        self, fingerprint: str, file: Path, start: int, accepts: Callable[[Stored], bool]
+    ) -> list[ShardName]:
+        """Copy the sound pieces of a damaged or unfinished file into new shards."""
+        pieces = (s for s in read_pieces(file, start) if s.is_intact() and accepts(s))
+        copies = [self.add_copy(fingerprint, stretch) for stretch in stretches(pieces)]
+        return [copy for copy in copies if copy]
 
     def add_link(
         self, fingerprint: str, source: Path, span: range, checksum: str

@@ -4,12 +4,13 @@ import atexit
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache as memoized
 from pathlib import Path
 
+from maponce._platform import cached_property
 from maponce._store import layout, locks, records
 from maponce._store.layout import Cache
 from maponce._store.records import Record
@@ -24,7 +25,7 @@ class Step:
     cache: Cache
     key: str
 
-    @property
+    @cached_property
     def path(self) -> Path:
         return self.cache.steps / self.key
 
@@ -48,10 +49,11 @@ class Step:
         ]
         return sorted(runs, key=lambda run: (run.number, run.path.name), reverse=True)
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self, skipped_inputs: Container[str] = ()) -> Iterator[Run]:
         """Those on the latest input first."""
         for input_key in newest_first(self.path):
-            yield from self.runs_on(input_key)
+            if input_key not in skipped_inputs:
+                yield from self.runs_on(input_key)
 
     def open_run(
         self,
@@ -86,8 +88,9 @@ class Step:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             (folder / self.key).touch()
-            for old in newest_first(folder)[_STEPS_PER_CALL:]:
-                (folder / old).unlink()
+            if len(os.listdir(folder)) > 2 * _STEPS_PER_CALL:
+                for old in newest_first(folder)[_STEPS_PER_CALL:]:
+                    (folder / old).unlink()
 
     def _choose_run(self, input_key: str, private: bool, after: Run | None) -> Run:
         runs = self.runs_on(input_key)
@@ -104,7 +107,7 @@ def all_steps(cache: Cache) -> list[Step]:
 
 def steps_of_call(cache: Cache, call: str) -> list[Step]:
     """Newest first."""
-    return [Step(cache, key) for key in newest_first(cache.calls / call)]
+    return [Step(cache, key) for key in newest_first(cache.calls / call)[:_STEPS_PER_CALL]]
 
 
 def runs_named(cache: Cache, fingerprint: str) -> list[Run]:

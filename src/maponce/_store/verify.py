@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from maponce._store import layout, locks, records
 from maponce._store.run import Run
-from maponce._store.shard import read_pieces, stretches
 
 
 class Damage(NamedTuple):
@@ -40,15 +39,10 @@ def repair(run: Run, damage: list[Damage]) -> None:
         if damaged != {layout.RUN_RECORD}:
             files = [(n, start) for n, start, _ in run.data_files() if _needs_copy(n, damaged)]
             (run.path / layout.MANIFEST).unlink(missing_ok=True)
+            fingerprint = run.record.get("fingerprint", "repaired")
             for name, start in files:
-                pieces = (
-                    s for s in read_pieces(run.path / name, start) if s.span and s.is_intact()
-                )
-                copies = [
-                    run.add_copy(run.record.get("fingerprint", "repaired"), s)
-                    for s in stretches(pieces)
-                ]
-                if name not in {copy.name for copy in copies if copy}:
+                copies = run.salvage(fingerprint, run.path / name, start, lambda s: bool(s.span))
+                if name not in {copy.name for copy in copies}:
                     (run.path / name).unlink(missing_ok=True)
         if layout.RUN_RECORD in damaged:
             (run.path / layout.RUN_RECORD).unlink(missing_ok=True)

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import partial
 from types import FunctionType
 from typing import Any, Self
 
 import pyarrow as pa
 
 from maponce._arrow.decode import decode, rows_of
-from maponce._arrow.features import holds_media, is_opaque
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import holds_media, is_opaque
 from maponce._extras import require
+from maponce._platform import cached_property
 from maponce._view.selection import Positions
 from maponce._view.table import Table
 from maponce._view.tensors import NumpyColumns, TorchColumns
@@ -228,8 +229,13 @@ class _ByValue:
 
 def _portable(option: object) -> object:
     """A lambda or a local function cannot be pickled by name, and DataLoader workers need it."""
-    is_nameless = isinstance(option, FunctionType) and "<" in option.__qualname__
-    return _ByValue(option) if is_nameless else option
+    return _ByValue(option) if _is_nameless(option) else option
+
+
+def _is_nameless(value: object) -> bool:
+    if isinstance(value, partial):
+        return any(map(_is_nameless, (value.func, *value.args, *value.keywords.values())))
+    return isinstance(value, FunctionType) and "<" in value.__qualname__
 
 
 def _unbatched(batch: Any, count: int) -> list[dict[str, Any]]:

@@ -5,18 +5,22 @@ every read has to be seen: what was read decides what may be reused.
 """
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sized
+from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping, Sized
+from sys import getrefcount, version_info
 from typing import Any, Self
 
 import pyarrow as pa
 
 from maponce._arrow.decode import decode
-from maponce._arrow.features import Feature, holds_media
+from maponce._arrow.features import Feature
 from maponce._arrow.media import snapshot
+from maponce._arrow.traits import holds_media
+from maponce._view.snapshot import Snapshot
 from maponce._view.table import Table
 
 DELETED: Any = object()
 _NO_CELLS: Mapping[str, Any] = {}
+_HELD_ONCE = 2 if version_info < (3, 14) else 1  # the argument itself used to count
 _DECODED_MEDIA_BYTES = 1 << 20  # a small photo, or 16 s of speech
 
 
@@ -57,10 +61,14 @@ class MediaCells:
 
 
 class Window:
-    """Consecutive rows of a table, and what the function has done with them."""
+    """Consecutive rows of a table, and what the function has done with them.
 
-    def __init__(self, table: Table, rows: range) -> None:
-        self.table, self.rows = table, rows
+    A snapshot is taken of each `watched` column as it is decoded.
+    """
+
+    def __init__(self, table: Table, rows: range, watched: Container[str] = ()) -> None:
+        self.table, self.rows, self._watched = table, rows, watched
+        self.snapshots: dict[str, Snapshot] = {}
         self.cells: dict[str, Any] = {}  # the columns that have been decoded
         self.arrays: dict[str, pa.ChunkedArray] = {}
         self.saw_whole_row = False
@@ -90,7 +98,10 @@ class Window:
             raise KeyError(name)
         feature = self.table.columns[name].feature
         make = MediaCells if holds_media(feature) else decode
+        values: Any
         values = self.cells[name] = make(self.array(name), feature)
+        if name in self._watched:
+            self.snapshots[name] = Snapshot(values, feature)
         return values
 
 
@@ -181,9 +192,9 @@ class LazyRow(Lazy):
     def __getitem__(self, name: str) -> Any:
         if name in (cells := self._cells):
             return cells[name][self._index]
-        if self._edits is None or name not in self._edits:
-            return self._window[name][self._index]
-        return self._edited(name)
+        if self._edits is not None and name in self._edits:
+            return self._edited(name)
+        return self._window[name][self._index]
 
 
 class FilterRow(LazyRow):
@@ -225,20 +236,32 @@ def call_on_views(
     """Call a function on each row, until `stop` is no longer empty.
 
     This is the innermost loop of a row-wise map. An `__init__`, a generator or a look at the clock
-    would each cost as much as a light function.
+    would each cost as much as a light function, so even a view is used again if nothing holds it.
     """
-    cells = window.cells
+    cells, view = window.cells, None
     for index in range(count):
-        view = kind()
-        view._window = window
-        view._cells = cells
+        if view is None or view._edits is not None or getrefcount(view) > _HELD_ONCE:
+            view = kind()
+            view._window = window
+            view._cells = cells
+            view._edits = None
         view._index = index
-        view._edits = None
         result = function(view)
-        # A function may fill the same dict again for the next row.
-        results.append(result.copy() if type(result) is dict else result)
+        if type(result) is dict and getrefcount(result) > _HELD_ONCE:
+            result = result.copy()  # the function may fill the same dict for the next row
+        results.append(result)
         if stop:
             return
+
+
+def edits_if_own_rows(results: list[Any], window: Window) -> list[dict[str, Any]] | None:
+    """The changes to each row, if these are the window's own rows in order, and no copies."""
+    none: dict[str, Any] = {}
+    edits = list(map(window.edits.get, range(len(results))))
+    for index, row in enumerate(results):
+        if row._index != index or row._edits is not edits[index] or row._window is not window:
+            return None
+    return [changes or none for changes in edits]
 
 
 def edits_if_view(value: object, window: Window, index: int) -> Mapping[str, Any] | None:

@@ -12,6 +12,13 @@ from maponce._digest import Hash, digest_of
 Positions: TypeAlias = range | Numbers
 
 
+def even_share(total: int, index: int, count: int) -> range:
+    """One of `count` stretches whose lengths differ by one at most, the longer ones first."""
+    size, extra = divmod(total, count)
+    start = size * index + min(index, extra)
+    return range(start, start + size + (index < extra))
+
+
 class Selection:
     """Positions that may be worked out on first use, so that a filter's hit reads no mask."""
 

@@ -3,14 +3,14 @@
 import errno
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
 from maponce._arrow.gather import Chunks
 from maponce._arrow.schema import admit
-from maponce._digest import FileStat, file_digest
+from maponce._digest import FileStat, file_digest, is_same_file
+from maponce._platform import cached_property
 from maponce._store.shard import map_file
 from maponce.exceptions import CacheError
 
@@ -27,8 +27,7 @@ class FileRef(NamedTuple):
     def read(self) -> pa.Table:
         try:
             data = map_file(self.path)
-            # Each host numbers a network filesystem's device in its own way.
-            is_untouched = FileStat.of(self.path)[1:] == self.stat[1:]
+            is_untouched = is_same_file(FileStat.of(self.path), self.stat)
             if is_untouched or file_digest(self.path) == self.checksum:
                 return read_ipc(data)
             fate = "changed"

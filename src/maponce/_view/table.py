@@ -4,19 +4,22 @@ Columns have separate selections because a map stores only what it made. After `
 the new columns are in the order of the view, and the old ones are not.
 """
 
+import importlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from maponce._arrow.convert import Mode, convert
-from maponce._arrow.features import Feature, same_feature, storage_type
+from maponce._arrow.features import Feature, storage_type
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.schema import Features, admit_table
+from maponce._arrow.traits import same_feature
 from maponce._digest import digest_of
+from maponce._platform import cached_property
 from maponce._view.selection import Positions, Selection, as_array, pick, positions_digest
 from maponce._view.storage import Derived, Files, InMemory, Joined, OnDisk, Storage, Values
 
@@ -173,6 +176,11 @@ class Table:
             if rows_per_batch is None:
                 fitting = _BATCH_BYTES * size // (batch.nbytes + 1)
                 size = max(1, min(size * _GROWTH, fitting, most_rows))
+
+    def resolve_rows(self) -> None:
+        """Work out the selections that are left until first use, and load what gathers rows."""
+        if {type(view.selection.positions) for view in self.columns.values()} - {range}:
+            importlib.import_module("pyarrow.compute")
 
     def files(self) -> list[Files]:
         views = self.columns.values()

@@ -13,8 +13,9 @@ import pyarrow as pa
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.decode import decode, rows_of
-from maponce._arrow.features import Audio, Feature, Image, Value, item_feature, storage_type
+from maponce._arrow.features import Audio, Feature, Image, Value, storage_type
 from maponce._arrow.gather import combine
+from maponce._arrow.traits import item_feature
 from maponce._extras import require
 
 _INT64_MAX = np.iinfo(np.int64).max

@@ -32,6 +32,6 @@ def open_pool(job: Job, identity: Identity, options: Options) -> Pool:
         return RayPool(job, identity, replace(executor, num_workers=size))
     if options.num_proc is None:
         return InlinePool(job, identity)
-    from maponce._engine.executors.local import LocalPool  # multiprocess is slow to import
+    from maponce._engine.executors.local import LocalPool  # slow to import
 
     return LocalPool(job, identity, options.num_proc)

@@ -1,5 +1,6 @@
 """The life of a worker process."""
 
+import gc
 import os
 import pickle
 import random
@@ -16,6 +17,8 @@ from maponce._engine.worker import Worker
 from maponce._identity import Identity, receive
 from maponce._platform import die_with_parent
 
+PROCESS_LIBRARIES = ("multiprocess", "multiprocessing")
+_BLAS_USERS = ("numpy", "scipy", "sklearn", "spacy", "thinc")
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -33,8 +36,12 @@ def serve(
 ) -> None:
     """Answer tasks until an empty message. Without a fork, the first message brings the job."""
     die_with_parent(parent_pid)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides how Ctrl-C ends the work
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # and the user's handler is the parent's alone
+    # The parent decides how Ctrl-C ends the work. SIG_IGN would pass on to programs started here.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the user's handler is the parent's alone
+    if inherited is not None:
+        gc.freeze()  # or a collection would write to, and so copy, every page of the parent
+        _renew_shared_objects()
     try:
         limit_thread_pools(threads)
         if inherited is None:
@@ -43,7 +50,7 @@ def serve(
             del job_bytes, function_bytes
         else:
             job, identity = inherited
-        share_threads(threads, forked=inherited is not None)
+        share_threads(identity, threads, forked=inherited is not None)
         reseed()
         worker = Worker(job, identity, rank)
     except BaseException as error:
@@ -51,6 +58,24 @@ def serve(
         return
     while message := connection.recv_bytes():
         connection.send_bytes(pack_reply(worker.run(pickle.loads(message))))
+    if (util := _unused_library_util()) is not None:
+        util._run_finalizers()  # which flushes its queues
+
+
+def _renew_shared_objects() -> None:
+    """Do for the other process library what each does for itself after a fork.
+
+    Without this, workers would talk to a `Manager` over one socket and get each other's answers.
+    """
+    if (util := _unused_library_util()) is not None:
+        util._finalizer_registry.clear()
+        util._run_after_forkers()
+
+
+def _unused_library_util() -> Any:
+    """`multiprocess` starts the workers whenever it is loaded."""
+    started_by = getattr(sys.modules.get("multiprocess"), "parent_process", None)
+    return sys.modules.get("multiprocessing.util") if started_by and started_by() else None
 
 
 def reseed() -> None:
@@ -68,8 +93,14 @@ def limit_thread_pools(threads: int) -> None:
         os.environ.setdefault(name, str(threads))
 
 
-def share_threads(threads: int, *, forked: bool) -> None:
+def share_threads(identity: Identity, threads: int, *, forked: bool) -> None:
+    """For the libraries that are already loaded."""
     pa.set_cpu_count(threads)
+    if identity.reach.reaches(*_BLAS_USERS):
+        from threadpoolctl import threadpool_limits  # finding the libraries takes a while
+
+        asked = os.environ["OPENBLAS_NUM_THREADS"]
+        threadpool_limits(int(asked) if asked.isdecimal() else threads, user_api="blas")
     if forked:  # thread pools do not survive a fork, and using one hangs
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
     if torch := sys.modules.get("torch"):

@@ -1,5 +1,6 @@
 """Workers as child processes, supervised directly: a Pool never returns a dead worker's task."""
 
+import importlib
 import os
 import pickle
 import signal
@@ -12,16 +13,14 @@ from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import multiprocess
-import multiprocess.connection
-
-from maponce._engine.executors.child import serve
+from maponce._engine import tuning
+from maponce._engine.executors.child import PROCESS_LIBRARIES, serve
 from maponce._engine.executors.errors import unpack_reply
 from maponce._engine.spec import Job
 from maponce._engine.tasks import Death, Reply, Task
 from maponce._identity import Identity, ship
 from maponce._messages import logger
-from maponce._platform import CAN_FORK_SAFELY, usable_cores
+from maponce._platform import CAN_FORK_SAFELY, MOST_HANDLES_IN_A_WAIT, after_fork, usable_cores
 
 _EXIT_PATIENCE_S = 2.0
 
@@ -42,11 +41,18 @@ class LocalPool:
         self._busy: set[int] = set()
         self._unsent: dict[int, list[bytes]] = {}
         self._shipment: list[bytes] = []
+        self._library = _process_library()
+        self._began = time.monotonic()
         if reason := _reason_to_spawn(job, identity):
             logger.info("spawning workers, because %s", reason)
             self._shipment = [pickle.dumps(job), ship(identity)]
 
     def lanes(self) -> range:
+        """A job that is over in a moment gains nothing from more workers than cores."""
+        is_long = len(self._job.table) > self._size * tuning.FIRST_TASK_ROWS
+        is_young = time.monotonic() - self._began < tuning.EXTRA_WORKERS_AFTER_SECONDS
+        if is_long and is_young and not self._job.spec.with_rank:
+            return range(min(self._size, usable_cores()))
         return range(self._size)
 
     def submit(self, lane: int, task: Task) -> None:
@@ -71,10 +77,11 @@ class LocalPool:
         if not ends:
             time.sleep(seconds)
             return []
-        ready = multiprocess.connection.wait(ends, seconds)
+        ready = self._library.connection.wait(ends[:MOST_HANDLES_IN_A_WAIT], seconds)
         news: list[tuple[int, Reply | Death]] = []
         for lane, child in list(self._children.items()):
-            if child.connection in ready or not child.process.is_alive():
+            is_unwatched = len(ends) > MOST_HANDLES_IN_A_WAIT and child.connection.poll()
+            if child.connection in ready or is_unwatched or not child.process.is_alive():
                 self._busy.discard(lane)
                 news.append((lane, self._hear(lane, child)))
         return news
@@ -91,14 +98,17 @@ class LocalPool:
 
     def _start(self, lane: int) -> _Child:
         forks = not self._shipment
-        context = multiprocess.get_context("fork" if forks else "spawn")
+        context = self._library.get_context("fork" if forks else "spawn")
         ours, theirs = context.Pipe()
         threads = max(1, usable_cores() // self._size)
         inherited = (self._job, self._identity) if forks else None
+        if forks:  # what each would otherwise work out for itself
+            self._job.table.resolve_rows()
+            self._identity.watch  # noqa: B018
         process = context.Process(
             target=serve, args=(theirs, os.getpid(), lane, threads, inherited)
         )
-        with _leave_to_start(forks):
+        with _leave_to_start(self._library, forks):
             process.start()
         theirs.close()
         return _Child(process, ours)
@@ -127,10 +137,17 @@ class LocalPool:
         return int(process.exitcode or 0)
 
 
+def _process_library() -> Any:
+    """`multiprocess` if the user has it loaded: code written for `datasets` asks it who it is."""
+    name = next((name for name in PROCESS_LIBRARIES if name in sys.modules), "multiprocessing")
+    importlib.import_module(f"{name}.connection")
+    return sys.modules[name]
+
+
 def _reason_to_spawn(job: Job, identity: Identity) -> str | None:
     if not CAN_FORK_SAFELY:
         return "forking is not safe on this platform"
-    for library in filter(None, map(sys.modules.get, ("multiprocess", "multiprocessing"))):
+    for library in filter(None, map(sys.modules.get, PROCESS_LIBRARIES)):
         if (method := library.get_start_method(allow_none=True)) in ("spawn", "forkserver"):
             return f"the start method is {method}"
     if job.format.type == "polars":
@@ -139,12 +156,12 @@ def _reason_to_spawn(job: Job, identity: Identity) -> str | None:
 
 
 @contextmanager
-def _leave_to_start(forks: bool) -> Iterator[None]:
-    """Set aside what multiprocess holds against a new process, and what it would do to the user."""
-    current, main = multiprocess.current_process(), sys.modules["__main__"]
+def _leave_to_start(library: Any, forks: bool) -> Iterator[None]:
+    """Set aside what the library holds against a new process, and what it would do to the user."""
+    current, main = library.current_process(), sys.modules["__main__"]
     with _starting, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*fork.* may lead to deadlocks", DeprecationWarning)
-        was_daemon, method = current.daemon, multiprocess.get_start_method(allow_none=True)
+        was_daemon, method = current.daemon, library.get_start_method(allow_none=True)
         current.daemon = False  # ours cannot be orphaned: they die with their parent
         if not forks:  # or the child would run the user's script again
             sys.modules["__main__"] = ModuleType("__main__")
@@ -153,13 +170,10 @@ def _leave_to_start(forks: bool) -> Iterator[None]:
         finally:
             sys.modules["__main__"] = main
             current.daemon = was_daemon
-            multiprocess.set_start_method(method, force=True)
+            library.set_start_method(method, force=True)
 
 
+@after_fork
 def _unlock_in_child() -> None:
     global _starting
     _starting = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_in_child)

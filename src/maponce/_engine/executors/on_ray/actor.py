@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from maponce._digest import is_same_file, stat_of
 from maponce._engine.executors.child import limit_thread_pools, reseed, share_threads
 from maponce._engine.executors.errors import pack_reply
-from maponce._engine.executors.on_ray.briefing import Briefing, is_same_file, stat_of
+from maponce._engine.executors.on_ray.briefing import Briefing
 from maponce._engine.executors.on_ray.gateway import Gateway, GatewayClient
 from maponce._engine.executors.on_ray.mirror import OutsideFiles, with_linked_files
 from maponce._engine.executors.on_ray.relay import RelayedFile, relayed_table
@@ -46,8 +47,7 @@ class Actor:
             )
         try:
             limit_thread_pools(threads)
-            self._worker = self._set_up(rank, stored)
-            share_threads(threads, forked=False)
+            self._worker = self._set_up(rank, threads, stored)
         except BaseException as error:
             error.add_note(f"while starting a worker on node {platform.node()}")
             return pack_reply(Reply(error=error))
@@ -61,7 +61,7 @@ class Actor:
             )
         return pack_reply(reply)
 
-    def _set_up(self, rank: int, stored: dict[str, Any]) -> Worker:
+    def _set_up(self, rank: int, threads: int, stored: dict[str, Any]) -> Worker:
         ray, gateway = load_ray(), GatewayClient(stored)
         briefing: Briefing = ray.get(stored["briefing"])
         self._shares_cache = _shares_cache(briefing.landmark, gateway)
@@ -72,6 +72,7 @@ class Actor:
         identity = _receive(ray.get(stored["function"]), briefing)
         table = with_linked_files(self._input(gateway, briefing, stored["table"]), gateway)
         cache = briefing.job.cache if self._shares_cache else _NO_CACHE
+        share_threads(identity, threads, forked=False)
         reseed()
         return Worker(
             replace(briefing.job, table=table, cache=cache),

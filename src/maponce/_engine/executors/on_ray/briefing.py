@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from maponce._digest import FileStat
+from maponce._digest import stat_of
 from maponce._engine.spec import Job
 from maponce._identity import Identity, Observer
 from maponce._store import locks
@@ -31,15 +31,3 @@ class Briefing:
             # One that has changed since the driver read it is left to spoil the run's record.
             [path for path, stat in held.items() if stat == stat_of(path)],
         )
-
-
-def stat_of(path: str) -> FileStat | None:
-    try:
-        return FileStat.of(path)
-    except (OSError, ValueError):
-        return None
-
-
-def is_same_file(one: FileStat | None, other: FileStat | None) -> bool:
-    """By stats from two hosts, which number a network filesystem's device each in its own way."""
-    return (one and one[1:]) == (other and other[1:])

@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from maponce._arrow.features import Feature
 from maponce._arrow.media import read_linked
-from maponce._digest import FileStat, file_digest
-from maponce._engine.executors.on_ray.briefing import Briefing, stat_of
+from maponce._digest import FileStat, file_digest, stat_of
+from maponce._engine.executors.on_ray.briefing import Briefing
 from maponce._engine.executors.on_ray.session import load_ray
 from maponce._engine.inputs import outside_digest
 from maponce._view.storage import Derived, InMemory, Joined, Values
@@ -77,10 +77,6 @@ class Gateway:
         with open(part, "r+b" if offset else "wb") as file:
             file.seek(offset)
             file.write(data)
-
-    def sync(self, part: Path) -> None:
-        with open(part, "r+b") as file:
-            os.fsync(file.fileno())
 
     def collect(self, token: Path) -> bool:
         """Whether a file that a worker has made is here."""
@@ -163,7 +159,7 @@ class GatewayClient:
             answer: T = self._ray.get(call)
         except self._ray.exceptions.RayTaskError as error:
             raise error.cause from None
-        except self._ray.exceptions.RayActorError as error:
+        except self._ray.exceptions.RayError as error:
             raise WorkerError(
                 f"the actor that serves the driver's files is gone: {error}"
             ) from None

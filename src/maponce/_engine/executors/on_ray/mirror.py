@@ -14,9 +14,10 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from maponce._arrow import media
-from maponce._arrow.features import Audio, Feature, Image, holds_media, leaves
+from maponce._arrow.features import Audio, Feature, Image
+from maponce._arrow.traits import holds_media, leaves
+from maponce._digest import is_same_file, stat_of
 from maponce._engine import inputs
-from maponce._engine.executors.on_ray.briefing import is_same_file, stat_of
 from maponce._engine.executors.on_ray.gateway import Gateway, GatewayClient, linked_digest
 from maponce._identity import Observation
 from maponce._store.layout import Cache

@@ -91,4 +91,3 @@ class RelayedFile:
 
     def close(self) -> None:
         self.flush()
-        self._gateway.ask(Gateway.sync, self._path)

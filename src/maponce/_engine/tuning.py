@@ -3,7 +3,7 @@
 # A piece is what a kill can cost, and what an edited row costs. Opening a result costs about 6 us
 # for each piece and 70 us for each file, so both are large.
 PIECE_SECONDS = 5.0
-PIECE_BYTES = 8 << 20  # more would leave the allocator, and pay for fresh pages
+PIECE_BYTES = 4 << 20  # more would pay for fresh pages, and leave the processor's cache
 SOURCE_PIECE_BYTES = 32 << 20
 SHARD_BYTES = 512 << 20
 

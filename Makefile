@@ -29,12 +29,13 @@ test-oldest: ## Run the tests on the lowest versions that pyproject.toml allows 
 	$(VENV)-oldest/bin/pytest -q -n auto --maxprocesses 4
 
 stress: $(VENV)/.test ## Run the property tests at length, and 200 random kills
-	HYPOTHESIS_PROFILE=long $(VENV)/bin/pytest -q -n auto tests/test_arrow.py tests/test_types.py tests/test_history.py
+	HYPOTHESIS_PROFILE=long $(VENV)/bin/pytest -q -n auto tests/test_arrow.py tests/test_types.py tests/test_history.py tests/test_shortcuts.py
 	$(VENV)/bin/pytest -q -s tests/stress
 
-bench: $(FULL_VENV)/.bench ## Time maponce beside its peers, and rewrite the table and chart in docs/
+bench: $(FULL_VENV)/.bench ## Time maponce beside its peers, and rewrite the tables and the chart in docs/
 	$(FULL_VENV)/bin/python benchmarks/peers.py --write-docs
-	$(FULL_VENV)/bin/python benchmarks/scale.py
+	$(FULL_VENV)/bin/python benchmarks/kinds.py --write-docs
+	$(FULL_VENV)/bin/python benchmarks/scale.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/ray_scaling.py
 
 dist: $(VENV)/.test ## Build a wheel and an sdist in dist/

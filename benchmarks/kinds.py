@@ -140,7 +140,7 @@ def time_here(contender, name, file):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3, help="the best of these counts")
+    parser.add_argument("--repeats", type=int, default=2, help="the best of these counts")
     parser.add_argument("-k", default="", help="only the kinds whose name holds this")
     parser.add_argument("--without", nargs="*", default=[], choices=["datasets", LOOP])
     parser.add_argument("--write-docs", action="store_true")

@@ -56,7 +56,7 @@ def draw(results, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3, help="the best of these counts")
+    parser.add_argument("--repeats", type=int, default=2, help="the best of these counts")
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--cores", type=int, help="use only this many")
     parser.add_argument("-k", default="", help="only the work whose name holds this")

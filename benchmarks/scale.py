@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import multiprocessing
 import os
 import re
 import subprocess
@@ -14,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from corpus import paragraphs
+from harness import Report
 
 import maponce
 
@@ -32,6 +34,22 @@ def length(row):
 
 def spin(row):
     return {"n": sum(n * n for n in range(5000)) + row["id"]}
+
+
+def spin_share(rows):
+    for n in range(rows):
+        spin({"id": n})
+
+
+def spin_bare(count):
+    """The same calls in plain processes: what the machine itself gains from a second core."""
+    processes = [
+        multiprocessing.Process(target=spin_share, args=(TINY // count,)) for _ in range(count)
+    ]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
 
 
 def timed(action):
@@ -63,6 +81,8 @@ def child(task, *arguments):
         return timed(lambda: load(*arguments).map(lambda b: tokenizer(b["text"]), batched=True))
     if task == "hit":
         return timed(lambda: len(load(*arguments).map(length)))
+    if task == "bare":
+        return timed(lambda: spin_bare(int(arguments[0])))
     data = load(arguments[0])
     if task == "fill":
         return timed(
@@ -95,24 +115,19 @@ def short_rows(count):
     return write(f"{count}.jsonl", (some[n % TINY] for n in range(count)))
 
 
-def report(what, ratio, bar, detail):
-    print(f"| {what} | {ratio:.2f} | {bar} | {detail} |", flush=True)
+def compare(what, bar, first, second, more=""):
+    return what, f"{first / second:.3g}", bar, f"{first:.3g} s and {second:.3g} s{more}"
 
 
 def rows():
     small, large, tiny = map(short_rows, (SMALL, LARGE, TINY))
     for task in ("load", "map", "iterate"):
         (few, _), (many, heap) = run(task, small), run(task, large)
-        detail = f"{many:.1f} s and {few:.1f} s; heap {heap:.0f} MB"
-        report(f"{task}: 20 million rows against 2 million", many / few, "at most 12", detail)
+        what = f"{task.title()}: 20 million rows against 2 million"
+        yield compare(what, "at most 12", many, few, f"; heap {heap:.0f} MB")
     run("map", tiny)
     few, many = (run("hit", file, repeats=5)[0] for file in (tiny, large))
-    report(
-        "hit: 20 million rows against 20,000",
-        many / few,
-        "under 3",
-        f"{many:.3f} s and {few:.3f} s",
-    )
+    yield compare("Hit: 20 million rows against 20,000", "under 3", many, few)
 
 
 def runs():
@@ -121,27 +136,17 @@ def runs():
     alone = run("hit", tiny, repeats=5)[0]
     run("fill", tiny)
     crowded = run("hit", tiny, repeats=5)[0]
-    report(
-        "hit: among 10,000 other runs against alone",
-        crowded / alone,
-        "under 3",
-        f"{crowded:.3f} s and {alone:.3f} s",
-    )
+    yield compare("Hit: among 10,000 other runs against alone", "under 3", crowded, alone)
 
 
 def workers():
     file = short_rows(TINY)
-    laps = [[run("spin", file, count)[0] for count in (1, 2, 16)] for _ in range(3)]
-    one, two, many = map(min, zip(*laps, strict=True))
-    report(
-        "CPU-bound: 1 worker against 2", one / two, "at least 1.8", f"{one:.1f} s and {two:.1f} s"
-    )
-    report(
-        "CPU-bound: 16 workers against 2",
-        many / two,
-        "at most 1.3",
-        f"{many:.1f} s and {two:.1f} s",
-    )
+    tasks = [("spin", file, 1), ("spin", file, 2), ("spin", file, 16), ("bare", 1), ("bare", 2)]
+    laps = [[run(*task)[0] for task in tasks] for _ in range(5)]
+    one, two, many, bare_one, bare_two = map(min, zip(*laps, strict=True))
+    yield compare("CPU-bound: 1 worker against 2", "at least 1.8", one, two)
+    yield compare("The same calls in plain processes", "", bare_one, bare_two)
+    yield compare("CPU-bound: 16 workers against 2", "at most 1.3", many, two)
 
 
 def append():
@@ -149,8 +154,7 @@ def append():
     file = write("corpus.jsonl", islice(texts, CORPUS_ROWS))
     cold = run("tokenize", file)[0]
     warm = run("tokenize", write(file, texts, "a"))[0]
-    what = "GPT-2 on 1 million rows: 1% appended, in percent of cold"
-    report(what, 100 * warm / cold, "under 5", f"{warm:.1f} s and {cold:.1f} s")
+    yield compare("GPT-2 on 1 million rows: 1% appended against cold", "under 0.05", warm, cold)
 
 
 PARTS = {part.__name__: part for part in (rows, runs, workers, append)}
@@ -158,12 +162,16 @@ PARTS = {part.__name__: part for part in (rows, runs, workers, append)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--write-docs", action="store_true")
     parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.child:
         print(json.dumps(child(*args.child)))
     else:
-        print("| Comparison | Ratio | Bar | Measured |\n| --- | ---: | --- | --- |")
+        report = Report("Comparison", "Ratio", "Goal", "Measured")
         for name in args.only:
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-                PARTS[name]()
+                for cells in PARTS[name]():
+                    report.add(*cells)
+        if args.write_docs:
+            report.write("performance.md", "scale")

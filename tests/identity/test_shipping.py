@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from maponce._identity import identify, ship
-from maponce.exceptions import ShippingError
+from maponce._identity import identify, receive, ship, shipping
+from maponce.exceptions import ShippingError, WorkerError
 
 
 def shipped(lab, source, *, keep_files=False):
@@ -147,3 +147,11 @@ def test_polars_makes_a_fork_unsafe_only_if_it_is_reached():
     assert "polars" in identify(lambda row: frame.height, {}).fork_hazard
     assert "polars" in identify(lambda row: polars.lit(1), {}).fork_hazard
     assert identify(lambda row: row, {}).fork_hazard is None
+
+
+def test_a_worker_with_another_python_refuses(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(shipping, "PYTHON", "3.2")
+        payload = ship(identify(len, {}))
+    with pytest.raises(WorkerError, match=r"runs Python .*3\.1\d.* under Python 3\.2"):
+        receive(payload)

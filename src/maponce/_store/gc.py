@@ -135,14 +135,9 @@ def _remove_leftovers(cache: Cache, now: float) -> None:
                 (cache.owners / match[0]).unlink()
     for folder in (cache.files / name for name in layout.names_in(cache.files)):
         for name in layout.names_in(folder):
-            life = (
-                _MEMO_LIFE_S
-                if layout.DIGEST.fullmatch(name)
-                else _DRAFT_LIFE_S
-                if layout.DRAFT.fullmatch(name)
-                else None
-            )
-            if life is not None and _age(folder / name, now) > life:
+            is_memo = layout.DIGEST.fullmatch(name)
+            life = _MEMO_LIFE_S if is_memo else _DRAFT_LIFE_S
+            if (is_memo or layout.DRAFT.fullmatch(name)) and _age(folder / name, now) > life:
                 with suppress(OSError):
                     (folder / name).unlink()
 

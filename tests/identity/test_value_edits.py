@@ -33,7 +33,7 @@ VALUES = {
     "pattern flags": ("re.compile('a', $)", "0", "re.I"),
     "Struct": ("struct.Struct('$').pack", "b", "h"),
     "lone surrogate": ("'\\ud80$'", "0", "1"),
-    "numpy scalar": ("[np.$(1)]", "float32", "float64"),
+    "numpy scalar": ("[np.$(1 / 3)]", "float32", "float64"),
     "numpy dtype with the same bytes": ("np.zeros(2, '$')", "int32", "float32"),
     "numpy shape": ("np.zeros($)", "(2, 3)", "(3, 2)"),
     "numpy view": ("np.arange(9).reshape(3, 3)$", "", ".T"),

@@ -64,7 +64,12 @@ def test_the_name_chooses_the_compression(load, suffix):
         {},
         {"sep": ";", "decimal": ",", "na_rep": "NA"},
         {"header": False, "columns": ["s", "n"]},
-        {"header": list("vwxyz"), "quoting": csv.QUOTE_ALL, "lineterminator": "\r\n"},
+        {
+            "columns": list("nxst"),
+            "header": list("wxyz"),
+            "quoting": csv.QUOTE_ALL,
+            "lineterminator": "\r\n",
+        },
         {"float_format": "%.2f", "date_format": "%Y"},
     ],
 )

@@ -14,14 +14,11 @@ from maponce._engine.spec import MASK
 from maponce._messages import rows_text
 
 _BOOL = Value("bool")
-_ZERO_OR_ONE = bytes([0] + [1] * 255)
 
 
 def of_rows(results: Sequence[Any], span: range) -> Output:
-    try:
-        flags = bytes(results).translate(_ZERO_OR_ONE)  # takes only booleans and small ints
-    except (TypeError, ValueError, RuntimeError):
-        flags = bytes(map(_truth, results, span))
+    are_bools = set(map(type, results)) == {bool}
+    flags = bytes(results if are_bools else map(_truth, results, span))
     array = buffers.from_numpy(np.frombuffer(flags, bool))
     return Output(span, len(flags), {MASK: Portion(array, _BOOL, _BOOL)})
 

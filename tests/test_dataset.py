@@ -250,3 +250,10 @@ def test_a_transform_that_wraps_a_lambda_can_be_pickled():
     transform = partial(lambda batch, by: {"x": [x + by for x in batch["x"]]}, by=2)
     dataset = Dataset.from_dict({"x": [1]}).with_transform(transform)
     assert pickle.loads(pickle.dumps(dataset))[0] == {"x": 3}
+
+
+@pytest.mark.parametrize(("formatted", "is_list"), [("meta", False), ("n", True)])
+def test_a_field_has_the_format_of_its_column(formatted, is_list):
+    dataset = Dataset.from_dict({"meta": [{"n": 1}], "n": [2]})
+    values = dataset.with_format("numpy", columns=[formatted])["meta"]["n"][:]
+    assert isinstance(values, list) == is_list

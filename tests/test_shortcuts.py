@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from kit import exactly, on_disk, records
 from strategies import AWKWARD, FLOATS, INTS, TEXTS, Text
 
-from maponce import Dataset
+from maponce import Dataset, List, Value
 from maponce._engine.collect import Collector
 from maponce._engine.encoding import Encoder
 from maponce._view import lazy
@@ -163,7 +163,15 @@ def test_a_dataset_does_not_follow_the_array_that_it_was_made_from(make):
     assert dataset["x"] == [0, 1, 2]
 
 
-@pytest.mark.parametrize("wrap", [pa.table, lambda columns: {"x": pa.array(columns["x"])}])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        pa.table,
+        polars.DataFrame,
+        lambda columns: {"x": pa.array(columns["x"])},
+        lambda columns: {"x": polars.Series(columns["x"])},
+    ],
+)
 def test_a_function_may_fill_one_buffer_again_and_again(wrap):
     scratch = np.zeros(2, int)
 
@@ -173,3 +181,21 @@ def test_a_function_may_fill_one_buffer_again_and_again(wrap):
 
     with pytest.warns(Warning, match="scratch"):
         assert on_disk(6).map(fill, batched=True, batch_size=2)["x"] == list(range(6))
+
+
+def test_a_list_that_is_only_read_takes_a_declared_type_in_one_way():
+    source = Dataset(pa.table({"x": pa.array([[0.1]] * 99, pa.list_(pa.float32()))}))
+    result = source.map(lambda row: row["x"] and row, features={"x": List(Value("string"))})
+    assert len({cell[0] for cell in result["x"]}) == 1
+
+
+@pytest.mark.parametrize("kind", [pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.duration("ns")])
+def test_nanoseconds_survive_an_edit_of_the_next_row(kind):
+    def edit(row):
+        if row["times"] and row["n"]:
+            row["times"].pop()
+        return row
+
+    source = Dataset(pa.table({"n": [0, 1], "times": pa.array([[1001, 7]] * 2, pa.list_(kind))}))
+    times = source.map(edit).data["times"]
+    assert times.cast(pa.list_(pa.int64())).to_pylist() == [[1001, 7], [1001]]

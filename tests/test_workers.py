@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 import traceback
@@ -277,12 +276,12 @@ def test_workers_have_their_own_line_to_a_manager_and_flush_their_queues(also):
     assert run(script, also) == [[-n for n in range(200)], list(range(200))]
 
 
-def test_ctrl_c_still_reaches_a_program_that_a_worker_starts():
+def test_ctrl_c_does_not_cut_short_a_program_whose_output_is_a_result():
     def ask(row):
-        code = "import signal; print(signal.getsignal(signal.SIGINT) == signal.SIG_IGN)"
-        return {"deaf": subprocess.check_output([sys.executable, "-c", code], text=True)}
+        script = f"kill -INT $$; echo {row['id']}"
+        return {"said": subprocess.run(["sh", "-c", script], capture_output=True).stdout}
 
-    assert on_disk(1).map(ask, num_proc=1)["deaf"] == ["False\n"]
+    assert on_disk(2).map(ask, num_proc=1)["said"] == [b"0\n", b"1\n"]
 
 
 def test_workers_share_the_cores_of_a_blas_that_is_already_loaded(monkeypatch):

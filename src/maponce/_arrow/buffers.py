@@ -40,7 +40,12 @@ def chunks_of(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
 def detached(array: pa.Array) -> pa.Array:
     """A copy, if the array may be a view of numpy's memory. A mapped file is never copied."""
     is_writable = any(buffer is not None and buffer.is_mutable for buffer in array.buffers())
-    return pa.concat_arrays([array]) if is_writable and not is_byte_string(array.type) else array
+    return copied(array) if is_writable else array
+
+
+def copied(array: pa.Array) -> pa.Array:
+    """For what comes from polars, which hands on numpy's memory marked as read-only."""
+    return array if is_byte_string(array.type) else pa.concat_arrays([array])
 
 
 def lengths_of(values: Collection[Any]) -> Numbers:

@@ -36,7 +36,8 @@ def infer(values: Any, *, merge_keys: bool = False) -> Encoded:
     if isinstance(values, pa.Array):
         return Encoded(buffers.detached(admit(values)), feature_of(values.type))
     if is_instance(values, "polars", "Series"):
-        return infer(values.to_arrow())
+        array = values.to_arrow()
+        return Encoded(buffers.copied(admit(array)), feature_of(array.type))
     if is_instance(values, "pandas", "Series") and values.dtype != object:
         return infer(pa.Array.from_pandas(values.copy()))
     if is_instance(values, "torch", "Tensor"):
@@ -114,7 +115,10 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
                 return Encoded(encode_media(values, Image()), Image())
             case "datetime":
                 return _infer_datetimes(values)
-            case "date" | "time" | "timedelta" | "decimal":
+            case "timedelta":
+                is_fine = any(getattr(value, "nanoseconds", 0) for value in values)  # from pandas
+                return _scalars(pa.array(values, pa.duration("ns" if is_fine else "us")))
+            case "date" | "time" | "decimal":
                 return _scalars(pa.array(values))
     except (UnicodeEncodeError, OverflowError):
         pass  # JSON can hold a lone surrogate, and an integer of any size
@@ -170,7 +174,10 @@ def _infer_datetimes(values: list[datetime.datetime]) -> Encoded:
     zones = {str(value.tzinfo) for value in values}
     if len(zones) > 1 and "None" in zones:
         raise MixedTypesError("some datetimes have a time zone and others have none")
-    return _scalars(pa.array(values, pa.timestamp("us", "UTC") if len(zones) > 1 else None))
+    array = pa.array(values, pa.timestamp("us", "UTC") if len(zones) > 1 else None)
+    if any(getattr(value, "nanosecond", 0) for value in values):  # from pandas
+        array = pa.array(values, pa.timestamp("ns", array.type.tz))
+    return _scalars(array)
 
 
 def _infer_ndarray(array: Numbers, merge_keys: bool) -> Encoded:

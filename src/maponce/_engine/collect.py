@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from maponce._arrow.buffers import copied
 from maponce._arrow.decode import decode
 from maponce._arrow.gather import combine
 from maponce._arrow.infer import columns_of
@@ -180,7 +181,7 @@ def _as_arrow(result: Any) -> pa.Table | None:
     if is_instance(result, "pandas", "DataFrame"):
         return admit_table(pa.Table.from_pandas(result.copy(), preserve_index=False))
     if is_instance(result, "polars", "DataFrame"):
-        result = result.to_arrow()
-    elif isinstance(result, pa.RecordBatch):
+        return detach_table(admit_table(result.to_arrow()), copied)
+    if isinstance(result, pa.RecordBatch):
         result = pa.Table.from_batches([result])
     return detach_table(admit_table(result)) if isinstance(result, pa.Table) else None

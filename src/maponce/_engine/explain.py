@@ -128,7 +128,7 @@ def _siblings(plan: Plan, step: Step, site: Site) -> set[str]:
     is_lambda = "<lambda>" in plan.identity.name
     return {
         input_key
-        for input_key, (used_at, parent) in _uses.get(step.key, {}).items()
+        for input_key, (used_at, parent) in _uses.get(step.key, {}).copy().items()
         if parent != plan.subject.fingerprint or (is_lambda and used_at != site)
     }
 

@@ -144,9 +144,8 @@ class Job:
 
     def worth_watching(self) -> set[str]:
         """The columns that need not be stored again if a snapshot of their cells still holds."""
-        features = (
-            self.table.features if self.spec.try_original_type and self.gives_lazy_rows else {}
-        )
+        keeps_types = self.spec.try_original_type and self.spec.features is None
+        features = self.table.features if keeps_types and self.gives_lazy_rows else {}
         nested = (name for name, feature in features.items() if not is_scalar(feature))
         return {name for name in nested if name in self.kept and not is_opaque(features[name])}
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from maponce._arrow.buffers import copied
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
 from maponce._arrow.schema import Features, admit_table, detach_table
 from maponce._engine.columns import Portion
@@ -84,9 +85,7 @@ def table_of_arrow(table: pa.Table, features: Mapping[str, Any] | None = None) -
 
 
 def table_of_polars(frame: Any, features: Mapping[str, Any] | None) -> Table:
-    """From a copy: polars shares numpy's memory too, but hands it on marked as read-only."""
-    copied = detach_table(admit_table(frame.to_arrow()), lambda array: pa.concat_arrays([array]))
-    return table_of_arrow(copied, features)
+    return table_of_arrow(detach_table(admit_table(frame.to_arrow()), copied), features)
 
 
 def table_of_pandas(

@@ -36,8 +36,9 @@ def serve(
 ) -> None:
     """Answer tasks until an empty message. Without a fork, the first message brings the job."""
     die_with_parent(parent_pid)
-    # The parent decides how Ctrl-C ends the work. SIG_IGN would pass on to programs started here.
-    signal.signal(signal.SIGINT, lambda *_: None)
+    # The parent decides how Ctrl-C ends the work. Programs that the function starts must ignore it
+    # too, as they do after SIG_IGN: what one printed before it died would be stored as a result.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the user's handler is the parent's alone
     if inherited is not None:
         gc.freeze()  # or a collection would write to, and so copy, every page of the parent

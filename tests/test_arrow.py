@@ -290,3 +290,8 @@ def test_repeated_rows_are_split_before_an_array_overflows(monkeypatch, wrap):
     for parts in (Chunks([array], array.type).take(rows).chunks, undictionary(coded)):
         assert [value for part in parts for value in part.to_pylist()] == values * 6
         assert max(map(len, parts)) <= 3
+
+
+def test_an_array_keeps_the_text_that_it_reads_alive():
+    arrays = [infer([letter * 500, "", "\0"]).array for letter in "abc"]
+    assert [array.to_pylist() for array in arrays] == [[x * 500, "", "\0"] for x in "abc"]

@@ -4,9 +4,9 @@
 whole small map. These helpers do the common cases without them.
 """
 
+import ctypes
 import struct
 from collections.abc import Collection, Sequence
-from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +23,9 @@ NUMPY_DTYPES = {pa.type_for_alias(name): np.dtype(name) for name in _NUMERIC_NAM
 _ARROW_TYPES = {dtype: kind for kind, dtype in NUMPY_DTYPES.items()}
 MAX_OFFSET = 2**31 - 1
 _BYTE_STRINGS = (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
+_utf8_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
+    ("PyUnicode_AsUTF8", ctypes.pythonapi)
+)
 
 
 def is_byte_string(kind: pa.DataType) -> bool:
@@ -111,11 +114,12 @@ def make_strings(
     return pa.Array.from_buffers(kind, len(lengths), buffers)
 
 
-def make_ascii(texts: Collection[str], joined: bytes) -> pa.Array:
-    """The commonest column, without the detour through numpy."""
-    edges = struct.pack(f"{len(texts) + 1}i", 0, *accumulate(map(len, texts)))
-    buffers = [None, pa.py_buffer(edges), pa.py_buffer(joined)]
-    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+def make_ascii(texts: Collection[str], joined: str) -> pa.Array:
+    """The commonest column. An ASCII string is its own UTF-8, so Arrow reads it where it is."""
+    lengths = np.frombuffer(struct.pack(f"{len(texts) + 1}i", 0, *map(len, texts)), np.int32)
+    edges = pa.py_buffer(lengths.cumsum(dtype=np.int32))
+    data = pa.foreign_buffer(_utf8_address(joined), len(joined), base=joined)
+    return pa.Array.from_buffers(pa.string(), len(texts), [None, edges, data])
 
 
 def make_struct(

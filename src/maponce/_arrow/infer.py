@@ -142,7 +142,7 @@ def _joined(lists: list[Any], types: Collection[type]) -> list[Any]:
 def _text(values: list[str]) -> pa.Array:
     joined = "".join(values)
     if joined.isascii() and len(joined) <= buffers.MAX_OFFSET:
-        return buffers.make_ascii(values, joined.encode())
+        return buffers.make_ascii(values, joined)
     return _byte_strings(list(map(str.encode, values)), pa.string(), pa.large_string())
 
 

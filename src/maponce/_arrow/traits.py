@@ -41,7 +41,9 @@ def leaves(feature: Feature) -> Iterator[Feature]:
 
 
 def holds_media(feature: Feature) -> bool:
-    return any(isinstance(leaf, Image | Audio) for leaf in leaves(feature))
+    return type(feature) is not Value and any(
+        isinstance(leaf, Image | Audio) for leaf in leaves(feature)
+    )
 
 
 def is_scalar(feature: Feature) -> bool:

@@ -2,7 +2,6 @@
 
 import gc
 import inspect
-import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -133,7 +132,7 @@ class PlainCaller:
         self._new_round = partial(Round, job, identity, rank, job.worth_watching())
         self._function = bound_function(identity)
         self._observer = observer
-        self._seconds = math.inf  # that the last window took
+        self._is_quick = False  # the last window
         self._most_rows = job.window_rows
         self._is_row_wise = job.is_row_wise
         self._rows = (
@@ -143,12 +142,14 @@ class PlainCaller:
     def run(self, span: range, seconds: float, settled: Features, emit: Emit) -> None:
         with _alarm(seconds) as time_is_up:
             while span:
-                began = time.monotonic()
-                with _collecting_rarely(self._seconds < tuning.QUICK_WINDOW_SECONDS):
-                    span = span[self._run_window(span, time_is_up, settled, emit) :]
-                self._seconds = time.monotonic() - began
-                if time_is_up:
-                    return
+                was_quick = self._is_quick
+                with _collecting_rarely(was_quick):
+                    while span and self._is_quick == was_quick:
+                        began = time.monotonic()
+                        span = span[self._run_window(span, time_is_up, settled, emit) :]
+                        self._is_quick = time.monotonic() - began < tuning.QUICK_WINDOW_SECONDS
+                        if time_is_up:
+                            return
 
     def abandon(self) -> None:
         pass

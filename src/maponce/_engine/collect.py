@@ -62,7 +62,7 @@ class Collector:
             return masks.of_batch(result, self._span, self._job.spec.batched)
         if result is None:
             return self._encoder.output({}, self._common_length({}), returned=False)
-        if (table := _as_arrow(result)) is not None:
+        if type(result) is not dict and (table := _as_arrow(result)) is not None:
             return self._from_table(table)
         found = self._updates(result, 0)
         if not self._job.spec.batched:  # a frame of one row was given, and a row came back
@@ -173,6 +173,8 @@ class Collector:
 
 
 def _is_column(values: Any) -> bool:
+    if type(values) is list:
+        return True
     is_sized = hasattr(values, "__len__") and getattr(values, "ndim", 1) != 0
     return is_sized and not isinstance(values, str | bytes | Mapping | set)
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -103,10 +104,12 @@ class Portion:
             note["own"] = self.own and to_json(self.own)
         return note
 
-    @cached_property
+    @property
     def natural(self) -> Feature:
-        if self.own is not None:
-            return self.own
+        return self._inferred if self.own is None else self.own
+
+    @cached_property
+    def _inferred(self) -> Feature:
         if holds_media(self.stored):
             return self.stored if self.array.null_count < len(self.array) else NULL
         return infer(decode(self.array, self.stored)).feature
@@ -126,7 +129,13 @@ def common_feature(
 ) -> Feature:
     if preferred is not None and all(portion.fits for portion in portions):
         return preferred
-    return reduce(partial(unify, merge_keys=merge_keys), [NULL, *(p.natural for p in portions)])
+    return _union([NULL, *(portion.natural for portion in portions)], merge_keys)
+
+
+def _union(features: Sequence[Feature], merge_keys: bool) -> Feature:
+    """Most are the very object that came before."""
+    changes = [now for before, now in pairwise(features) if now is not before]
+    return reduce(partial(unify, merge_keys=merge_keys), changes, features[0])
 
 
 def join(portions: Sequence[Portion], target: Feature, merge_keys: bool) -> Portion:
@@ -137,11 +146,7 @@ def join(portions: Sequence[Portion], target: Feature, merge_keys: bool) -> Port
     if not fits:
         owns = [portion.natural for portion in portions]
     try:
-        own = (
-            reduce(partial(unify, merge_keys=merge_keys), owns)
-            if len(owns) == len(portions)
-            else None
-        )
+        own = _union(owns, merge_keys) if len(owns) == len(portions) else None
     except MixedTypesError:
         own = None
     exact = all(portion.exact and not _blurs(portion.stored, target) for portion in portions)

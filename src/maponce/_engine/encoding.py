@@ -1,7 +1,7 @@
 """A function's columns of Python values, encoded. Those that it left as they were are skipped."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -66,7 +66,7 @@ class Encoder:
         extras = {}
         for name, feature in declared.items():
             if name in passing and not same_feature(old := self._job.table.features[name], feature):
-                with _naming(name, self._span):
+                with _Naming(name, self._span):
                     extras[name] = convert(self._input_array(name), old, feature, Mode.CAST)
             elif name not in passing and name not in given:
                 extras[name] = pa.nulls(length, storage_type(feature))
@@ -93,7 +93,7 @@ class Encoder:
             ]
         if self._job.spec.features is not None:
             self._check_declared([name])
-        with _naming(name, self._span):
+        with _Naming(name, self._span):
             if (declared := self._job.spec.features) is not None:
                 return Portion(
                     encode_as(values, declared[name]), declared[name], declared[name], True
@@ -140,13 +140,19 @@ class Encoder:
         return combine(self._window.array(name).slice(0, len(self._span)))
 
 
-@contextmanager
-def _naming(name: str, span: range) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, MisfitError, pa.ArrowInvalid) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"column {name!r} in {rows_text(span)}: {error}") from None
+class _Naming:
+    """Adds the column and the rows to an error about values."""
+
+    def __init__(self, name: str, span: range) -> None:
+        self._name, self._span = name, span
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is not None and isinstance(error, TypeError | MisfitError | pa.ArrowInvalid):
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"column {self._name!r} in {rows_text(self._span)}: {error}") from None
 
 
 def _holds_times(feature: Feature) -> bool:

@@ -18,6 +18,7 @@ from maponce._engine import columns
 from maponce._engine.columns import Portion
 from maponce._engine.spec import Job
 from maponce._messages import rows_text
+from maponce._platform import cached_property
 from maponce._store.shard import Stored
 
 # A Python float in a list weighs about four times its Arrow form.
@@ -62,7 +63,7 @@ class Output:
             "resized": self.resized,
         }
 
-    @property
+    @cached_property
     def weight(self) -> int:
         """About how many bytes it holds."""
         return sum(

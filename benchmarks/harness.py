@@ -70,4 +70,4 @@ class Report:
         table = "\n".join(self._lines)
         pattern = rf"(?s)(?<=<!-- {mark} -->\n).*?(?=<!-- end -->)"
         path = DOCS / page
-        path.write_text(re.sub(pattern, lambda _: table + "\n", path.read_text()))
+        path.write_text(re.sub(pattern, lambda _: table + "\n", path.read_text(), count=1))

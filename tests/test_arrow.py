@@ -271,6 +271,19 @@ def test_text_agrees_with_pyarrow(values):
 
 
 @given(
+    st.sampled_from(
+        [st.text("ab"), TEXTS, st.binary(), st.lists(INTS), st.lists(JSON_VALUES)]
+    ).flatmap(lambda kind: st.lists(kind, min_size=2))
+)
+def test_a_subclass_with_its_own_length_moves_nothing_into_the_next_row(values):
+    kind = type(values[0])
+    odd = [type("Odd", (kind,), {"__len__": lambda _: 1})(values[0]), *values[1:]]
+    plain = infer(values)
+    assert infer(odd).array.equals(plain.array)
+    assert encode_as(odd, plain.feature, Mode.WIDEN).equals(plain.array)
+
+
+@given(
     st.lists(
         st.dictionaries(st.sampled_from("abc"), INTS | AWKWARD, min_size=1), min_size=1, max_size=4
     )

@@ -114,12 +114,17 @@ def make_strings(
     return pa.Array.from_buffers(kind, len(lengths), buffers)
 
 
-def make_ascii(texts: Collection[str], joined: str) -> pa.Array:
+def make_ascii(texts: Collection[str]) -> pa.Array | None:
     """The commonest column. An ASCII string is its own UTF-8, so Arrow reads it where it is."""
+    joined = "".join(texts)
+    if not joined.isascii() or len(joined) > MAX_OFFSET:
+        return None
     lengths = np.frombuffer(struct.pack(f"{len(texts) + 1}i", 0, *map(len, texts)), np.int32)
-    edges = pa.py_buffer(lengths.cumsum(dtype=np.int32))
+    edges = lengths.cumsum(dtype=np.int32)
+    if edges[-1] != len(joined):  # a subclass has its own `len`, as for text with colour codes
+        return None
     data = pa.foreign_buffer(_utf8_address(joined), len(joined), base=joined)
-    return pa.Array.from_buffers(pa.string(), len(texts), [None, edges, data])
+    return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(edges), data])
 
 
 def make_struct(

@@ -144,8 +144,9 @@ def _encode_present(values: list[Any], target: Feature, mode: Mode) -> pa.Array:
     if (item := item_feature(target)) is not None:
         if not all(_is_listlike(value) for value in values):
             raise MisfitError(f"each value must be a list, as the type is {target}")
-        items = encode_as([inner for value in values for inner in value], item, mode)
-        return _lists_as(target, buffers.lengths_of(values), items, None)
+        lists = list(map(list, values))
+        items = encode_as([inner for cell in lists for inner in cell], item, mode)
+        return _lists_as(target, buffers.lengths_of(lists), items, None)
     groups: dict[object, list[int]] = {}
     for at, value in enumerate(values):
         is_huge = isinstance(value, int) and not -(2**63) <= value < 2**63

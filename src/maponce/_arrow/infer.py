@@ -97,14 +97,17 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
             case "str":
                 return _scalars(_text(values))
             case "bytes":
-                return _scalars(_byte_strings(values, pa.binary(), pa.large_binary()))
+                cells = values if types == {bytes} else list(map(bytes, values))
+                return _scalars(_byte_strings(cells, pa.binary(), pa.large_binary()))
             case "bool":
                 return _scalars(buffers.from_numpy(np.array(values, bool)))
             case "number":
                 return _infer_numbers(values, types)
             case "list":
-                items = infer(_joined(values, types), merge_keys=merge_keys)
-                return _nest(lengths_of(values), items)
+                # A subclass may have its own `len`, and `list += array` would add the numbers.
+                lists = values if types <= {list, tuple} else list(map(list, values))
+                items = infer(reduce(iadd, lists, []), merge_keys=merge_keys)
+                return _nest(lengths_of(lists), items)
             case "ndarray":
                 return _infer_arrays(values, types, merge_keys)
             case "dict":
@@ -133,16 +136,9 @@ def _nest(lengths: Numbers, items: Encoded) -> Encoded:
     return Encoded(buffers.make_lists(lengths, items.array), List(items.feature), items.exact)
 
 
-def _joined(lists: list[Any], types: Collection[type]) -> list[Any]:
-    if any(issubclass(kind, np.ndarray) for kind in types):
-        lists = [list(value) for value in lists]  # `list += array` would add the numbers
-    return reduce(iadd, lists, [])
-
-
 def _text(values: list[str]) -> pa.Array:
-    joined = "".join(values)
-    if joined.isascii() and len(joined) <= buffers.MAX_OFFSET:
-        return buffers.make_ascii(values, joined)
+    if (array := buffers.make_ascii(values)) is not None:
+        return array
     return _byte_strings(list(map(str.encode, values)), pa.string(), pa.large_string())
 
 

@@ -196,6 +196,25 @@ def test_features_are_copied_in_and_out():
     assert (ds.features["y"].names, ds.cast(edited).features["y"].str2int("d")) == (["a", "b"], 1)
 
 
+def test_a_generator_may_fill_the_same_objects_again():
+    def rows():
+        turns, vector = [{"n": 0}], np.zeros(1, int)
+        for number in range(3):
+            turns[0]["n"] = vector[0] = number
+            yield {"turns": turns, "vector": vector}
+
+    expected = [{"turns": [{"n": number}], "vector": [number]} for number in range(3)]
+    found = Dataset.from_generator(rows)
+    assert list(found) == list(Dataset.from_generator(rows, features=found.features)) == expected
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x], lambda x: {"in": x}])
+def test_a_generated_column_that_turns_mixed_late_reads_back_as_written(wrap):
+    values = [wrap(value) for value in [1] * 15 + [2.5, "x"]]
+    found = Dataset.from_generator(lambda: ({"v": value} for value in values))
+    assert repr(found["v"][:]) == repr(values)
+
+
 def test_a_generator_that_fails_leaves_no_result():
     def rows():
         yield {"a": 1}

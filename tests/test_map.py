@@ -8,6 +8,7 @@ from collections import UserDict
 
 import numpy as np
 import pyarrow as pa
+import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -359,3 +360,16 @@ def test_one_bar_for_all_workers_and_none_when_turned_off(capfd, monkeypatch):
     monkeypatch.setenv("MAPONCE_DISABLE_PROGRESS_BARS", "1")
     source.map(measure, load_from_cache_file=False)
     assert capfd.readouterr().err == ""
+
+
+def test_a_filter_that_catches_errors_gets_a_real_dict():
+    def is_valid(row):
+        try:
+            return Strict.model_validate(row, strict=True).id > 0
+        except pydantic.ValidationError:
+            return False
+
+    class Strict(pydantic.BaseModel):
+        id: int
+
+    assert Dataset.from_dict({"id": [0, 1, None, 2]}).filter(is_valid)["id"] == [1, 2]

@@ -10,6 +10,10 @@ import xxhash
 # Raise this to retire every key after a fix to what is hashed.
 HASH_EPOCH = 1
 
+# Raised with `sys.audit` where a remembered digest stands in for opening a file, so that a hit
+# inside a generator or a map still makes the file one of its inputs.
+READ_EVENT = "maponce.read"
+
 _READ_BYTES = 1 << 20
 # Linux stamps files from a clock that ticks every 1 to 10 ms; FAT and old NFS round to 2 s.
 _FINE_GRAIN_NS = 20_000_000

@@ -33,6 +33,7 @@ class _OutOfOrder(Exception):
 
 def build(plan: Plan, spent: Run | None, account: Account, site: Site) -> Result | None:
     """None if the function never returned anything."""
+    plan.identity.prepare_to_run()
     for attempt in range(_ATTEMPTS):
         builder = _Builder(plan, account, site, alone=attempt > 0)
         result = builder.run(spent)

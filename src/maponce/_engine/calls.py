@@ -97,7 +97,7 @@ class Round:
             return LazyBatch
         if self._job.spec.operation == "map":
             return LazyRow
-        return None if self._identity.serialises else FilterRow
+        return None if self._identity.needs_real_dict else FilterRow
 
     def _call_count(self) -> int:
         return 1 if self._is_one_call else len(self.window.rows)

@@ -1,8 +1,11 @@
 """Digests of what a piece depends on: the input columns that it read, and outside files."""
 
+import glob
 import os
+import sys
 import time
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -10,7 +13,7 @@ from maponce._arrow.features import Audio, Image, to_json
 from maponce._arrow.hashing import ColumnHasher
 from maponce._arrow.media import linked_paths, read_linked
 from maponce._arrow.traits import holds_media
-from maponce._digest import FileStat, Hash, digest_of, random_digest, stat_of
+from maponce._digest import READ_EVENT, FileStat, Hash, digest_of, random_digest, stat_of
 from maponce._engine.spec import Job
 from maponce._store.digests import content_digest
 from maponce._store.layout import Cache
@@ -125,13 +128,33 @@ def _paths_in(table: Table, name: str, rows: range) -> Iterable[str]:
 
 
 def outside_digest(cache: Cache, path: str) -> str | None:
-    """The digest of a file or of a folder's listing, or None if there is neither."""
+    """The digest of a file, a folder's listing or a pattern's matches. None if there is nothing."""
+    sys.audit(READ_EVENT, path)
     try:
         if os.path.isdir(path):
-            return digest_of(sorted(os.listdir(path)))
-        return content_digest(cache, path) if os.path.isfile(path) else None
+            folder = FileStat.of(path)
+            return (
+                _listing_digest(path) if folder.unsettled_for() else _settled_listing(path, folder)
+            )
+        if not os.path.isfile(path):
+            matches = sorted(glob.glob(path, recursive=True)) if "*" in path else None
+            return digest_of(matches) if matches else None
+        digest, log = content_digest(cache, path), f"{path}-wal"
+        if (stat := stat_of(log)) and stat.size:  # SQLite keeps its latest commits there
+            return digest_of(digest, content_digest(cache, log))
+        return digest
     except OSError:
         return None
+
+
+def _listing_digest(folder: str) -> str:
+    return digest_of(sorted(os.listdir(folder)))
+
+
+@lru_cache(maxsize=4096)
+def _settled_listing(folder: str, _stat: FileStat) -> str:
+    """Every piece records the listing, and a folder may hold millions of names."""
+    return _listing_digest(folder)
 
 
 def record_outside(cache: Cache, seen: Mapping[str, FileStat | None]) -> dict[str, str | None]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, Protocol
 
+from maponce._digest import READ_EVENT
 from maponce._platform import after_fork
 
 
@@ -16,6 +17,7 @@ class Listener(Protocol):
     def wrote(self, path: str) -> None: ...
     def listed(self, path: str, caller: FrameType) -> None: ...
     def made_folder(self, path: str) -> None: ...
+    def unpickled(self, module: str, caller: FrameType) -> None: ...
 
 
 listeners: list[Listener] = []
@@ -85,15 +87,33 @@ def _use(listener: Listener, caller: FrameType, *arguments: object) -> None:
 
 
 def _unpickle(listener: Listener, caller: FrameType, module: str, _name: str) -> None:
-    """No code names the class of a pickled object, so the file that defines it is an input."""
-    if path := _path(getattr(sys.modules.get(module), "__file__", None)):
-        listener.read(path, caller)
+    listener.unpickled(module, caller)
+
+
+def _glob(listener: Listener, caller: FrameType, *parts: object) -> None:
+    """In `runs/*/result.json`, the last name is looked for without listing anything."""
+    pattern = os.path.join("", *filter(None, map(_path, parts)))
+    if (
+        "*" in os.path.dirname(pattern)
+        and "*" not in os.path.basename(pattern)
+        and "**" not in pattern
+    ):
+        listener.listed(pattern, caller)
+
+
+def _read(listener: Listener, caller: FrameType, path: str | os.PathLike[str]) -> None:
+    is_listing = os.path.isdir(path) or ("*" in os.fspath(path) and not os.path.exists(path))
+    (listener.listed if is_listing else listener.read)(os.fspath(path), caller)
 
 
 _EVENTS: dict[str, Callable[..., None]] = {
     "open": _open,
     "os.listdir": _list,
     "os.scandir": _list,
+    "pathlib.Path.glob": _glob,
+    "glob.glob/2": lambda listener, caller, pattern, _deep, root, _descriptor: _glob(
+        listener, caller, root, pattern
+    ),
     "os.mkdir": _make_folder,
     "os.remove": _change(1),
     "os.rename": _change(2),
@@ -102,4 +122,5 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "ctypes.dlopen": _use,
     "subprocess.Popen": _use,
     "os.system": _use,
+    READ_EVENT: _read,
 }

@@ -1,25 +1,25 @@
 """The files that a run depends on: those held or read, less those that it writes."""
 
-import inspect
 import os
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType, FrameType
-from typing import Any
-from weakref import WeakKeyDictionary
 
 from maponce._digest import FileStat, stat_of
-from maponce._identity import objects
+from maponce._identity import memos
 from maponce._identity.distributions import SITE_FOLDERS
+from maponce._identity.folders import Folders, names_in
 from maponce._identity.held_files import (
     declared_paths,
     held_paths,
+    is_missing_from_a_folder,
     mode_of,
+    unheard_use,
 )
+from maponce._identity.imports import sources_behind
 from maponce._identity.origin import OWN_FOLDER, STANDARD_LIBRARY
 from maponce._identity.reach import Reach
-from maponce._identity.usage import usage_of
 from maponce._platform import open_for_writing
 
 # Past this many, each row names a file of its own, and checking them all would make hits slow.
@@ -36,15 +36,7 @@ _LIBRARY_FOLDERS = (
 )
 # These list folders to find modules, not data.
 _SEARCHERS = ("importlib", "_frozen_importlib", "pkgutil", "pkg_resources", "zipimport")
-# Formats that libraries open from native code, given only their folder.
-_NATIVE_SUFFIXES = (
-    *(".safetensors", ".parquet", ".arrow", ".onnx", ".gguf", ".model", ".bin", ".h5"),
-    "tokenizer.json",
-)
 _MAX_OUTPUTS = 100_000
-
-# What each function that keeps its result has read. It will not read it again in a later map.
-_read_once: WeakKeyDictionary[CodeType, dict[str, FileStat | None]] = WeakKeyDictionary()
 
 
 class FileLog:
@@ -56,18 +48,20 @@ class FileLog:
             os.path.abspath(os.path.expanduser(path)) for path in (*unwatched, *reach.ignored())
         )
         self._unwatched = tuple(path + os.sep for path in ignored)
-        self._keepers = _keepers(reach)
+        self._keepers = memos.keepers_of(reach)
+        self._kept: set[tuple[CodeType, object]] = set()
+        self._unpickled: set[str] = set()
+        self._being_imported: dict[str, FrameType] = {}
+        self._missing: dict[str, None] = {}
         self._reads_source = not reach.mentions.isdisjoint(("getsource", "getsourcelines"))
-        files, folders = held_paths(reach)
+        files, folders = held_paths(reach, max_files)
         self._held = {path: stat_of(path) for path in files[:max_files] if self._counts(path)}
-        self._folders = {
-            os.path.abspath(path) + os.sep: path for path in folders if self._counts(path)
-        }
+        self._folders = Folders(filter(self._counts, folders), unheard_use(reach), max_files)
         self._declared = {path: stat_of(path) for path in declared_paths(reach)}
-        self._held.update(read_earlier(reach))
+        self._inherited = memos.read_earlier(reach)
+        self._held.update(self._inherited)
         self._read: dict[str, FileStat | None] = {}
         self._listed: dict[str, FileStat | None] = {}
-        self._implied: dict[str, FileStat | None] = {}
         self._writable: set[str] = set()
         logs = open_for_writing() if any(self._held.values()) else set()
         self._written = {
@@ -81,16 +75,34 @@ class FileLog:
             if not self._reads_source and _called_from(caller, ("linecache",), 4):
                 return  # for a traceback or a warning
             path = _source_of(path)
-        if path in self._read or len(self._read) >= self._max_files or not self._counts(path):
-            return
-        absolute = os.path.abspath(path)
-        if self._is_output(absolute) or not stat.S_ISREG(mode_of(path) or stat.S_IFREG):
-            return
-        found = self._read[path] = stat_of(path)
-        for code in self._keepers.intersection(frame.f_code for frame in _stack(caller)):
-            _read_once.setdefault(code, {})[path] = found
-        for inside in [prefix for prefix in self._folders if absolute.startswith(prefix)]:
-            self._imply(self._folders.pop(inside, None))
+        if path not in self._read:
+            if len(self._read) >= self._max_files or not self._counts(path):
+                return
+            absolute = os.path.abspath(path)
+            if self._is_output(absolute) or not stat.S_ISREG(mode_of(path) or stat.S_IFREG):
+                return
+            self._read[path] = stat_of(path)
+            self._folders.note_read(absolute)
+            for spelling in self._folders.through_links(absolute):
+                self.read(spelling, caller)
+        self._keep(path, self._read[path], caller)
+
+    def unpickled(self, module: str, caller: FrameType) -> None:
+        """No code names the class of a pickled object, so its source files are inputs."""
+        if module not in sys.modules:
+            self._being_imported[module] = caller
+        elif module not in self._unpickled:
+            self._unpickled.add(module)
+            for path in sources_behind(module):
+                self.read(path, caller)
+
+    def may_have_tested(self, cells: Iterable[object]) -> None:
+        """A test for a file's existence raises no event, so look at the cells that it may get."""
+        for path in cells:
+            if len(self._missing) >= self._max_files:
+                return
+            if type(path) is str and is_missing_from_a_folder(path) and self._counts(path):
+                self._missing[path] = None
 
     def may_write(self, path: str) -> None:
         if len(self._writable) < MAX_FILES:
@@ -108,11 +120,18 @@ class FileLog:
             self._written.add(absolute)
 
     def listed(self, path: str, caller: FrameType) -> None:
-        if path in self._listed or len(self._listed) >= self._max_files or not self._counts(path):
-            return
-        if caller.f_globals is not globals() and not _called_from(caller, _SEARCHERS, 3):
+        """`path` is a folder, or a pattern that stands for its matches."""
+        if caller.f_globals.get("__package__") == __package__:
+            return  # that is this log at work, or the hashing of an inner map
+        if path not in self._listed:
+            is_full = len(self._listed) >= self._max_files
+            if is_full or not self._counts(path) or _called_from(caller, _SEARCHERS, 3):
+                return
             self._listed[path] = stat_of(path)
-            self._imply(path)
+            self._folders.enter(path)
+            for spelling in self._folders.through_links(os.path.abspath(path) + os.sep):
+                self.listed(spelling, caller)
+        self._keep(path, self._listed[path], caller)
 
     def made_folder(self, path: str) -> None:
         absolute = os.path.abspath(path)
@@ -120,30 +139,36 @@ class FileLog:
         self._made.add(absolute)
 
     def inputs_and_outputs(self) -> tuple[dict[str, FileStat | None], frozenset[str]]:
+        for module in list(self._being_imported):
+            self.unpickled(module, self._being_imported.pop(module))
         for path in list(self._writable):
             if path in self._read and stat_of(path) != self._read[path]:
                 self._written.add(os.path.abspath(path))
-        implied = {
-            path: found
-            for path, found in self._implied.copy().items()
-            if os.path.abspath(path) not in self._touched
-        }
-        seen = {**implied, **self._held, **self._declared, **self._listed, **self._read}
+        seen, filled = self._folders.inputs_and_outputs(self._touched)
+        seen |= self._missing | self._held | self._declared | self._listed | self._read
         outputs = {path for path in seen if self._is_output(os.path.abspath(path))}
+        outputs -= {path for path in outputs if path in self._listed and self._is_left_empty(path)}
+        outputs |= filled - seen.keys()
         inputs = {path: found for path, found in seen.items() if path not in outputs}
         written = list(self._written)[:MAX_FILES]
         relative = (os.path.relpath(path) for path in written if path.startswith(os.getcwd()))
         return inputs, frozenset({*outputs, *written, *relative})
 
-    def _imply(self, folder: str | None) -> None:
-        """The function reads from this folder, perhaps by means that are not heard."""
-        if folder is None or folder in self._implied or not os.path.isdir(folder):
+    def _keep(self, path: str, found: FileStat | None, caller: FrameType) -> None:
+        """Note a path, and the files around it, for the keepers that are running."""
+        running = self._keepers and self._keepers & {frame.f_code for frame in _stack(caller)}
+        if not running:
             return
-        self._implied[folder] = stat_of(folder)
-        for name in _names_in(folder):
-            if name.endswith(_NATIVE_SUFFIXES) and len(self._implied) < self._max_files:
-                path = os.path.join(folder, name)
-                self._implied[path] = stat_of(path)
+        for place, files in [*self._folders.around(path).items(), (path, {path: found})]:
+            if keepers := [code for code in running if (code, place) not in self._kept]:
+                self._kept.update((code, place) for code in keepers)
+                memos.remember_reads(keepers, files)
+                self._held.update((each, files[each]) for each in files if each in self._inherited)
+
+    def _is_left_empty(self, folder: str) -> bool:
+        """Then it was made only to be listed, as with `makedirs(inbox, exist_ok=True)`."""
+        is_untouched = os.path.abspath(folder) not in self._touched
+        return is_untouched and os.path.isdir(folder) and not names_in(folder)
 
     def _is_output(self, absolute: str) -> bool:
         if absolute in self._written:
@@ -159,35 +184,6 @@ class FileLog:
         if inside.startswith(_SYSTEM) or inside.startswith(self._unwatched):
             return False
         return not any(part in inside for part in _LIBRARY_FOLDERS)
-
-
-def read_earlier(reach: Reach) -> dict[str, FileStat | None]:
-    """What this code has read and kept in earlier maps of this process."""
-    return {
-        path: found for code in _keepers(reach) for path, found in _read_once.get(code, {}).items()
-    }
-
-
-def inherit_reads(reach: Reach, files: dict[str, FileStat | None]) -> None:
-    """Take over `read_earlier` from the process that sent the code along with what it kept."""
-    for code in _keepers(reach):
-        _read_once[code] = dict(files)
-
-
-def _keepers(reach: Reach) -> set[CodeType]:
-    """The code that may keep what it has read: memoised functions, and those that store a value."""
-    functions = reach.functions()
-    if any(declaration.pure for declaration in reach.declarations):
-        return {function.__code__ for function in functions}
-    keepers = {each.__code__ for each in functions if usage_of(each.__code__).stores}
-    for slot in reach.slots.values():
-        value: Any = slot.value
-        if type(value) in (staticmethod, classmethod, property):
-            value = getattr(value, "fget", None) or getattr(value, "__func__", None)
-        if type(value) is objects.LRU_CACHE or objects.is_cached_property(value):
-            inner = inspect.unwrap(getattr(value, "func", value))
-            keepers.update(filter(None, [getattr(inner, "__code__", None)]))
-    return keepers
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:
@@ -210,10 +206,3 @@ def _source_of(path: str) -> str:
     if os.path.basename(folder) != "__pycache__":
         return path
     return os.path.join(os.path.dirname(folder), name.partition(".")[0] + ".py")
-
-
-def _names_in(folder: str) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except OSError:
-        return []

@@ -1,8 +1,13 @@
 """Files that a function holds a path to. Native code can read them with no event to hear."""
 
+import enum
+import glob
 import os
+import re
 import stat
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from maponce._identity.reach import Reach
@@ -15,13 +20,26 @@ _DATA_SUFFIXES = (
     *(".parquet", ".arrow", ".safetensors", ".onnx", ".gguf", ".model", ".bin", ".h5"),
 )
 _EXISTENCE_TESTS = ("exists", "isfile", "is_file")
+_NATIVE_READER = re.compile(
+    r"(read|scan)_(parquet|csv|ndjson|ipc|feather|delta|table)|ParquetDataset|ParquetFile"
+)
+_PROCESS_STARTERS = ("Pool", "ProcessPoolExecutor", "Process", "Parallel", "DataLoader")
 _MAX_PATH = 1024
 _MAX_NAMES = 256
 _MAX_FOLDERS = 16
 
 
+class Use(enum.IntEnum):
+    """What code may do in a folder that it holds, with no event to hear."""
+
+    NONE = 0
+    TESTS = 1  # whether a name is there
+    READS = 2  # tables, in native code
+    DELEGATES = 3  # anything, in other processes
+
+
 class Held(NamedTuple):
-    files: list[str]  # present or not
+    files: list[str]  # present or not; a pattern stands for the list of its matches
     folders: list[str]
 
 
@@ -33,16 +51,40 @@ def mode_of(path: str) -> int:
         return 0
 
 
-def held_paths(reach: Reach) -> Held:
+def unheard_use(reach: Reach) -> Use:
+    if not reach.mentions.isdisjoint(_PROCESS_STARTERS):
+        return Use.DELEGATES
+    if any(map(_NATIVE_READER.fullmatch, reach.mentions)) or reach.reaches("pyarrow.dataset"):
+        return Use.READS
+    return Use.TESTS if tests_existence(reach) else Use.NONE
+
+
+def tests_existence(reach: Reach) -> bool:
+    return not reach.mentions.isdisjoint(_EXISTENCE_TESTS)
+
+
+def is_missing_from_a_folder(text: str) -> bool:
+    """The folder shows that it is a path, and no other text, which must not be recorded."""
+    folder = text.rpartition(os.sep)[0]
+    is_plausible = _could_be_a_path(folder) and _could_be_a_path(text)
+    return is_plausible and not mode_of(text) and os.path.isdir(folder)
+
+
+def held_paths(reach: Reach, max_files: int) -> Held:
     certain = reach.paths.union(*(hasher.paths for hasher in reach.hashers.values()))
-    files, folders, absent = [], [], []
-    for text in sorted(filter(_could_be_a_path, certain | reach.strings())):
+    files: list[str] = []
+    folders, absent, patterns = [], [], []
+    for text in _loners_first(filter(_could_be_a_path, certain | reach.strings())):
+        if len(files) >= max_files:
+            break
         path = os.path.expanduser(text) if text.startswith("~/") else text
         mode = mode_of(path)
         if stat.S_ISREG(mode):
             files.append(path)
         elif stat.S_ISDIR(mode):
             folders.append(path)
+        elif "*" in text:
+            patterns += [path] if _looks_like_a_file(text) else []
         elif not mode and (text in certain or _looks_like_a_file(text)):
             absent.append(path)
     del absent[_MAX_NAMES:]
@@ -50,14 +92,16 @@ def held_paths(reach: Reach) -> Held:
     code = {function.__globals__.get("__file__") for function in reach.functions()}
     starts = folders + [os.path.dirname(path) for path in files if path in code]
     names = absent + [path for path in files[:_MAX_NAMES] if not os.path.isabs(path)]
-    tests_existence = not reach.mentions.isdisjoint(_EXISTENCE_TESTS)
     joined = [
         path
         for folder in starts[:_MAX_FOLDERS]
         for path in (os.path.join(folder, name.lstrip("/")) for name in names)
-        if stat.S_ISREG(mode := mode_of(path)) or (tests_existence and not mode)
+        if stat.S_ISREG(mode := mode_of(path)) or (not mode and tests_existence(reach))
     ]
-    return Held([path for path in (*files, *joined, *absent) if path not in code], folders)
+    matched = islice(_expanded(reach, patterns[:_MAX_NAMES], folders[:_MAX_FOLDERS]), max_files)
+    return Held(
+        [path for path in (*files, *joined, *absent, *matched) if path not in code], folders
+    )
 
 
 def declared_paths(reach: Reach) -> Iterator[str]:
@@ -72,6 +116,24 @@ def declared_paths(reach: Reach) -> Iterator[str]:
             for folder, inner, names in os.walk(path) if stat.S_ISDIR(mode_of(path)) else ():
                 inner[:] = [name for name in inner if name not in ("__pycache__", ".git")]
                 yield from (os.path.join(folder, name) for name in (*inner, *names))
+
+
+def _loners_first(texts: Iterable[str]) -> list[str]:
+    """So that a long list of media files does not crowd out the one that holds the labels."""
+    folders = {text: text.rpartition(os.sep)[0] for text in texts}
+    counts = Counter(filter(None, folders.values()))
+    return sorted(folders, key=lambda text: (counts[folders[text]], text))
+
+
+def _expanded(reach: Reach, patterns: list[str], folders: list[str]) -> Iterator[str]:
+    """Each pattern that a native reader may be given, and its matches. Python's globs are heard."""
+    if unheard_use(reach) < Use.READS or not reach.mentions.isdisjoint(("glob", "iglob", "rglob")):
+        return
+    for text in patterns:
+        inside = (os.path.join(folder, text.lstrip("/")) for folder in folders)
+        for pattern in inside if text.startswith("/*") else (text, *inside):
+            yield pattern
+            yield from glob.iglob(pattern, recursive=True)
 
 
 def _could_be_a_path(text: str) -> bool:

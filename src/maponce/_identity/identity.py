@@ -13,12 +13,15 @@ from maponce._digest import random_digest
 from maponce._identity import objects
 from maponce._identity.distributions import installed_version
 from maponce._identity.graph import Fault, Node
+from maponce._identity.memos import clear_stale_memos
+from maponce._identity.narrowing import argument_accesses
 from maponce._identity.plain import SCALARS
 from maponce._identity.randomness import reaches_randomness
 from maponce._identity.reach import Reach, Slot
 from maponce._identity.registry import Content
 from maponce._identity.state import Watch, is_mutable
 from maponce._identity.tree import summarise
+from maponce._identity.usage import usage_of
 from maponce._identity.values import ValueHasher
 from maponce._identity.walk import Walk, settled
 from maponce._platform import cached_property
@@ -64,10 +67,17 @@ class Identity:
         """Whether it reaches a source of randomness or a clock."""
         return reaches_randomness(self.reach)
 
-    @property
-    def serialises(self) -> bool:
-        """Whether it may call `json.dumps` or the like, which take nothing but a real dict."""
-        return not self.reach.mentions.isdisjoint(("dump", "dumps"))
+    @cached_property
+    def needs_real_dict(self) -> bool:
+        """Whether its row may reach code that takes nothing else, such as `json.dumps`.
+
+        A function that catches the error would answer wrongly, and nothing would show it.
+        """
+        if all(access.looks_up for access in argument_accesses(self.function, 0)):
+            return False
+        return not self.reach.mentions.isdisjoint(
+            ("dump", "dumps", "safe_dump", "suppress")
+        ) or any(usage_of(function.__code__).catches for function in self.reach.functions())
 
     @cached_property
     def mutable(self) -> bool:
@@ -101,6 +111,10 @@ class Identity:
         names = sorted({name for each in direct.values() for name in each.requirements()})
         versions = {name: installed_version(name) for name in names if name not in direct}
         return {name: version for name, version in versions.items() if version}
+
+    def prepare_to_run(self) -> None:
+        """Call this on a miss, before any worker starts."""
+        clear_stale_memos(self.reach)
 
     def note_skipped(self, names: Sequence[str]) -> None:
         """Remember that a hit stood in for a run that would have changed these objects."""

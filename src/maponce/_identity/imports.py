@@ -5,9 +5,10 @@ import importlib.util
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import PathFinder
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
+from maponce._identity.objects import is_class
 from maponce._identity.origin import (
     STANDARD,
     Origin,
@@ -64,3 +65,20 @@ def loaded_user_modules(*, with_script: bool) -> Iterator[ModuleType]:
             and origin_of_module(module).is_user
         ):
             yield module
+
+
+def sources_behind(name: str) -> Iterator[str]:
+    """The file of a loaded module of the user's, and those of the others that it has imported."""
+    pending, seen = [sys.modules.get(name)], set()
+    while pending:
+        module = pending.pop()
+        if module is None or id(module) in seen or not is_module(module):
+            continue
+        seen.add(id(module))
+        if origin_of_module(module).is_user:
+            namespace = namespace_of(module).copy()
+            if isinstance(file := namespace.get("__file__"), str):
+                yield file
+            for value in namespace.values():
+                is_code = type(value) is FunctionType or is_class(value)
+                pending.append(sys.modules.get(str(value.__module__)) if is_code else value)

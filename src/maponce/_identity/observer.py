@@ -1,12 +1,13 @@
 """Watch a function while it runs, for what no fingerprint can know beforehand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from maponce._digest import FileStat
 from maponce._identity import audit
 from maponce._identity.files import MAX_FILES, FileLog
+from maponce._identity.held_files import tests_existence
 from maponce._identity.identity import Identity
 from maponce._identity.randomness import GlobalGenerators
 
@@ -36,6 +37,7 @@ class Observer:
         is_pure = any(declared.pure for declared in identity.reach.declarations)
         self._follows_memo = is_pure and identity.seconds_to_hash < _QUICK_SECONDS
         self._loaded = 0
+        self._tests_existence = tests_existence(identity.reach)
         audit.install()
 
     def __enter__(self) -> Self:
@@ -45,6 +47,12 @@ class Observer:
     def __exit__(self, *_error: object) -> None:
         if self._files in audit.listeners:
             audit.listeners.remove(self._files)
+
+    def note_columns(self, columns: Iterable[object]) -> None:
+        """The decoded columns that the function has just been given."""
+        for cells in columns if self._tests_existence else ():
+            if type(cells) is list:
+                self._files.may_have_tested(cells)
 
     def report(self) -> Observation:
         """All that has been seen so far."""

@@ -1,6 +1,7 @@
 """The bulk path: containers of plain data are hashed with no Python call per item."""
 
 import marshal
+import os
 from collections.abc import Collection
 from itertools import chain, islice
 from typing import Any
@@ -18,7 +19,7 @@ _SLICE = 2048
 _DEPTH = 4
 # Shared and cyclic containers multiply when flattened. Past this factor they are walked instead.
 _GROWTH = 64
-# A longer list of strings is a vocabulary or a column, not the names of a few input files.
+# A longer list of strings is a vocabulary or a column, unless it starts with the name of a file.
 _FEW = 1024
 
 
@@ -29,10 +30,10 @@ def encode(scalar: Any) -> bytes:
 def plain_digest(items: Collection[Any], strings: set[str]) -> bytes | None:
     """Hash items in order, or give None if any is more than scalars in lists, tuples and dicts.
 
-    `strings` receives the strings among them, if there are few.
+    `strings` receives the strings among them, if they may name input files.
     """
     state, remaining = Hash(), iter(items)
-    found = strings if len(items) <= _FEW else None
+    found = strings if _may_name_files(items) else None
     while part := list(islice(remaining, _SLICE)):
         kinds = set(map(type, part))
         if not _is_plain(part, kinds, found):
@@ -57,6 +58,13 @@ def is_flat(container: Any) -> bool:
     return SCALARS.issuperset(map(type, chain(container, items)))
 
 
+def _may_name_files(items: Collection[Any]) -> bool:
+    if len(items) <= _FEW:
+        return True
+    first = next(iter(items))
+    return type(first) is str and ("." in first or os.sep in first) and os.path.isfile(first)
+
+
 def _encode_texts(texts: list[str]) -> bytes:
     """Five times quicker than marshal, which encodes each string on its own."""
     joined = "\0".join(texts)
@@ -69,7 +77,7 @@ def _is_plain(level: Collection[Any], kinds: set[type], strings: set[str] | None
     for _ in range(_DEPTH):
         if not kinds <= _PLAIN:
             return False
-        if strings is not None and str in kinds and len(level) <= _FEW:
+        if strings is not None and str in kinds and _may_name_files(level):
             strings.update(item for item in level if type(item) is str)
         if kinds <= SCALARS:
             return True

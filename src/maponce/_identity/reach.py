@@ -59,6 +59,7 @@ class Reach:
     mentions: set[str] = field(default_factory=set)  # every name in the user's bytecode
     constants: set[str] = field(default_factory=set)
     paths: set[str] = field(default_factory=set)  # strings that are passed on as paths
+    memos: dict[Any, None] = field(default_factory=dict)  # each `lru_cache`
     ran_imports: bool = False
     fault: Fault | None = None
 

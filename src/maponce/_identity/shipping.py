@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from maponce._digest import FileStat
 from maponce._identity import objects
 from maponce._identity.distributions import installed_version
-from maponce._identity.files import inherit_reads, read_earlier
 from maponce._identity.graph import MAX_DEPTH, Node
 from maponce._identity.identity import Identity, SurveyHasher
+from maponce._identity.memos import inherit_reads, read_earlier
 from maponce._identity.reach import Reach
 from maponce._identity.reducers import Call, Reducers
 from maponce._identity.registry import Rule, builtin_rule, register, registered_rule

@@ -7,7 +7,7 @@ call or a store counts as a use of the whole value.
 import enum
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
@@ -75,6 +75,7 @@ class Usage:
     strings: list[str] = field(default_factory=list)
     stores: set[str] = field(default_factory=set)  # globals, closure variables and attributes
     overwrites: set[str] = field(default_factory=set)  # those stored with no test for None first
+    catches: bool = False  # it has a `try` statement
 
 
 _VARIABLE_LOADS = frozenset(
@@ -109,6 +110,8 @@ class _Reader:
         for index, op in enumerate(self._ops):
             self._note(index, op)
         self._note_reflection()
+        counts = Counter(op.name for op in self._ops)
+        usage.catches |= counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]
         usage.imports += self._imports()
         usage.digest = flow_digest(self._code, self._ops, self._nested)
         usage.globals = {name: _distinct(usage.globals[name]) for name in sorted(usage.globals)}
@@ -150,6 +153,7 @@ class _Reader:
             usage.strings += inner.strings
             usage.stores |= inner.stores
             usage.overwrites |= inner.overwrites
+            usage.catches |= inner.catches
 
     def _note_store(self, index: int) -> None:
         name = self._ops[index].arg

@@ -75,6 +75,8 @@ class Walk:
         if (name := installed.name_of(value)) is not None:
             self._follow("patch", self._libraries.note(value, name))
             return f"installed {installed.dotted(*name)}"
+        if type(value) is objects.LRU_CACHE:
+            self.reach.memos[value] = None
         if not (is_module(value) or objects.is_class(value) or is_user_function(value)):
             return None
         code = self._code(value, user_code.local_name(value))

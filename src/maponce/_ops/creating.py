@@ -31,18 +31,36 @@ def arrow_of_columns(
             f"expected a dict of columns, not a {type(columns).__name__}; for rows, use from_list"
         )
     declared = None if features is None else Features(features)
+    portions = portions_of(columns, declared, preferred=preferred, merge_keys=merge_keys)
+    return arrow_of_portions(portions, declared)
+
+
+def portions_of(
+    columns: Mapping[str, Any],
+    declared: Features | None,
+    *,
+    preferred: Features | None = None,
+    merge_keys: bool,
+) -> dict[str, Portion]:
     if declared is not None and (extra := [name for name in columns if name not in declared]):
         raise ValueError(f"features= lacks the column {extra[0]!r}")
-    encoded = {
+    return {
         name: _encode(name, values, declared, preferred, merge_keys)
         for name, values in columns.items()
     }
-    lengths = {name: len(array) for name, (array, _) in encoded.items()}
+
+
+def arrow_of_portions(
+    portions: Mapping[str, Portion], declared: Features | None = None
+) -> pa.Table:
+    lengths = {name: len(portion.array) for name, portion in portions.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the columns differ in length: {lengths}")
-    found = declared or Features({name: feature for name, (_, feature) in encoded.items()})
+    found = declared or Features({name: portion.stored for name, portion in portions.items()})
     schema, count = found.arrow_schema, next(iter(lengths.values()), 0)
-    arrays = [encoded[f.name][0] if f.name in encoded else pa.nulls(count, f.type) for f in schema]
+    arrays = [
+        portions[f.name].array if f.name in portions else pa.nulls(count, f.type) for f in schema
+    ]
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
@@ -105,7 +123,7 @@ def table_of_pandas(
 
 def _encode(
     name: str, values: Any, declared: Features | None, preferred: Features | None, merge_keys: bool
-) -> tuple[pa.Array, Any]:
+) -> Portion:
     if not isinstance(name, str):
         raise TypeError(f"the column name {name!r} is not a string")
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
@@ -114,10 +132,9 @@ def _encode(
         )
     try:
         if declared is not None:
-            return encode_as(values, declared[name]), declared[name]
-        portion = Portion.encode(name, values, (preferred or Features()).get(name), merge_keys)
+            return Portion(encode_as(values, declared[name]), declared[name], declared[name], True)
+        return Portion.encode(name, values, (preferred or Features()).get(name), merge_keys)
     except (TypeError, MisfitError) as error:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(
             f"column {name!r}: {error}"
         ) from None
-    return portion.array, portion.stored

@@ -1,20 +1,14 @@
 """`from_generator`: cached by the generator's fingerprint, like a map by its function's."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from maponce._arrow.convert import Mode, convert
-from maponce._arrow.features import NULL
-from maponce._arrow.gather import combine
 from maponce._arrow.schema import Features
-from maponce._arrow.unify import unify
 from maponce._config import is_caching_enabled
 from maponce._digest import HASH_EPOCH, digest_of, random_digest
 from maponce._engine import inputs, notices
@@ -24,12 +18,11 @@ from maponce._engine.transform import Request, Transform
 from maponce._identity import Observer, identify
 from maponce._ops import combining, creating
 from maponce._ops.chain import begin
-from maponce._store import records
+from maponce._ops.generated_rows import tables_of
 from maponce._store.layout import Cache
 from maponce._store.step import Step, temporary_cache
 from maponce._view.selection import even_share
 
-_FIRST_CHUNK_ROWS, _CHUNK_ROWS, _CHUNK_BYTES = 16, 1000, 16 << 20
 # Reading many files is what generators are for, so far more are watched than for a map.
 _MAX_FILES = 1_000_000
 
@@ -95,9 +88,10 @@ class _Work:
 
         def produce() -> Iterator[pa.Table]:
             identity = identify(self.generator, kwargs, hashed=False)
+            identity.prepare_to_run()
             observers.append(Observer(identity, unwatched=[str(cache.base)], max_files=_MAX_FILES))
-            chunks = _chunks(partial(self.generator, **kwargs), observers[-1], self.features)
-            return chunks if self.features is not None else _unified(chunks, self.step.path)
+            start = partial(self.generator, **kwargs)
+            return tables_of(start, observers[-1], self.features, self.step.path)
 
         def review() -> Verdict:
             files = inputs.record_outside(cache, observers[-1].report().files)
@@ -126,53 +120,3 @@ def _share(value: Any, index: int, count: int) -> Any:
         return value
     share = even_share(len(value), index, count)
     return value[share.start : share.stop]
-
-
-def _chunks(
-    start: Callable[[], Iterable[Any]], observer: Observer, features: Features | None
-) -> Iterator[pa.Table]:
-    yield pa.Table.from_batches([], (features or Features()).arrow_schema)
-    with observer:
-        rows = iter(start())
-    done, size = 0, _FIRST_CHUNK_ROWS
-    while True:
-        with observer:  # a generator may fill the same dict again for the next row
-            chunk = [dict(row) if isinstance(row, Mapping) else row for row in islice(rows, size)]
-        if not chunk:
-            return
-        table = creating.arrow_of_columns(
-            creating.columns_of_rows(chunk, done), features, merge_keys=False
-        )
-        done += len(chunk)
-        size = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES * len(chunk) // (table.nbytes + 1)))
-        yield table
-
-
-def _unified(chunks: Iterable[pa.Table], folder: Path) -> Iterator[pa.Table]:
-    """The types are known only at the end, so the chunks wait on disk until then."""
-    features, sizes = Features(), []
-    with tempfile.TemporaryFile(dir=folder) as spill:
-        for chunk in chunks:
-            for name, feature in Features.from_arrow_schema(chunk.schema).items():
-                features[name] = unify(features.get(name, NULL), feature)
-            before = spill.tell()
-            with records.writing(folder), pa.ipc.new_stream(spill, chunk.schema) as stream:
-                stream.write_table(chunk)
-            sizes.append(spill.tell() - before)
-        spill.seek(0)
-        for size in sizes:
-            yield _conformed(pa.ipc.open_stream(spill.read(size)).read_all(), features)
-
-
-def _conformed(chunk: pa.Table, features: Features) -> pa.Table:
-    own = Features.from_arrow_schema(chunk.schema)
-    arrays = [
-        convert(
-            combine(chunk[name]) if name in own else pa.nulls(len(chunk)),
-            own.get(name, NULL),
-            feature,
-            Mode.WIDEN,
-        )
-        for name, feature in features.items()
-    ]
-    return pa.Table.from_arrays(arrays, schema=features.arrow_schema)

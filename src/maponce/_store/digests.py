@@ -1,11 +1,12 @@
 """Content digests of files, remembered for as long as their stat stays the same."""
 
 import os
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from maponce._digest import FileStat, digest_of, file_digest, random_digest
+from maponce._digest import READ_EVENT, FileStat, digest_of, file_digest, random_digest
 from maponce._platform import boot_id, force_to_disk
 from maponce._store import records
 from maponce._store.layout import Cache
@@ -18,6 +19,7 @@ _WRITTEN_OUT_NS = 60_000_000_000  # by then the system has done it, and forcing 
 
 def content_digest(cache: Cache, path: str | Path, *, recheck: bool = False) -> str:
     """The digest of a file, or one that matches nothing if the file is being written."""
+    sys.audit(READ_EVENT, path)
     stat = FileStat.of(path)
     if not recheck:
         if stat in _known:

@@ -1,0 +1,77 @@
+"""What code keeps from one map to the next, which no fingerprint shows."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from types import CodeType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from maponce._digest import FileStat, stat_of
+from maponce._identity import objects
+from maponce._identity.origin import is_user_function
+from maponce._identity.reach import Reach
+from maponce._identity.tree import summarise
+from maponce._identity.usage import usage_of
+from maponce._identity.walk import Walk, settled
+
+# What each function that keeps its result has read. It will not read it again in a later map.
+_read_once: WeakKeyDictionary[CodeType, dict[str, FileStat | None]] = WeakKeyDictionary()
+# The digest that each `lru_cache` had when a map last ran with it.
+_filled_under: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+
+
+def keepers_of(reach: Reach) -> set[CodeType]:
+    """The code that may keep what it has read: memoised functions, and those that store a value."""
+    functions = reach.functions()
+    if any(declaration.pure for declaration in reach.declarations):
+        return {function.__code__ for function in functions}
+    keepers = {each.__code__ for each in functions if usage_of(each.__code__).stores}
+    values = (slot.value for slot in reach.slots.values())
+    memoised = [*reach.memos, *(each.func for each in values if objects.is_cached_property(each))]
+    return keepers.union(filter(None, map(_user_code_in, memoised)))
+
+
+def remember_reads(keepers: Iterable[CodeType], files: Mapping[str, FileStat | None]) -> None:
+    for code in keepers:
+        _read_once.setdefault(code, {}).update(files)
+
+
+def read_earlier(reach: Reach) -> dict[str, FileStat | None]:
+    """What this code has read and kept in earlier maps of this process."""
+    return {
+        path: found
+        for code in keepers_of(reach)
+        for path, found in _read_once.get(code, {}).items()
+    }
+
+
+def inherit_reads(reach: Reach, files: dict[str, FileStat | None]) -> None:
+    """Take over `read_earlier` from the process that sent the code along with what it kept."""
+    for code in keepers_of(reach):
+        _read_once[code] = dict(files)
+
+
+def clear_stale_memos(reach: Reach) -> None:
+    """Empty each `lru_cache` whose code, values or files have changed since an earlier map.
+
+    Its old answers would be stored under the new fingerprint. One that no map has met is left
+    alone: it may hold a model that the workers are meant to inherit.
+    """
+    memos = {memo: code for memo in reach.memos if (code := _user_code_in(memo))}
+    for memo in [memo for memo in memos if _has_changed(memo)]:
+        memo.cache_clear()
+        _read_once.pop(memos[memo], None)
+
+
+def _has_changed(memo: Any) -> bool:
+    reach = settled(lambda: Walk().call(memo, {}))
+    digest = "" if reach.fault else summarise(reach)[0]
+    before, _filled_under[memo] = _filled_under.get(memo, digest), digest
+    files = read_earlier(reach)
+    return before != digest or any(stat_of(path) != then for path, then in files.items())
+
+
+def _user_code_in(memoised: Any) -> CodeType | None:
+    inner = inspect.unwrap(memoised)
+    inner = inner.__func__ if inspect.ismethod(inner) else inner
+    return inner.__code__ if is_user_function(inner) else None

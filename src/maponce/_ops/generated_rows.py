@@ -1,0 +1,109 @@
+"""A generator's rows, turned into tables of one schema."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from maponce._arrow.convert import Mode, convert
+from maponce._arrow.features import NULL, Json
+from maponce._arrow.gather import combine
+from maponce._arrow.infer import encode_json
+from maponce._arrow.schema import Features
+from maponce._arrow.traits import leaves
+from maponce._arrow.unify import MixedTypesError, unify
+from maponce._engine.columns import Portion
+from maponce._identity import Observer
+from maponce._ops import creating
+from maponce._store import records
+
+_FIRST_CHUNK_ROWS, _CHUNK_ROWS, _CHUNK_BYTES = 16, 1000, 16 << 20
+_CHANGEABLE = frozenset({dict, list, np.ndarray})
+
+_Chunk = dict[str, Portion]
+
+
+def tables_of(
+    start: Callable[[], Iterable[Any]], observer: Observer, features: Features | None, folder: Path
+) -> Iterator[pa.Table]:
+    """`folder` has room for a second copy of the rows."""
+    chunks = _chunks(start, observer, features)
+    if features is None:
+        return _unified(chunks, folder)
+    return (creating.arrow_of_portions(chunk, features) for chunk in chunks)
+
+
+def _chunks(
+    start: Callable[[], Iterable[Any]], observer: Observer, features: Features | None
+) -> Iterator[_Chunk]:
+    yield {}  # for the schema, if no row follows
+    with observer:
+        rows = iter(start())
+    done, size = 0, _FIRST_CHUNK_ROWS
+    while True:
+        with observer:
+            taken = [
+                _as_it_is_now(dict(row)) if isinstance(row, Mapping) else row
+                for row in islice(rows, size)
+            ]
+        if not taken:
+            return
+        columns = creating.columns_of_rows(taken, done)
+        chunk = creating.portions_of(columns, features, merge_keys=False)
+        weight = sum(portion.array.nbytes for portion in chunk.values())
+        done += len(taken)
+        size = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES * len(taken) // (weight + 1)))
+        yield chunk
+
+
+def _as_it_is_now(value: Any) -> Any:
+    """A generator may fill the same list, dict or array again for the next row."""
+    if type(value) is dict:
+        return {key: _as_it_is_now(item) for key, item in value.items()}
+    if type(value) is list and not _CHANGEABLE.isdisjoint(map(type, value)):
+        return list(map(_as_it_is_now, value))
+    return value.copy() if type(value) in _CHANGEABLE else value
+
+
+def _unified(chunks: Iterable[_Chunk], folder: Path) -> Iterator[pa.Table]:
+    """The types are known only at the end, so the chunks wait on disk until then."""
+    features, sizes = Features(), []
+    with tempfile.TemporaryFile(dir=folder) as spill:
+        for chunk in chunks:
+            for name, portion in chunk.items():
+                features[name] = unify(features.get(name, NULL), portion.stored)
+            for table in (creating.arrow_of_portions(chunk), _as_written(chunk)):
+                before = spill.tell()
+                with records.writing(folder), pa.ipc.new_stream(spill, table.schema) as stream:
+                    stream.write_table(table)
+                sizes.append(spill.tell() - before)
+        spill.seek(0)
+        tables = (pa.ipc.open_stream(spill.read(size)).read_all() for size in sizes)
+        for table, as_written in zip(tables, tables, strict=True):
+            yield _conformed(table, as_written, features)
+
+
+def _as_written(chunk: _Chunk) -> pa.Table:
+    """The columns in which a 1 has become 1.0, in case later rows turn them into Json."""
+    columns = {}
+    for name, portion in chunk.items():
+        if portion.values is not None:
+            with suppress(MixedTypesError):
+                columns[name] = encode_json(portion.values)
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def _conformed(table: pa.Table, as_written: pa.Table, features: Features) -> pa.Table:
+    own, arrays = Features.from_arrow_schema(table.schema), []
+    for name, feature in features.items():
+        if name in as_written.column_names and Json() in leaves(feature):
+            arrays.append(convert(combine(as_written[name]), Json(), feature, Mode.WIDEN))
+        else:
+            array = combine(table[name]) if name in own else pa.nulls(len(table))
+            arrays.append(convert(array, own.get(name, NULL), feature, Mode.WIDEN))
+    return pa.Table.from_arrays(arrays, schema=features.arrow_schema)

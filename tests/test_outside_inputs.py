@@ -59,7 +59,8 @@ def test_a_filter_on_existence_sees_a_new_file(is_there, num_proc):
 
 
 def test_cells_that_are_no_paths_stay_out_of_the_cache(cache):
-    data = Dataset.from_dict({"text": ["classified/words", "/classified", "classified"]})
+    data = Dataset.from_dict({"text": ["classified/words", "./ classified", "data/classified"]})
+    os.mkdir("data")
     data.map(lambda row: {"there": os.path.exists(row["text"])})
     stored = [path.read_bytes() for path in cache.rglob("*") if path.is_file()]
     assert stored and not any(b"classified" in content for content in stored)
@@ -132,7 +133,7 @@ def test_a_long_list_of_paths_is_watched():
 
 
 def test_a_long_list_of_paths_does_not_crowd_out_another_file():
-    images, labels = [f"images/{number}" for number in range(1100)], "tables/labels"
+    images, labels = [f"images/{number}.jpg" for number in range(1100)], "images/labels"
 
     def label(row):
         return {"v": pa.OSFile(labels).read().decode(), "of": images[row["id"]]}
@@ -277,3 +278,37 @@ def test_a_memo_is_emptied_when_its_file_changes_and_not_before():
         done = splits.map(lambda row: {"v": prompt()})
         assert [split["v"] for split in done.values()] == [[text], [text]]
         assert calls() == [0]
+
+
+@pytest.mark.filterwarnings("ignore::maponce.exceptions.StatefulWarning")
+def test_a_memo_is_not_emptied_by_what_it_changes_itself():
+    names = []
+
+    @functools.cache
+    def number_of(name):
+        names.append(name)
+        return len(names) - 1
+
+    def numbered(labels):
+        return Dataset.from_dict({"label": labels}).map(lambda row: {"n": number_of(row["label"])})
+
+    assert [numbered(labels)["n"] for labels in (["a", "b"], ["b", "a"])] == [[0, 1], [1, 0]]
+
+
+def test_a_name_is_tested_in_a_folder_inside_a_held_one():
+    root, data = "corpus", Dataset.from_dict({"id": ["a", "b"]})
+    for name, expected in [("a", ["a"]), ("b", ["a", "b"])]:
+        put(f"corpus/images/{name}")
+        found = data.filter(lambda row: os.path.exists(os.path.join(root, "images", row["id"])))
+        assert found["id"] == expected
+
+
+def test_an_export_beside_the_table_that_is_read_is_no_input():
+    def rows(folder):
+        return pq.read_table(os.path.join(folder, "raw.parquet")).to_pylist()
+
+    put_table("data/raw.parquet", 1)
+    first = Dataset.from_generator(rows, gen_kwargs={"folder": "data"})
+    first.to_parquet("data/train.parquet")
+    again = Dataset.from_generator(rows, gen_kwargs={"folder": "data"})
+    assert again.cache_files == first.cache_files

@@ -11,6 +11,7 @@ from maponce._identity import memos
 from maponce._identity.distributions import SITE_FOLDERS
 from maponce._identity.folders import Folders, names_in
 from maponce._identity.held_files import (
+    Held,
     declared_paths,
     held_paths,
     is_missing_from_a_folder,
@@ -54,9 +55,11 @@ class FileLog:
         self._being_imported: dict[str, FrameType] = {}
         self._missing: dict[str, None] = {}
         self._reads_source = not reach.mentions.isdisjoint(("getsource", "getsourcelines"))
-        files, folders = held_paths(reach, max_files)
-        self._held = {path: stat_of(path) for path in files[:max_files] if self._counts(path)}
-        self._folders = Folders(filter(self._counts, folders), unheard_use(reach), max_files)
+        held = Held._make(
+            list(filter(self._counts, paths)) for paths in held_paths(reach, max_files)
+        )
+        self._held = {path: stat_of(path) for path in held.files}
+        self._folders = Folders(held, unheard_use(reach), max_files)
         self._declared = {path: stat_of(path) for path in declared_paths(reach)}
         self._inherited = memos.read_earlier(reach)
         self._held.update(self._inherited)
@@ -113,11 +116,12 @@ class FileLog:
         if len(self._written) >= _MAX_OUTPUTS:
             return
         absolute = os.path.abspath(path)
-        self._touched.add(os.path.dirname(absolute))
+        spellings = [absolute, *map(os.path.abspath, self._folders.through_links(absolute))]
+        self._touched.update(map(os.path.dirname, spellings))
         earlier = self._read.get(path)
         # What it read before it wrote there did shape the rows.
         if (earlier is None or not earlier.size) and not self._is_output(absolute):
-            self._written.add(absolute)
+            self._written.update(spellings)
 
     def listed(self, path: str, caller: FrameType) -> None:
         """`path` is a folder, or a pattern that stands for its matches."""

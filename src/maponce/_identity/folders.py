@@ -1,11 +1,11 @@
 """The folders that a function reads from, perhaps by means that raise no event."""
 
 import os
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from maponce._digest import FileStat, stat_of
-from maponce._identity.held_files import Use
+from maponce._identity.held_files import Held, Use
 
 # Formats that libraries open from native code, given only their folder.
 _NATIVE_SUFFIXES = (
@@ -19,9 +19,12 @@ Stats = dict[str, FileStat | None]
 class Folders:
     """Their listings, and the files in them that may be read unheard."""
 
-    def __init__(self, held: Iterable[str], use: Use, max_files: int) -> None:
-        self._use, self._room = use, max_files
-        self._unread = {os.path.abspath(path) + os.sep: path for path in held}
+    def __init__(self, held: Held, use: Use, max_files: int) -> None:
+        self._use = use
+        self._room = self._room_for_others = (
+            max_files  # apart, so that images leave some for weights
+        )
+        self._unread = {os.path.abspath(path) + os.sep: path for path in held.folders}
         self._links = {
             os.path.realpath(path) + os.sep: path
             for path in self._unread.values()
@@ -29,7 +32,7 @@ class Folders:
         }
         self._listings: Stats = {}
         self._files: dict[str, Stats] = {}  # by absolute folder
-        for folder in self._unread.values() if use is not Use.NONE else ():
+        for folder in held.suspects:
             if use is Use.TESTS:
                 self._listings[folder] = stat_of(folder)
             else:
@@ -49,16 +52,15 @@ class Folders:
         files = self._files[absolute] = {}
         for name in names_in(folder):
             path = os.path.join(folder, name)
-            if self._room <= 0:
-                return
-            if name.endswith(_NATIVE_SUFFIXES) or (
-                self._use is Use.DELEGATES and os.path.isfile(path)
-            ):
+            if name.endswith(_NATIVE_SUFFIXES) and self._room:
+                self._room -= 1
                 files[path] = stat_of(path)
+            elif "=" in name and self._use >= Use.READS and self._room and os.path.isdir(path):
                 self._room -= 1
-            elif "=" in name and self._use >= Use.READS:  # a partition, such as lang=en
-                self._room -= 1
-                self.enter(path)
+                self.enter(path)  # a partition, such as lang=en
+            elif self._use is Use.DELEGATES and self._room_for_others and _may_be_data(path):
+                self._room_for_others -= 1
+                files[path] = stat_of(path)
 
     def through_links(self, absolute: str) -> list[str]:
         """Other spellings of a resolved path, which change when a held link is moved."""
@@ -85,6 +87,10 @@ class Folders:
     def _all_files(self) -> Iterator[tuple[str, FileStat | None]]:
         for files in list(self._files.values()):
             yield from files.copy().items()
+
+
+def _may_be_data(path: str) -> bool:
+    return not path.endswith(".log") and os.path.isfile(path)
 
 
 def names_in(folder: str) -> list[str]:

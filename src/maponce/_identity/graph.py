@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
-from maponce._identity.plain import SCALARS, encode
+from maponce._identity.plain import SCALARS, Strings, encode
 
 # A `__reduce__` that invents new objects can go on for ever. Plain data does not count here.
 MAX_OBJECTS = 20_000_000
@@ -55,7 +55,7 @@ class GraphHasher:
 
     def __init__(self) -> None:
         self.seen: dict[int, Any] = {}  # holds every object, so that no address is used twice
-        self.strings: set[str] = set()
+        self.strings = Strings()
         self._done: dict[int, Digest] = {}
         self._open: dict[int, int] = {}
         self._frames: list[_Frame] = []
@@ -78,7 +78,7 @@ class GraphHasher:
                 step, result = frame.step, self._close()
             elif type(child) in SCALARS:
                 if type(child) is str:
-                    self.strings.add(child)
+                    self.strings.few.add(child)
                 result = Digest(encode(child))
             elif (known := self._enter(step, child)) is not None:
                 result = known

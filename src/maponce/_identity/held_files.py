@@ -5,9 +5,8 @@ import glob
 import os
 import re
 import stat
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 from maponce._identity.reach import Reach
@@ -19,6 +18,8 @@ _DATA_SUFFIXES = (
     *(".pkl", ".pickle", ".npy", ".npz", ".pt", ".pth", ".db", ".sqlite", ".gz", ".zip"),
     *(".parquet", ".arrow", ".safetensors", ".onnx", ".gguf", ".model", ".bin", ".h5"),
 )
+_TABLE_SUFFIXES = (".parquet", ".arrow", ".csv", ".tsv", ".jsonl")
+_FILE_NAME = re.compile(r".+\.[A-Za-z0-9]{1,7}")
 _EXISTENCE_TESTS = ("exists", "isfile", "is_file")
 _NATIVE_READER = re.compile(
     r"(read|scan)_(parquet|csv|ndjson|ipc|feather|delta|table)|ParquetDataset|ParquetFile"
@@ -41,6 +42,7 @@ class Use(enum.IntEnum):
 class Held(NamedTuple):
     files: list[str]  # present or not; a pattern stands for the list of its matches
     folders: list[str]
+    suspects: list[str]  # the folders in which `unheard_use` may happen
 
 
 def mode_of(path: str) -> int:
@@ -52,7 +54,8 @@ def mode_of(path: str) -> int:
 
 
 def unheard_use(reach: Reach) -> Use:
-    if not reach.mentions.isdisjoint(_PROCESS_STARTERS):
+    are_threads = reach.reaches("multiprocessing.dummy")
+    if not are_threads and not reach.mentions.isdisjoint(_PROCESS_STARTERS):
         return Use.DELEGATES
     if any(map(_NATIVE_READER.fullmatch, reach.mentions)) or reach.reaches("pyarrow.dataset"):
         return Use.READS
@@ -64,19 +67,16 @@ def tests_existence(reach: Reach) -> bool:
 
 
 def is_missing_from_a_folder(text: str) -> bool:
-    """The folder shows that it is a path, and no other text, which must not be recorded."""
-    folder = text.rpartition(os.sep)[0]
-    is_plausible = _could_be_a_path(folder) and _could_be_a_path(text)
+    """The folder and a suffix show that it is a path: other text must not be recorded."""
+    folder, _, name = text.rpartition(os.sep)
+    is_plausible = _could_be_a_path(folder) and _FILE_NAME.fullmatch(name) is not None
     return is_plausible and not mode_of(text) and os.path.isdir(folder)
 
 
 def held_paths(reach: Reach, max_files: int) -> Held:
     certain = reach.paths.union(*(hasher.paths for hasher in reach.hashers.values()))
-    files: list[str] = []
-    folders, absent, patterns = [], [], []
-    for text in _loners_first(filter(_could_be_a_path, certain | reach.strings())):
-        if len(files) >= max_files:
-            break
+    files, folders, absent, patterns = [], [], [], []
+    for text in sorted(filter(_could_be_a_path, certain | reach.strings())):
         path = os.path.expanduser(text) if text.startswith("~/") else text
         mode = mode_of(path)
         if stat.S_ISREG(mode):
@@ -98,10 +98,11 @@ def held_paths(reach: Reach, max_files: int) -> Held:
         for path in (os.path.join(folder, name.lstrip("/")) for name in names)
         if stat.S_ISREG(mode := mode_of(path)) or (not mode and tests_existence(reach))
     ]
-    matched = islice(_expanded(reach, patterns[:_MAX_NAMES], folders[:_MAX_FOLDERS]), max_files)
-    return Held(
-        [path for path in (*files, *joined, *absent, *matched) if path not in code], folders
-    )
+    matched = _expanded(reach, patterns[:_MAX_NAMES], folders[:_MAX_FOLDERS])
+    listed = sorted(path for hasher in reach.hashers.values() for path in hasher.strings.listed)
+    every = chain(files, joined, absent, matched, filter(os.path.isfile, listed))
+    held = list(islice((path for path in every if path not in code), max_files))
+    return Held(held, folders, _suspects(reach, folders, joined))
 
 
 def declared_paths(reach: Reach) -> Iterator[str]:
@@ -118,18 +119,25 @@ def declared_paths(reach: Reach) -> Iterator[str]:
                 yield from (os.path.join(folder, name) for name in (*inner, *names))
 
 
-def _loners_first(texts: Iterable[str]) -> list[str]:
-    """So that a long list of media files does not crowd out the one that holds the labels."""
-    folders = {text: text.rpartition(os.sep)[0] for text in texts}
-    counts = Counter(filter(None, folders.values()))
-    return sorted(folders, key=lambda text: (counts[folders[text]], text))
+def _suspects(reach: Reach, folders: list[str], joined: list[str]) -> list[str]:
+    if (use := unheard_use(reach)) is Use.NONE:
+        return []
+    names = sorted(filter(_could_be_a_path, reach.constants))[:_MAX_NAMES]
+    inner = (
+        os.path.join(folder, name.strip("/")) for folder in folders[:_MAX_FOLDERS] for name in names
+    )
+    # A reader that is given one table by name needs no more, and exports often land beside it.
+    tables = [path for path in joined if path.endswith(_TABLE_SUFFIXES) and mode_of(path)]
+    explained = {os.path.normpath(os.path.dirname(path)) for path in tables if use is Use.READS}
+    every = [*folders, *filter(os.path.isdir, inner)]
+    return [folder for folder in every if os.path.normpath(folder) not in explained]
 
 
 def _expanded(reach: Reach, patterns: list[str], folders: list[str]) -> Iterator[str]:
     """Each pattern that a native reader may be given, and its matches. Python's globs are heard."""
-    if unheard_use(reach) < Use.READS or not reach.mentions.isdisjoint(("glob", "iglob", "rglob")):
-        return
-    for text in patterns:
+    if not reach.mentions.isdisjoint(("glob", "iglob", "rglob")):
+        patterns = [text for text in patterns if not text.startswith(("*", "/*"))]
+    for text in patterns if unheard_use(reach) >= Use.READS else ():
         inside = (os.path.join(folder, text.lstrip("/")) for folder in folders)
         for pattern in inside if text.startswith("/*") else (text, *inside):
             yield pattern

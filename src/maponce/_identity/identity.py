@@ -12,17 +12,16 @@ from typing import Any
 from maponce._digest import random_digest
 from maponce._identity import objects
 from maponce._identity.distributions import installed_version
-from maponce._identity.graph import Fault, Node
+from maponce._identity.graph import Fault
 from maponce._identity.memos import clear_stale_memos
 from maponce._identity.narrowing import argument_accesses
 from maponce._identity.plain import SCALARS
 from maponce._identity.randomness import reaches_randomness
 from maponce._identity.reach import Reach, Slot
-from maponce._identity.registry import Content
 from maponce._identity.state import Watch, is_mutable
 from maponce._identity.tree import summarise
 from maponce._identity.usage import usage_of
-from maponce._identity.values import ValueHasher
+from maponce._identity.values import SurveyHasher, ValueHasher
 from maponce._identity.walk import Walk, settled
 from maponce._platform import cached_property
 from maponce.exceptions import UnhashableError
@@ -34,13 +33,6 @@ _MAX_ALIASES = 256
 _aliases: OrderedDict[str, tuple[str, dict[str, str]]] = OrderedDict()
 # Objects whose mutation a cache hit has skipped, held so that their addresses stay theirs.
 _skipped: dict[object, tuple[str, Slot]] = {}
-
-
-class SurveyHasher(ValueHasher):
-    """Finds code, state and paths, and does not spend time on bulk data."""
-
-    def content(self, content: Content) -> Node:
-        return Node(b"content")
 
 
 class Identity:

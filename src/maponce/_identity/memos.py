@@ -1,23 +1,25 @@
 """What code keeps from one map to the next, which no fingerprint shows."""
 
 import inspect
+import os
 from collections.abc import Iterable, Mapping
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from maponce._digest import FileStat, stat_of
-from maponce._identity import objects
+from maponce._identity import objects, places
 from maponce._identity.origin import is_user_function
-from maponce._identity.reach import Reach
-from maponce._identity.tree import summarise
+from maponce._identity.reach import Reach, Slot
+from maponce._identity.state import holds_state
 from maponce._identity.usage import usage_of
+from maponce._identity.values import SurveyHasher
 from maponce._identity.walk import Walk, settled
 
 # What each function that keeps its result has read. It will not read it again in a later map.
 _read_once: WeakKeyDictionary[CodeType, dict[str, FileStat | None]] = WeakKeyDictionary()
-# The digest that each `lru_cache` had when a map last ran with it.
-_filled_under: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+# What each `lru_cache` reached when a map last ran with it.
+_filled_under: WeakKeyDictionary[Any, object] = WeakKeyDictionary()
 
 
 def keepers_of(reach: Reach) -> set[CodeType]:
@@ -64,11 +66,25 @@ def clear_stale_memos(reach: Reach) -> None:
 
 
 def _has_changed(memo: Any) -> bool:
-    reach = settled(lambda: Walk().call(memo, {}))
-    digest = "" if reach.fault else summarise(reach)[0]
-    before, _filled_under[memo] = _filled_under.get(memo, digest), digest
+    reach = settled(lambda: Walk(SurveyHasher).call(memo, {}))
+    now = (
+        {code.digest for code in reach.code.values()},
+        {slot.name: _unless_self_made(slot) for slot in reach.slots.values()},
+        {name: os.environ.get(name) for name in reach.environment.literal},
+    )
+    before, _filled_under[memo] = _filled_under.get(memo, now), now
     files = read_earlier(reach)
-    return before != digest or any(stat_of(path) != then for path, then in files.items())
+    return before != now or any(stat_of(path) != then for path, then in files.items())
+
+
+def _unless_self_made(slot: Slot) -> object:
+    """What stands for a value, without the changes that calling the memo may make to it."""
+    if slot.rebound:
+        return None
+    if holds_state(slot):
+        is_variable = slot.place.reader in (places.read_global, objects.cell_value)
+        return id(slot.value) if is_variable else None
+    return slot.tokens
 
 
 def _user_code_in(memoised: Any) -> CodeType | None:

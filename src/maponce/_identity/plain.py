@@ -3,6 +3,7 @@
 import marshal
 import os
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
@@ -19,25 +20,40 @@ _SLICE = 2048
 _DEPTH = 4
 # Shared and cyclic containers multiply when flattened. Past this factor they are walked instead.
 _GROWTH = 64
-# A longer list of strings is a vocabulary or a column, unless it starts with the name of a file.
 _FEW = 1024
+
+
+@dataclass
+class Strings:
+    """Those met while hashing that may name input files."""
+
+    few: set[str] = field(default_factory=set)
+    listed: set[str] = field(default_factory=set)  # in long lists, so they are looked at last
+
+    def place_for(self, items: Collection[Any]) -> set[str] | None:
+        """A long list is a vocabulary or a column, unless it starts with the name of a file."""
+        if len(items) <= _FEW:
+            return self.few
+        first = next(iter(items))
+        is_path = type(first) is str and ("." in first or os.sep in first)
+        return self.listed if is_path and os.path.isfile(first) else None
 
 
 def encode(scalar: Any) -> bytes:
     return marshal.dumps(scalar, _FORMAT)
 
 
-def plain_digest(items: Collection[Any], strings: set[str]) -> bytes | None:
-    """Hash items in order, or give None if any is more than scalars in lists, tuples and dicts.
-
-    `strings` receives the strings among them, if they may name input files.
-    """
+def plain_digest(items: Collection[Any], strings: Strings) -> bytes | None:
+    """Hash items in order, or give None if any is more than scalars in lists, tuples and dicts."""
     state, remaining = Hash(), iter(items)
-    found = strings if _may_name_files(items) else None
+    place = strings.place_for(items)
+    found = strings if place is strings.few else None
     while part := list(islice(remaining, _SLICE)):
         kinds = set(map(type, part))
         if not _is_plain(part, kinds, found):
             return None
+        if place is strings.listed and kinds == _TEXT:
+            strings.listed.update(part)
         state.update(_encode_texts(part) if kinds == _TEXT else encode(part))
     return state.digest()
 
@@ -58,27 +74,20 @@ def is_flat(container: Any) -> bool:
     return SCALARS.issuperset(map(type, chain(container, items)))
 
 
-def _may_name_files(items: Collection[Any]) -> bool:
-    if len(items) <= _FEW:
-        return True
-    first = next(iter(items))
-    return type(first) is str and ("." in first or os.sep in first) and os.path.isfile(first)
-
-
 def _encode_texts(texts: list[str]) -> bytes:
     """Five times quicker than marshal, which encodes each string on its own."""
     joined = "\0".join(texts)
     return encode(joined if joined.count("\0") == len(texts) - 1 else texts)
 
 
-def _is_plain(level: Collection[Any], kinds: set[type], strings: set[str] | None) -> bool:
+def _is_plain(level: Collection[Any], kinds: set[type], strings: Strings | None) -> bool:
     """The check is needed because marshal would take any buffer for `bytes`."""
     budget = _GROWTH * (len(level) + _GROWTH)
     for _ in range(_DEPTH):
         if not kinds <= _PLAIN:
             return False
-        if strings is not None and str in kinds and _may_name_files(level):
-            strings.update(item for item in level if type(item) is str)
+        if strings and str in kinds and (place := strings.place_for(level)) is not None:
+            place.update(item for item in level if type(item) is str)
         if kinds <= SCALARS:
             return True
         if not kinds <= _CONTAINERS:

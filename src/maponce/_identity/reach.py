@@ -67,7 +67,7 @@ class Reach:
         return [code.value for code in self.code.values() if type(code.value) is FunctionType]
 
     def strings(self) -> set[str]:
-        return self.constants.union(*(hasher.strings for hasher in self.hashers.values()))
+        return self.constants.union(*(hasher.strings.few for hasher in self.hashers.values()))
 
     def ignored(self) -> set[str]:
         return {entry for declaration in self.declarations for entry in declaration.ignore}

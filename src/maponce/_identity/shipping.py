@@ -14,12 +14,13 @@ from maponce._digest import FileStat
 from maponce._identity import objects
 from maponce._identity.distributions import installed_version
 from maponce._identity.graph import MAX_DEPTH, Node
-from maponce._identity.identity import Identity, SurveyHasher
+from maponce._identity.identity import Identity
 from maponce._identity.memos import inherit_reads, read_earlier
 from maponce._identity.reach import Reach
 from maponce._identity.reducers import Call, Reducers
 from maponce._identity.registry import Rule, builtin_rule, register, registered_rule
 from maponce._identity.tree import PYTHON, environment_of
+from maponce._identity.values import SurveyHasher
 from maponce._identity.walk import Walk
 from maponce.exceptions import ShippingError, WorkerError
 

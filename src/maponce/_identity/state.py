@@ -42,7 +42,7 @@ class Watch:
         self.sentinels: dict[int, int] = {}
         self._judge = LoadJudge(reach)
         self._slots = {
-            slot: _holds_state(slot) for slot in reach.slots.values() if slot.watched_under
+            slot: holds_state(slot) for slot in reach.slots.values() if slot.watched_under
         }
         self._members = {
             code: set(user_code.members_of(code.value))
@@ -86,13 +86,13 @@ class Watch:
 
     def _look(self) -> Iterator[tuple[Slot, _Sight]]:
         hashers: dict[Scope, _StateHasher] = {}
-        for slot, holds_state in self._slots.items():
+        for slot, has_state in self._slots.items():
             self._looking_at = slot.name
             value, scope = slot.place.read(), slot.watched_under or Scope()
             was_empty = slot.value is None or slot.value is objects.ABSENT
             if was_empty and self._is_load(slot.place.holder, slot.place.key, value, named=True):
                 value = slot.value
-            if not holds_state and not slot.rebound and value is slot.value:
+            if not has_state and not slot.rebound and value is slot.value:
                 yield slot, _Sight(value, b"", {})
                 continue
             if scope not in hashers:
@@ -174,10 +174,10 @@ class _StateHasher(ValueHasher):
 
 
 def is_mutable(slot: Slot) -> bool:
-    return slot.watched_under is not None and (slot.rebound or _holds_state(slot))
+    return slot.watched_under is not None and (slot.rebound or holds_state(slot))
 
 
-def _holds_state(slot: Slot) -> bool:
+def holds_state(slot: Slot) -> bool:
     """Whether the value itself can change, as opposed to which value the place holds."""
     if not slot.whole or (slot.only_looked_up and is_flat(slot.value)):
         return False

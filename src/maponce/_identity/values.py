@@ -145,6 +145,13 @@ class ValueHasher(GraphHasher):
         return plan
 
 
+class SurveyHasher(ValueHasher):
+    """Finds code, state and paths, and does not spend time on bulk data."""
+
+    def content(self, content: Content) -> Node:
+        return Node(b"content")
+
+
 def _subscript(key: object) -> str:
     return f"[{key!r:.40}]" if type(key) is str or type(key) is int else "[...]"
 

@@ -1,8 +1,8 @@
 """A generator's rows, turned into tables of one schema."""
 
+import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from maponce._arrow.convert import Mode, convert
+from maponce._arrow.convert import Mode, convert, encode_as
 from maponce._arrow.features import NULL, Json
 from maponce._arrow.gather import combine
-from maponce._arrow.infer import encode_json
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import leaves
-from maponce._arrow.unify import MixedTypesError, unify
+from maponce._arrow.unify import unify
 from maponce._engine.columns import Portion
 from maponce._identity import Observer
 from maponce._ops import creating
@@ -63,11 +62,12 @@ def _chunks(
 
 def _as_it_is_now(value: Any) -> Any:
     """A generator may fill the same list, dict or array again for the next row."""
-    if type(value) is dict:
+    kind = type(value)
+    if kind is dict and not _CHANGEABLE.isdisjoint(map(type, value.values())):
         return {key: _as_it_is_now(item) for key, item in value.items()}
-    if type(value) is list and not _CHANGEABLE.isdisjoint(map(type, value)):
+    if kind is list and not _CHANGEABLE.isdisjoint(map(type, value)):
         return list(map(_as_it_is_now, value))
-    return value.copy() if type(value) in _CHANGEABLE else value
+    return value.copy() if kind in _CHANGEABLE else value
 
 
 def _unified(chunks: Iterable[_Chunk], folder: Path) -> Iterator[pa.Table]:
@@ -77,32 +77,33 @@ def _unified(chunks: Iterable[_Chunk], folder: Path) -> Iterator[pa.Table]:
         for chunk in chunks:
             for name, portion in chunk.items():
                 features[name] = unify(features.get(name, NULL), portion.stored)
-            for table in (creating.arrow_of_portions(chunk), _as_written(chunk)):
-                before = spill.tell()
-                with records.writing(folder), pa.ipc.new_stream(spill, table.schema) as stream:
+            table, as_written = creating.arrow_of_portions(chunk), _as_written(chunk)
+            before = spill.tell()
+            with records.writing(folder):
+                with pa.ipc.new_stream(spill, table.schema) as stream:
                     stream.write_table(table)
-                sizes.append(spill.tell() - before)
+                sizes.append((spill.tell() - before, len(as_written)))
+                spill.write(as_written)
         spill.seek(0)
-        tables = (pa.ipc.open_stream(spill.read(size)).read_all() for size in sizes)
-        for table, as_written in zip(tables, tables, strict=True):
-            yield _conformed(table, as_written, features)
+        for table_size, size in sizes:
+            table = pa.ipc.open_stream(spill.read(table_size)).read_all()
+            yield _conformed(table, spill.read(size), features)
 
 
-def _as_written(chunk: _Chunk) -> pa.Table:
+def _as_written(chunk: _Chunk) -> bytes:
     """The columns in which a 1 has become 1.0, in case later rows turn them into Json."""
-    columns = {}
-    for name, portion in chunk.items():
-        if portion.values is not None:
-            with suppress(MixedTypesError):
-                columns[name] = encode_json(portion.values)
-    return pa.Table.from_arrays(list(columns.values()), list(columns))
+    try:
+        return pickle.dumps({name: each.values for name, each in chunk.items() if not each.exact})
+    except (pickle.PicklingError, AttributeError, TypeError):  # such as a local subclass of int
+        return pickle.dumps({})
 
 
-def _conformed(table: pa.Table, as_written: pa.Table, features: Features) -> pa.Table:
+def _conformed(table: pa.Table, as_written: bytes, features: Features) -> pa.Table:
     own, arrays = Features.from_arrow_schema(table.schema), []
+    values = pickle.loads(as_written) if Json() in leaves(features) else {}
     for name, feature in features.items():
-        if name in as_written.column_names and Json() in leaves(feature):
-            arrays.append(convert(combine(as_written[name]), Json(), feature, Mode.WIDEN))
+        if name in values and Json() in leaves(feature):
+            arrays.append(encode_as(values[name], feature, Mode.WIDEN))
         else:
             array = combine(table[name]) if name in own else pa.nulls(len(table))
             arrays.append(convert(array, own.get(name, NULL), feature, Mode.WIDEN))

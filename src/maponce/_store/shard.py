@@ -16,6 +16,9 @@ from maponce._digest import Hash, digest_of
 from maponce._store import records
 
 _METADATA_KEY = "maponce"
+# For a write of 2 MB or more, Linux takes huge pages. A virtual machine may have given those back
+# to its host, and then the write is about four times slower.
+_MOST_BYTES_IN_A_WRITE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Sink(Protocol):
 
 
 class NewFile(io.FileIO):
-    """A new file, to which each write goes whole and at once."""
+    """A new, unbuffered file, to which each write goes whole."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "xb")
@@ -73,7 +76,7 @@ class NewFile(io.FileIO):
         rest = memoryview(data).cast("B")
         size = len(rest)
         while rest:
-            rest = rest[super().write(rest) :]
+            rest = rest[super().write(rest[:_MOST_BYTES_IN_A_WRITE]) :]
         return size
 
 

@@ -29,7 +29,7 @@ test-oldest: ## Run the tests on the lowest versions that pyproject.toml allows 
 	$(VENV)-oldest/bin/pytest -q -n auto --maxprocesses 4
 
 stress: $(VENV)/.test ## Run the property tests at length, and 200 random kills
-	HYPOTHESIS_PROFILE=long $(VENV)/bin/pytest -q -n auto tests/test_arrow.py tests/test_types.py tests/test_history.py tests/test_shortcuts.py
+	HYPOTHESIS_PROFILE=long $(VENV)/bin/pytest -q -n auto tests/arrow tests/engine/reuse/test_history.py tests/engine/worker
 	$(VENV)/bin/pytest -q -s tests/stress
 
 bench: $(FULL_VENV)/.bench ## Time maponce beside its peers, and rewrite the tables and the chart in docs/

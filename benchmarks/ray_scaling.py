@@ -17,16 +17,20 @@ from unittest import mock
 
 import maponce
 from maponce._engine import tuning
-from maponce._engine.board import Board
-from maponce._engine.executors.on_ray.briefing import Briefing
-from maponce._engine.executors.on_ray.gateway import Gateway, GatewayClient, start_gateway
-from maponce._engine.executors.on_ray.pool import RayPool
-from maponce._engine.executors.on_ray.relay import RelayedFile, relayed_table
 from maponce._engine.progress import Progress
-from maponce._engine.schedule import Scheduler
+from maponce._engine.reuse.coverage import Board
+from maponce._engine.scheduling.executors.on_ray.briefing import Briefing
+from maponce._engine.scheduling.executors.on_ray.gateway import (
+    Gateway,
+    GatewayClient,
+    start_gateway,
+)
+from maponce._engine.scheduling.executors.on_ray.pool import RayPool
+from maponce._engine.scheduling.executors.on_ray.relay import RelayedFile, relayed_table
+from maponce._engine.scheduling.scheduler import Scheduler
 from maponce._engine.spec import Options, Spec
-from maponce._engine.tasks import Reply, Task
 from maponce._engine.transform import Request, Transform
+from maponce._engine.worker.protocol import Reply, Task
 from maponce._platform import usable_cores
 from maponce._view.selection import Selection
 from maponce._view.table import Table

@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest.register_assert_rewrite("fresh")
+from fresh import Interpreter, Lab  # noqa: E402
+
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=100, **_COMMON)
 settings.register_profile("long", derandomize=True, max_examples=600, **_COMMON)
@@ -26,3 +29,16 @@ def tiny_pieces(monkeypatch):
     from maponce._engine import tuning
 
     monkeypatch.setattr(tuning, "PIECE_SECONDS", 0)
+
+
+@pytest.fixture(scope="session")
+def interpreters():
+    pair = [Interpreter(seed, preload=["numpy.random", "pandas"]) for seed in (1, 2)]
+    yield pair
+    for interpreter in pair:
+        interpreter.close()
+
+
+@pytest.fixture
+def lab(interpreters, tmp_path):
+    return Lab(interpreters, tmp_path)

@@ -17,8 +17,8 @@ from maponce._api.functions import (
 from maponce._api.info import DatasetInfo, DownloadMode, NamedSplit, Split, VerificationMode
 from maponce._api.unsupported import missing_name as _missing_name
 from maponce._config import disable_caching, enable_caching, is_caching_enabled
-from maponce._engine.spec import LineageStep
 from maponce._version import __version__
+from maponce._view.subject import LineageStep
 from maponce.exceptions import FingerprintWarning
 from maponce.features import (
     Array2D,
@@ -99,14 +99,14 @@ __all__ = [
 
 if TYPE_CHECKING:
     from maponce import fingerprint
-    from maponce._engine.executors import RayExecutor
     from maponce._engine.explain import Explanation
+    from maponce._engine.scheduling.executors import RayExecutor
     from maponce._identity import register, transform
 else:
     # These would load the engine, which a process that only reads has no need of.
     _HOMES = {
         "Explanation": "maponce._engine.explain",
-        "RayExecutor": "maponce._engine.executors",
+        "RayExecutor": "maponce._engine.scheduling.executors",
         "register": "maponce._identity",
         "transform": "maponce._identity",
     }

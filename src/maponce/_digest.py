@@ -59,7 +59,7 @@ class FileStat(NamedTuple):
         """Each host numbers a network filesystem's device in its own way."""
         return self._replace(device=0)
 
-    def unsettled_for(self) -> float:
+    def seconds_until_trusted(self) -> float:
         """Seconds for which a further write could still leave this stat as it is."""
         grain = _FINE_GRAIN_NS if self.ctime_ns % 1_000_000_000 else _COARSE_GRAIN_NS
         return min(grain, max(0, self.ctime_ns + grain - time.time_ns())) / 1e9

@@ -8,13 +8,13 @@ from types import FrameType
 
 logger = logging.getLogger("maponce")
 
-_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+OWN_FOLDER = os.path.dirname(__file__) + os.sep
 
 
 def user_frame() -> tuple[FrameType, int]:
     """The nearest frame outside maponce, and how far it is above the caller."""
     frame, depth = sys._getframe(1), 0
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+    while frame.f_back and frame.f_code.co_filename.startswith(OWN_FOLDER):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 

@@ -1,6 +1,6 @@
 """Each edit changes the rows. It must miss, and the unedited code must hash stably and ship."""
 
-from identity.fresh import cases
+from fresh import cases
 
 FUNCTIONS = {
     "constant": ("f = lambda row: row['n'] + $", "1", "1.0"),

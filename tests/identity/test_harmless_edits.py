@@ -1,6 +1,6 @@
 """No edit here can change a row, so none may change the fingerprint."""
 
-from identity.fresh import cases
+from fresh import cases
 
 LAYOUT = {
     "line breaks in a condition": (

@@ -2,7 +2,7 @@
 
 import os
 
-from identity.fresh import cases
+from fresh import cases
 
 EDITS = {
     "postponed annotation of a field": """

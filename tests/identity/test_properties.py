@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maponce._identity import digest_of_value, graph, identify
+from maponce._identity import digest_of_value, identify
+from maponce._identity.values import graph
 from maponce.exceptions import UnhashableError
 
 ATOMS = ["a", "b", "0", "1", "2", "K", "box.x", "box.y"]

@@ -1,7 +1,7 @@
 """Each captured value is edited in a way that the function can see."""
 
 import pytest
-from identity.fresh import cases
+from fresh import cases
 
 IMPORTS = """
 import array, collections, contextvars, datetime, decimal, fractions, pathlib, re, struct

@@ -1,7 +1,7 @@
 """Objects of the real libraries: edits miss, use does not, and workers get what was hashed."""
 
 import pytest
-from identity.fresh import Interpreter, Lab, cases
+from fresh import Interpreter, Lab, cases
 
 PRELOAD = ["torch._dynamo", "transformers.modeling_utils", "spacy", "sklearn.pipeline", "tiktoken"]
 

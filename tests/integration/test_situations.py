@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from identity.fresh import write_project
+from fresh import write_project
 
 MAIN = """
 import multiprocessing, sys, warnings

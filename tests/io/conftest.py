@@ -8,9 +8,11 @@ import pytest
 from maponce._arrow.decode import decode, rows_of
 from maponce._arrow.schema import Features
 from maponce._engine.source import StartOver
-from maponce._io import formats, json, lines, reading
-from maponce._io.load import load_local
-from maponce._io.options import OPTIONS
+from maponce._io.files import formats
+from maponce._io.read import lines, one_file
+from maponce._io.read.json import reader
+from maponce._io.read.load import load_local
+from maponce._io.read.options import OPTIONS
 from maponce._view.table import Table
 from maponce.exceptions import MaponceWarning
 
@@ -53,7 +55,7 @@ class Loader:
         """The features and rows that the reader gives now, with no cache to answer for it."""
         builder = formats.format_of(name)
         chosen = OPTIONS[builder].parse(builder, options, features)
-        attempt = reading.Reading(builder, Path(self.write(name, content)), chosen, Features())
+        attempt = one_file.Reading(builder, Path(self.write(name, content)), chosen, Features())
         while True:
             with suppress(StartOver), warnings.catch_warnings(action="ignore"):
                 table = Table.from_arrow(pa.concat_tables(attempt()))
@@ -78,8 +80,8 @@ def load(cache):
 def small_blocks(monkeypatch):
     """Make a few hundred bytes take the paths of a large file."""
     monkeypatch.setattr(lines, "BLOCK_BYTES", 64)
-    monkeypatch.setattr(json, "_FIRST_BLOCK_BYTES", 32)
-    monkeypatch.setattr(json, "_BATCH_CHARACTERS", 50)
-    monkeypatch.setattr("maponce._io.json_scanner._READ_BYTES", 7)
-    monkeypatch.setattr("maponce._io.json_blocks._THREAD_BYTES", 16)
-    monkeypatch.setattr(reading, "_CHEAP_RESTART_BYTES", 40)
+    monkeypatch.setattr(reader, "_FIRST_BLOCK_BYTES", 32)
+    monkeypatch.setattr(reader, "_BATCH_CHARACTERS", 50)
+    monkeypatch.setattr("maponce._io.read.json.scanner._READ_BYTES", 7)
+    monkeypatch.setattr("maponce._io.read.json.blocks._THREAD_BYTES", 16)
+    monkeypatch.setattr(one_file, "_CHEAP_RESTART_BYTES", 40)

@@ -16,8 +16,8 @@ from maponce._api.reshaping import Reshapable
 from maponce._api.unsupported import local_only
 from maponce._arrow.schema import Features, detach_table
 from maponce._config import cache_root
-from maponce._engine.spec import check_fingerprint
 from maponce._view.storage import read_ipc
+from maponce._view.subject import check_fingerprint
 from maponce._view.table import Table
 
 

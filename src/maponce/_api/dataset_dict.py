@@ -153,7 +153,7 @@ class DatasetDict(PosesAsDatasetDict, dict[str, "Dataset"]):
         storage_options: Any = None,
     ) -> None:
         """Write a folder that `load_from_disk` of either library opens, atomically."""
-        from maponce._io.saved import save
+        from maponce._io.saved.saving import save
 
         splits = self._each(lambda split: split._as_saved())
         save(

@@ -13,7 +13,7 @@ from maponce._view import formats
 from maponce._view.table import Table
 
 if TYPE_CHECKING:
-    from maponce._io.saved import Saved
+    from maponce._io.saved.saving import Saved
 
 
 class Exportable(Readable):
@@ -61,7 +61,7 @@ class Exportable(Readable):
         **options: Any,
     ) -> int:
         """Write exact values as CSV, atomically. `escape_formulas` is for spreadsheets."""
-        from maponce._io.export import write_csv
+        from maponce._io.write.export import write_csv
 
         return write_csv(
             self._table, local_only(path_or_buf), escape_formulas=escape_formulas, **options
@@ -76,7 +76,7 @@ class Exportable(Readable):
         **options: Any,
     ) -> int:
         """Write JSON lines, or with `lines=False` one array, atomically."""
-        from maponce._io.export import write_json
+        from maponce._io.write.export import write_json
 
         return write_json(self._table, local_only(path_or_buf), **options)
 
@@ -88,7 +88,7 @@ class Exportable(Readable):
         **options: Any,
     ) -> int:
         """Write Parquet, atomically."""
-        from maponce._io.export import write_parquet
+        from maponce._io.write.export import write_parquet
 
         return write_parquet(self._table, local_only(path_or_buf), batch_size=batch_size, **options)
 
@@ -101,7 +101,7 @@ class Exportable(Readable):
         storage_options: Any = None,
     ) -> None:
         """Write a folder that `load_from_disk` of either library opens, atomically."""
-        from maponce._io.saved import save
+        from maponce._io.saved.saving import save
 
         save(
             local_only(dataset_path),
@@ -123,7 +123,7 @@ class Exportable(Readable):
         return self.to_hf().push_to_hub(repo_id, *args, **kwargs)
 
     def _as_saved(self) -> "Saved":
-        from maponce._io.saved import Saved
+        from maponce._io.saved.saving import Saved
 
         columns = self._subject.format.columns
         format = {**self.format, "columns": None if columns is None else list(columns)}

@@ -11,9 +11,9 @@ from maponce._api import display
 from maponce._api.column import Column, TableData
 from maponce._api.info import DatasetInfo, NamedSplit
 from maponce._arrow.schema import Features
-from maponce._engine.spec import LineageStep, Subject
 from maponce._view.formats import Format
 from maponce._view.selection import check_row, is_row_number, resolve_positions
+from maponce._view.subject import LineageStep, Subject
 from maponce._view.table import Table
 
 

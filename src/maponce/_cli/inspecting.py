@@ -10,13 +10,13 @@ from typing import Any
 from maponce._arrow.decode import decode, rows_of
 from maponce._cli import units
 from maponce._cli.report import CommandError, Report, Summary, all_runs
-from maponce._engine.results import Result
-from maponce._engine.spec import LineageStep, lineage_of
+from maponce._results.result import Result
 from maponce._store import layout
 from maponce._store.gc import disk_use
 from maponce._store.layout import Cache
 from maponce._store.run import Run
 from maponce._store.step import Step
+from maponce._view.subject import LineageStep, lineage_of
 
 _SHORT_FINGERPRINT = 12
 _CELL_CHARACTERS = 100

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from maponce._engine import tiling
-from maponce._engine.spec import LineageStep, lineage_of
+from maponce._engine.reuse import tiling
 from maponce._store import layout
 from maponce._store.layout import Cache
 from maponce._store.run import Run
 from maponce._store.shard import read_pieces
 from maponce._store.step import all_steps
+from maponce._view.subject import LineageStep, lineage_of
 
 
 class CommandError(Exception):

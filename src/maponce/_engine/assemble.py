@@ -8,10 +8,13 @@ import pyarrow as pa
 from maponce._arrow import buffers
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import same_feature
-from maponce._engine import inputs, outputs
-from maponce._engine.board import Board
-from maponce._engine.outputs import Output
-from maponce._engine.spec import MASK, Job
+from maponce._engine.reuse import inputs
+from maponce._engine.reuse.coverage import Board
+from maponce._engine.spec import Job
+from maponce._engine.worker import outputs
+from maponce._engine.worker.outputs import Output
+from maponce._results import outside
+from maponce._results.result import MASK
 from maponce._store.layout import ShardName
 from maponce._store.manifest import Manifest, ShardEntry
 from maponce._store.shard import Stored, read_pieces
@@ -102,7 +105,7 @@ def _describe(
     pieces = [stored.piece for shard in shards for stored in shard.pieces]
     written = {path for piece in pieces for path in piece.written_files}
     seen = {entry for piece in pieces for entry in piece.files.items() if entry[0] not in written}
-    moved = {path for path, digest in seen if inputs.outside_digest(job.cache, path) != digest}
+    moved = {path for path, digest in seen if outside.outside_digest(job.cache, path) != digest}
     if job.spec.operation == "filter":
         rows = sum(int(buffers.to_numpy(o.written[MASK].array).sum()) for o in every_output)
     else:

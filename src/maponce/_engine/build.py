@@ -5,22 +5,23 @@ from contextlib import closing
 from dataclasses import replace
 
 from maponce._engine import explain, notices, tuning
-from maponce._engine.adopt import Search, donors_of
 from maponce._engine.assemble import Assembly, Incomplete, assemble
-from maponce._engine.board import Board
-from maponce._engine.executors import open_pool
 from maponce._engine.explain import Account, Site
 from maponce._engine.lookup import examine, look_up
 from maponce._engine.plan import Plan
 from maponce._engine.progress import Progress
-from maponce._engine.results import Result
-from maponce._engine.schedule import Scheduler
-from maponce._engine.spec import lineage_record
-from maponce._engine.tasks import Reply
+from maponce._engine.reuse.adopt import Search, donors_of
+from maponce._engine.reuse.coverage import Board
+from maponce._engine.scheduling.executors import open_pool
+from maponce._engine.scheduling.scheduler import Scheduler
+from maponce._engine.worker.protocol import Reply
+from maponce._observe.memos import clear_stale_memos
+from maponce._results.result import Result
 from maponce._store.claims import Claims
 from maponce._store.gc import remove_if_unused
 from maponce._store.run import Pin, Run
 from maponce._store.step import Step, runs_named
+from maponce._view.subject import lineage_record
 from maponce.exceptions import CacheError, WorkerError
 
 _POLL_SECONDS = 0.1
@@ -33,7 +34,7 @@ class _OutOfOrder(Exception):
 
 def build(plan: Plan, spent: Run | None, account: Account, site: Site) -> Result | None:
     """None if the function never returned anything."""
-    plan.identity.prepare_to_run()
+    clear_stale_memos(plan.identity.footprint)
     for attempt in range(_ATTEMPTS):
         builder = _Builder(plan, account, site, alone=attempt > 0)
         result = builder.run(spent)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from maponce._digest import digest_of
 from maponce._engine.lookup import Lookup
 from maponce._engine.plan import Plan
-from maponce._engine.spec import LineageStep, lineage_of
 from maponce._identity import changes
 from maponce._messages import printable, user_frame
 from maponce._store.records import Record
 from maponce._store.run import Run
 from maponce._store.step import Step, steps_of_call
+from maponce._view.subject import LineageStep, lineage_of
 
 _RUNS_PER_STEP = 8
 _RUNS_TO_CALL_UNSTABLE = 3

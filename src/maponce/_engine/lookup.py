@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from maponce._engine import inputs
 from maponce._engine.plan import Plan
-from maponce._engine.results import Result
+from maponce._results import outside
+from maponce._results.result import Result
 from maponce._store.run import Run
 
 
@@ -36,7 +36,7 @@ def examine(plan: Plan, run: Run) -> Result | list[str]:
         if run.needs_newer_maponce():
             return ["the cached result needs a newer maponce"]
         return ["the cached result's manifest is damaged"] if run.is_finished else []
-    if changed := inputs.changed_outside(run.cache, manifest.files):
+    if changed := outside.changed_outside(run.cache, manifest.files):
         return [f"the file {path} changed" for path in changed]
     if manifest.state and manifest.workers != plan.workers:
         return ["num_proc changed, and the function keeps state"]

@@ -4,14 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from maponce._digest import HASH_EPOCH, digest_of, random_digest
-from maponce._engine import inputs, tuning
-from maponce._engine.adopt import Judge
-from maponce._engine.spec import Job, LineageStep, Options, Spec, Subject
+from maponce._engine import tuning
+from maponce._engine.reuse import inputs
+from maponce._engine.reuse.adopt import Judge
+from maponce._engine.spec import Job, Options, Spec
 from maponce._identity import Identity, digest_of_value
+from maponce._observe.randomness import reaches_randomness
 from maponce._platform import cached_property
 from maponce._store.layout import Cache
 from maponce._store.step import Step, temporary_cache
 from maponce._view.formats import Format
+from maponce._view.subject import LineageStep, Subject
 from maponce._view.table import Table
 
 
@@ -103,7 +106,8 @@ class Plan:
             Format(format.type, options={} if format.transform else format.options),
             cache,
             # Equal values in the columns read are no reason to share a sample, nor to trust a name.
-            digests_whole_rows=self.identity.random or self.options.new_fingerprint is not None,
+            digests_whole_rows=reaches_randomness(self.identity.footprint)
+            or self.options.new_fingerprint is not None,
             window_rows=self.options.writer_batch_size or tuning.MOST_WINDOW_ROWS,
         )
 

@@ -12,12 +12,12 @@ import pyarrow as pa
 from maponce._arrow.gather import combine
 from maponce._arrow.schema import Features
 from maponce._digest import HASH_EPOCH, FileStat, digest_of, random_digest
-from maponce._engine import inputs, tuning
+from maponce._engine import tuning
 from maponce._engine.progress import Progress
-from maponce._engine.results import Result
-from maponce._engine.spec import LineageStep, lineage_record
 from maponce._messages import warn
 from maponce._platform import cached_property
+from maponce._results import outside
+from maponce._results.result import Result
 from maponce._store import layout, records
 from maponce._store.claims import Claims
 from maponce._store.digests import content_digest
@@ -27,6 +27,7 @@ from maponce._store.run import Pin, Run
 from maponce._store.shard import NewFile, Piece, ShardWriter
 from maponce._store.step import Step
 from maponce._view.storage import FileRef, Files
+from maponce._view.subject import LineageStep, lineage_record
 from maponce._view.table import Table
 from maponce.exceptions import DatasetGenerationError, FingerprintWarning
 
@@ -91,7 +92,7 @@ class Production:
             if run.is_finished and not run.is_retired:
                 pin = run.try_hold()
                 manifest = run.read_manifest()
-                holds = manifest and not inputs.changed_outside(run.cache, manifest.files)
+                holds = manifest and not outside.changed_outside(run.cache, manifest.files)
                 if manifest and holds and (result := Result.open(run, manifest, pin)):
                     return result
                 self._spent.add(run)

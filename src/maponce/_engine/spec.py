@@ -1,10 +1,8 @@
 """The arguments of a call, as frozen records: what to compute, on what, and how."""
 
-import re
 import time
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from maponce._arrow.features import Feature
 from maponce._arrow.schema import Features
@@ -14,48 +12,6 @@ from maponce._platform import cached_property
 from maponce._store.layout import Cache
 from maponce._view.formats import Format
 from maponce._view.table import Table
-
-MASK = "keep"  # the one column that a filter writes
-
-_MAX_FINGERPRINT_LENGTH = 64
-_MAX_FINGERPRINT_BYTES = 160  # leaves room for the rest of a shard's file name
-
-
-class LineageStep(NamedTuple):
-    """One link in the chain of a dataset's fingerprints."""
-
-    fingerprint: str
-    operation: str
-    name: str = ""  # of the function, the source or the columns
-    reused_from: str | None = None  # the run that lent rows under `reuse_from=`
-
-    def __str__(self) -> str:
-        return f"{self.operation}({self.name})"
-
-
-def lineage_of(run_record: Mapping[str, Any]) -> list[LineageStep]:
-    fields = LineageStep._fields
-    links = run_record.get("lineage", ())
-    return [LineageStep(**{key: link[key] for key in fields if key in link}) for link in links]
-
-
-def lineage_record(lineage: Iterable[LineageStep]) -> list[dict[str, Any]]:
-    return [link._asdict() for link in lineage]
-
-
-@dataclass(frozen=True)
-class Subject:
-    """A dataset, as far as the engine is concerned."""
-
-    table: Table
-    lineage: tuple[LineageStep, ...]
-    cache: Cache
-    format: Format = field(default_factory=Format)
-    from_memory: bool = False  # its source is Python data, not a file
-
-    @property
-    def fingerprint(self) -> str:
-        return self.lineage[-1].fingerprint
 
 
 @dataclass(frozen=True)
@@ -157,21 +113,3 @@ class Job:
             return None
         old = self.table.features[name]
         return old if self.spec.try_original_type or holds_media(old) else None
-
-
-def check_fingerprint(value: object, argument: str = "new_fingerprint") -> str:
-    """A fingerprint becomes part of a file name."""
-    if not isinstance(value, str):
-        raise TypeError(f"{argument} must be a string, not {type(value).__name__}")
-    if not value.strip():
-        fault = "is empty"
-    elif (
-        len(value) > _MAX_FINGERPRINT_LENGTH
-        or len(value.encode(errors="replace")) > _MAX_FINGERPRINT_BYTES
-    ):
-        fault = f"is over {_MAX_FINGERPRINT_LENGTH} characters long"
-    elif re.search(r'[<>:/\\|?*"]|^\.+$', value) or not value.isprintable():
-        fault = "looks like a path, or has a character that file names cannot"
-    else:
-        return value
-    raise ValueError(f"{argument}={value!r} {fault}: use a short name such as 'tokenized-v2'")

@@ -14,9 +14,10 @@ from maponce._engine.explain import Explanation
 from maponce._engine.lookup import look_up
 from maponce._engine.plan import Plan
 from maponce._engine.progress import say
-from maponce._engine.results import Result
-from maponce._engine.spec import Options, Spec, Subject
+from maponce._engine.spec import Options, Spec
 from maponce._identity import Identity, identify
+from maponce._results.result import Result
+from maponce._view.subject import Subject
 from maponce._view.table import Table
 
 

@@ -1,33 +1,26 @@
-"""What a function is: its fingerprint, the state and files that it touches, its way to a worker.
+"""What a function is: the digest of its code and of every value that the code can reach.
 
-From the bottom up: `bytecode` and `usage` read code; `graph` and `values` hash data; `walk` joins
-them into a `reach`, from which `tree` makes a digest. `observer` watches a run, and `shipping`
-sends what was reached to another interpreter.
+From the bottom up: `inspect` reads objects and bytecode, `values` hashes data, and `code` follows a
+function through both to its `Footprint`, from which `summary` makes a digest.
 """
 
 from operator import methodcaller
 
 from maponce._identity.declarations import transform
-from maponce._identity.distributions import installed_version
 from maponce._identity.identity import Identity, digest_of_value, identify
-from maponce._identity.observer import Observation, Observer
-from maponce._identity.registry import register
-from maponce._identity.shipping import receive, ship
-from maponce._identity.tree import Change, changes
+from maponce._identity.inspect.distributions import installed_version
+from maponce._identity.summary import Change, changes
+from maponce._identity.values.registry import register
 
 register("maponce._api.dataset.Dataset", identity=methodcaller("_identity"))
 
 __all__ = [
     "Change",
     "Identity",
-    "Observation",
-    "Observer",
     "changes",
     "digest_of_value",
     "identify",
     "installed_version",
-    "receive",
     "register",
-    "ship",
     "transform",
 ]

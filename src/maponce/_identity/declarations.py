@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
-from maponce._identity.objects import instance_dict, is_class, lookup
+from maponce._identity.inspect.objects import instance_dict, is_class, lookup
 from maponce._platform import cached_property
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -10,19 +10,16 @@ from types import MethodType
 from typing import Any
 
 from maponce._digest import random_digest
-from maponce._identity import objects
-from maponce._identity.distributions import installed_version
-from maponce._identity.graph import Fault
-from maponce._identity.memos import clear_stale_memos
-from maponce._identity.narrowing import argument_accesses
-from maponce._identity.plain import SCALARS
-from maponce._identity.randomness import reaches_randomness
-from maponce._identity.reach import Reach, Slot
-from maponce._identity.state import Watch, is_mutable
-from maponce._identity.tree import summarise
-from maponce._identity.usage import usage_of
-from maponce._identity.values import SurveyHasher, ValueHasher
-from maponce._identity.walk import Walk, settled
+from maponce._identity.code.footprint import Footprint, Slot
+from maponce._identity.code.narrowing import argument_accesses
+from maponce._identity.code.walk import Walk, walk_until_stable
+from maponce._identity.inspect import objects
+from maponce._identity.inspect.distributions import installed_version
+from maponce._identity.inspect.name_uses import usage_of
+from maponce._identity.summary import summarise
+from maponce._identity.values.bulk import SCALARS
+from maponce._identity.values.graph import Fault
+from maponce._identity.values.hasher import SurveyHasher, ValueHasher
 from maponce._platform import cached_property
 from maponce.exceptions import UnhashableError
 
@@ -45,19 +42,14 @@ class Identity:
         self.hashed = hashed
         self.name = _short_name(function)
         began = time.monotonic()
-        self.reach = self._walk()
+        self.footprint = self._walk()
         self.seconds_to_hash = time.monotonic() - began
-        fault = self.reach.fault if hashed else None
+        fault = self.footprint.fault if hashed else None
         self.failure = explain_fault(fault) if fault else None
-        digest, tree = summarise(self.reach)
+        digest, tree = summarise(self.footprint)
         self.digest, self.tree = _aliases.get(digest, (digest, tree))
         if fault:
             self.digest = random_digest()
-
-    @cached_property
-    def random(self) -> bool:
-        """Whether it reaches a source of randomness or a clock."""
-        return reaches_randomness(self.reach)
 
     @cached_property
     def needs_real_dict(self) -> bool:
@@ -67,19 +59,9 @@ class Identity:
         """
         if all(access.looks_up for access in argument_accesses(self.function, 0)):
             return False
-        return not self.reach.mentions.isdisjoint(
+        return not self.footprint.mentions.isdisjoint(
             ("dump", "dumps", "safe_dump", "suppress")
-        ) or any(usage_of(function.__code__).catches for function in self.reach.functions())
-
-    @cached_property
-    def mutable(self) -> bool:
-        """Whether there is any state to watch."""
-        return any(map(is_mutable, self.reach.slots.values()))
-
-    @cached_property
-    def watch(self) -> Watch:
-        """First asked for just before the function first runs, so a hit never pays for it."""
-        return Watch(self.reach)
+        ) or any(usage_of(function.__code__).catches for function in self.footprint.functions())
 
     @property
     def fork_hazard(self) -> str | None:
@@ -88,29 +70,27 @@ class Identity:
         if cuda is not None and cuda.is_initialized():
             return "CUDA is initialised"
         for library in _DEADLOCK_AFTER_FORK:
-            is_reached = library in self.reach.installed_modules or self.reach.reaches(library)
+            is_reached = library in self.footprint.installed_modules or self.footprint.reaches(
+                library
+            )
             if is_reached and library in sys.modules:
                 return f"it uses {library}, whose threads do not survive a fork"
         return None
 
     def packages(self) -> dict[str, str]:
         """The installed distributions in the digest, with their versions."""
-        return {name: found.version for name, found in sorted(self.reach.packages.items())}
+        return {name: found.version for name, found in sorted(self.footprint.packages.items())}
 
     def dependencies(self) -> dict[str, str]:
         """What those distributions require, with the versions now installed."""
-        direct = self.reach.packages
+        direct = self.footprint.packages
         names = sorted({name for each in direct.values() for name in each.requirements()})
         versions = {name: installed_version(name) for name in names if name not in direct}
         return {name: version for name, version in versions.items() if version}
 
-    def prepare_to_run(self) -> None:
-        """Call this on a miss, before any worker starts."""
-        clear_stale_memos(self.reach)
-
     def note_skipped(self, names: Sequence[str]) -> None:
         """Remember that a hit stood in for a run that would have changed these objects."""
-        for slot in self.reach.slots.values():
+        for slot in self.footprint.slots.values():
             for name in names:
                 if slot.whole and (name == slot.name or name.rpartition(".")[0] == slot.name):
                     _skipped[slot.place.address, name] = (name, slot)
@@ -126,21 +106,23 @@ class Identity:
             if len(_aliases) > _MAX_ALIASES:
                 _aliases.popitem(last=False)
 
-    def _walk(self) -> Reach:
+    def _walk(self) -> Footprint:
         hasher = ValueHasher if self.hashed else SurveyHasher
-        return settled(lambda: Walk(hasher).call(self.function, self.kwargs, self.transform))
+        return walk_until_stable(
+            lambda: Walk(hasher).call(self.function, self.kwargs, self.transform)
+        )
 
     def _shares(self, name: str, skipped: Slot) -> bool:
         """`name` is that of the slot, or of an attribute of its value."""
-        reach, value = self.reach, skipped.value
+        footprint, value = self.footprint, skipped.value
         if name != skipped.name:
             attribute = name.rpartition(".")[2]
-            if reach.holds_whole(value) or (id(value), attribute) in reach.slots:
+            if footprint.holds_whole(value) or (id(value), attribute) in footprint.slots:
                 return True
             value = objects.own_attribute(value, attribute)
         if type(value) not in SCALARS and value is not objects.ABSENT:
-            return reach.holds_whole(value)
-        ours = reach.slots.get(skipped.place.address)
+            return footprint.holds_whole(value)
+        ours = footprint.slots.get(skipped.place.address)
         return ours is not None and ours.value is value
 
 
@@ -159,10 +141,10 @@ def identify(
 
 
 def digest_of_value(value: object, name: str = "value") -> str:
-    reach = settled(lambda: Walk().value(value, name))
-    if reach.fault:
-        raise UnhashableError(explain_fault(reach.fault))
-    return summarise(reach)[0]
+    footprint = walk_until_stable(lambda: Walk().value(value, name))
+    if footprint.fault:
+        raise UnhashableError(explain_fault(footprint.fault))
+    return summarise(footprint)[0]
 
 
 def explain_fault(fault: Fault) -> str:

@@ -13,13 +13,13 @@ from maponce._arrow.schema import Features
 from maponce._arrow.traits import same_feature
 from maponce._digest import digest_of
 from maponce._engine.source import open_files
-from maponce._engine.spec import Subject
 from maponce._extras import require
 from maponce._ops import rewriting
 from maponce._ops.chain import begin
 from maponce._view.formats import Format
 from maponce._view.selection import as_array
 from maponce._view.storage import Files, Joined, OnDisk, Storage
+from maponce._view.subject import Subject
 from maponce._view.table import ColumnView, Table
 
 # Their datasets derive others from ours unseen, so the files stay pinned until the process ends.

@@ -11,8 +11,8 @@ from maponce._arrow.features import as_feature
 from maponce._arrow.infer import infer
 from maponce._arrow.schema import Features
 from maponce._digest import digest_of
-from maponce._engine.spec import Subject
 from maponce._ops.chain import extend
+from maponce._view.subject import Subject
 from maponce._view.table import ColumnView, Table
 
 

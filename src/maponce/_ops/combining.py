@@ -15,12 +15,12 @@ from maponce._arrow.schema import Features
 from maponce._arrow.traits import item_feature, same_feature
 from maponce._arrow.unify import MixedTypesError, unify
 from maponce._digest import digest_of
-from maponce._engine.spec import Subject
 from maponce._ops import creating, rows
 from maponce._ops.chain import extend
 from maponce._view.formats import Format
 from maponce._view.selection import Selection
 from maponce._view.storage import InMemory
+from maponce._view.subject import Subject
 from maponce._view.table import ColumnView, Table
 
 _DRAWS_PER_BLOCK = 1000

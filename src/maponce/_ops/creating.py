@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from maponce._arrow.buffers import copied
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
+from maponce._arrow.portion import Portion
 from maponce._arrow.schema import Features, admit_table, detach_table
-from maponce._engine.columns import Portion
 from maponce._view.table import Table
 
 

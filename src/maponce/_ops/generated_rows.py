@@ -13,11 +13,11 @@ import pyarrow as pa
 from maponce._arrow.convert import Mode, convert, encode_as
 from maponce._arrow.features import NULL, Json
 from maponce._arrow.gather import combine
+from maponce._arrow.portion import Portion
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import leaves
 from maponce._arrow.unify import unify
-from maponce._engine.columns import Portion
-from maponce._identity import Observer
+from maponce._observe import Observer
 from maponce._ops import creating
 from maponce._store import records
 

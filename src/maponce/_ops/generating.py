@@ -11,17 +11,21 @@ import pyarrow as pa
 from maponce._arrow.schema import Features
 from maponce._config import is_caching_enabled
 from maponce._digest import HASH_EPOCH, digest_of, random_digest
-from maponce._engine import inputs, notices
+from maponce._engine import notices
 from maponce._engine.source import Production, Verdict
-from maponce._engine.spec import LineageStep, Options, Spec, Subject, check_fingerprint
+from maponce._engine.spec import Options, Spec
 from maponce._engine.transform import Request, Transform
-from maponce._identity import Observer, identify
+from maponce._identity import identify
+from maponce._observe import Observer
+from maponce._observe.memos import clear_stale_memos
 from maponce._ops import combining, creating
 from maponce._ops.chain import begin
 from maponce._ops.generated_rows import tables_of
+from maponce._results import outside
 from maponce._store.layout import Cache
 from maponce._store.step import Step, temporary_cache
 from maponce._view.selection import even_share
+from maponce._view.subject import LineageStep, Subject, check_fingerprint
 
 # Reading many files is what generators are for, so far more are watched than for a map.
 _MAX_FILES = 1_000_000
@@ -88,14 +92,14 @@ class _Work:
 
         def produce() -> Iterator[pa.Table]:
             identity = identify(self.generator, kwargs, hashed=False)
-            identity.prepare_to_run()
+            clear_stale_memos(identity.footprint)
             observers.append(Observer(identity, unwatched=[str(cache.base)], max_files=_MAX_FILES))
             start = partial(self.generator, **kwargs)
             return tables_of(start, observers[-1], self.features, self.step.path)
 
         def review() -> Verdict:
-            files = inputs.record_outside(cache, observers[-1].report().files)
-            return Verdict(not inputs.changed_outside(cache, files), files)
+            files = outside.record_outside(cache, observers[-1].report().files)
+            return Verdict(not outside.changed_outside(cache, files), files)
 
         return Production(self.step, digest_of(index, count), (self.link,), produce, review).table()
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from maponce._arrow.schema import Features
 from maponce._config import cache_root
 from maponce._engine.source import open_files
-from maponce._engine.spec import Subject
 from maponce._ops import combining, rows
 from maponce._ops.chain import begin
 from maponce._ops.mapping import check_num_proc
 from maponce._view.formats import Format
+from maponce._view.subject import Subject
 from maponce._view.table import Table
 
 if TYPE_CHECKING:
-    from maponce._io.saved import Saved
+    from maponce._io.saved.saving import Saved
 
 
 class Opened(NamedTuple):
@@ -26,7 +26,7 @@ class Opened(NamedTuple):
 
 
 def is_local(path: str, data_files: Any) -> bool:
-    from maponce._io import load
+    from maponce._io.read import load
 
     return load.is_local(path, data_files)
 
@@ -44,7 +44,7 @@ def load_files(
     num_proc: int | None = None,
     **options: Any,
 ) -> dict[str, Opened]:
-    from maponce._io.load import load_local
+    from maponce._io.read.load import load_local
 
     check_num_proc(num_proc)  # pyarrow's readers use threads instead
     root, declared = cache_root(cache_dir), None if features is None else Features(features)
@@ -74,7 +74,7 @@ def pick_split(splits: Mapping[str, Opened], spec: str) -> Opened:
     """A split by name, or slices and sums of them: `"train[:5%]+validation"`."""
     if spec in splits:
         return splits[spec]
-    from maponce._io.splits import resolve_split
+    from maponce._io.read.splits import resolve_split
 
     chosen = resolve_split(
         spec, {name: len(opened.subject.table) for name, opened in splits.items()}
@@ -89,7 +89,7 @@ def open_file(path: str | os.PathLike[str], features: Features | None) -> Table:
 
 
 def open_saved(path: str | os.PathLike[str], in_memory: bool) -> Opened | dict[str, Opened]:
-    from maponce._io.saved import load
+    from maponce._io.saved.saving import load
 
     saved = load(path, cache_root())
     if isinstance(saved, dict):

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from maponce._arrow.schema import Features
-from maponce._engine.executors import choose_executor
 from maponce._engine.explain import Explanation
-from maponce._engine.spec import Options, Spec, Subject, check_fingerprint
+from maponce._engine.scheduling.executors import choose_executor
+from maponce._engine.spec import Options, Spec
 from maponce._engine.transform import Outcome, Request, Transform
 from maponce._ops import columns, named_files, rewriting
 from maponce._ops.creating import wants_merged_keys
+from maponce._view.subject import Subject, check_fingerprint
 
 
 class Call(NamedTuple):

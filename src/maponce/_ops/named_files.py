@@ -12,10 +12,10 @@ from maponce._arrow.hashing import ColumnHasher
 from maponce._digest import digest_of
 from maponce._engine.plan import Plan
 from maponce._engine.source import open_files
-from maponce._engine.spec import Subject
 from maponce._engine.transform import Outcome, derived, result_key
 from maponce._store.shard import map_file
 from maponce._view.storage import read_ipc
+from maponce._view.subject import Subject
 
 _NOTE = "maponce"
 
@@ -28,7 +28,7 @@ def find(file: str, plan: Plan) -> Subject | None:
 
 
 def keep(outcome: Outcome, file: str) -> Subject:
-    from maponce._io.export import write_arrow  # the writers are slow to import
+    from maponce._io.write.export import write_arrow  # the writers are slow to import
 
     subject, table = outcome.subject, outcome.subject.table
     if outcome.was_ready:

@@ -27,10 +27,10 @@ from maponce._arrow.traits import item_feature, same_feature
 from maponce._config import is_caching_enabled
 from maponce._digest import HASH_EPOCH, digest_of
 from maponce._engine.source import Production
-from maponce._engine.spec import Subject
 from maponce._ops import columns
 from maponce._ops.chain import extend
 from maponce._store.step import Step, temporary_cache
+from maponce._view.subject import Subject
 from maponce._view.table import Table
 
 _ROWS_PER_READ = 10_000

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow import buffers
-from maponce._engine.spec import Subject
 from maponce._ops.chain import extend
 from maponce._view.selection import Positions, even_share, positions_digest, resolve_positions
+from maponce._view.subject import Subject
 
 _KEYS_IN_MERSENNE_STATE = 624
 

@@ -1,8 +1,8 @@
 """`cleanup_cache_files`."""
 
-from maponce._engine.spec import Subject, lineage_of
 from maponce._store.gc import remove_if_unused
 from maponce._store.step import all_steps
+from maponce._view.subject import Subject, lineage_of
 
 
 def remove_unused_relatives(subject: Subject) -> int:

@@ -27,7 +27,7 @@ def content_digest(cache: Cache, path: str | Path, *, recheck: bool = False) -> 
         memo = records.read(_memo_path(cache, stat))
         if memo and memo.get("boot") in (None, boot_id()):
             return str(memo["digest"])
-    time.sleep(stat.unsettled_for())
+    time.sleep(stat.seconds_until_trusted())
     digest = file_digest(path)
     if FileStat.of(path) != stat:
         return random_digest()

@@ -1,0 +1,187 @@
+"""One output column over some rows, and the type that it gets among its neighbours.
+
+The final type is a function of all the values: the column's preferred type if every value fits
+it, and else the union of the types that the values have by themselves.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+
+from maponce._arrow import unboxing
+from maponce._arrow.buffers import NUMPY_DTYPES
+from maponce._arrow.convert import (
+    MisfitError,
+    Mode,
+    convert,
+    encode_as,
+    narrow_tokens,
+)
+from maponce._arrow.decode import decode
+from maponce._arrow.features import (
+    NULL,
+    ClassLabel,
+    Feature,
+    Json,
+    List,
+    Value,
+    as_feature,
+    storage_type,
+    to_json,
+)
+from maponce._arrow.infer import Encoded, infer
+from maponce._arrow.traits import holds_media, is_opaque, item_feature, same_feature
+from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
+from maponce._platform import cached_property
+
+_INT_LISTS, _INT32_LISTS = List(Value("int64")), List(Value("int32"))
+
+
+@dataclass(frozen=True)
+class Portion:
+    array: pa.Array
+    stored: Feature
+    own: "Feature | None"  # the type of the values by themselves; None if it can be read off them
+    fits: bool = False  # the values fit the column's preferred type
+    exact: bool = True  # the array reads back as the values: no 1 became 1.0
+    values: Any = field(default=None, repr=False)  # kept until the commit, if not exact
+
+    @classmethod
+    def encode(
+        cls, name: str, values: Any, preferred: "Feature | None", merge_keys: bool
+    ) -> "Portion":
+        if preferred is not None and is_opaque(preferred):
+            try:
+                return cls(encode_as(values, preferred, Mode.FIT), preferred, None, fits=True)
+            except (MisfitError, MixedTypesError):
+                preferred = None
+        if (tokens := unboxing.int32_lists(values)) is not None:
+            return cls._of_tokens(name, values, Encoded(tokens, _INT32_LISTS), preferred)
+        found = infer(values, merge_keys=merge_keys)
+        if preferred is not None:
+            try:
+                if found.exact:
+                    array = convert(found.array, found.feature, preferred, Mode.FIT)
+                else:  # a large integer among floats has been rounded
+                    array = encode_as(values, preferred, Mode.FIT)
+            except MisfitError:
+                pass
+            else:
+                exact = found.exact and not _blurs(found.feature, preferred)
+                return cls(array, preferred, found.feature, True, exact, None if exact else values)
+        array, feature, exact = narrow_tokens(name, found, found.feature)
+        return cls(array, feature, feature, False, exact, None if exact else values)
+
+    @classmethod
+    def _of_tokens(
+        cls, name: str, values: Any, tokens: Encoded, preferred: "Feature | None"
+    ) -> "Portion":
+        """As `encode` does with Python ints, without the detour through int64."""
+        if preferred is not None:
+            with suppress(MisfitError):
+                array = convert(tokens.array, tokens.feature, preferred, Mode.FIT)
+                exact = not _blurs(_INT_LISTS, preferred)
+                return cls(array, preferred, _INT_LISTS, True, exact, None if exact else values)
+        array, feature, _ = narrow_tokens(name, tokens, _INT_LISTS)
+        return cls(array, feature, feature)
+
+    @classmethod
+    def from_note(cls, array: pa.Array, stored: Feature, note: dict[str, Any]) -> "Portion":
+        own = note.get("own", stored)
+        return cls(
+            array, stored, own and as_feature(own), note.get("fits", False), note.get("exact", True)
+        )
+
+    def note(self) -> dict[str, Any]:
+        """What a later run needs to know, beyond the stored array."""
+        note: dict[str, Any] = {"fits": self.fits, "exact": self.exact}
+        if self.own is None or not same_feature(self.own, self.stored):
+            note["own"] = self.own and to_json(self.own)
+        return note
+
+    @property
+    def natural(self) -> Feature:
+        return self._inferred if self.own is None else self.own
+
+    @cached_property
+    def _inferred(self) -> Feature:
+        if holds_media(self.stored):
+            return self.stored if self.array.null_count < len(self.array) else NULL
+        return infer(decode(self.array, self.stored)).feature
+
+    def would_lose(self, target: Feature) -> bool:
+        """Whether only the function's own values could give this portion in the target type."""
+        return not self.exact and self.values is None and _disturbs(self.stored, target)
+
+    def array_as(self, target: Feature) -> pa.Array:
+        if self.values is not None and _disturbs(self.stored, target):
+            return encode_as(self.values, target, Mode.WIDEN)
+        return convert(self.array, self.stored, target, Mode.WIDEN)
+
+
+def common_feature(
+    portions: Sequence[Portion], preferred: "Feature | None", merge_keys: bool
+) -> Feature:
+    if preferred is not None and all(portion.fits for portion in portions):
+        return preferred
+    return _union([NULL, *(portion.natural for portion in portions)], merge_keys)
+
+
+def _union(features: Sequence[Feature], merge_keys: bool) -> Feature:
+    """Most are the very object that came before."""
+    changes = [now for before, now in pairwise(features) if now is not before]
+    return reduce(partial(unify, merge_keys=merge_keys), changes, features[0])
+
+
+def join_portions(portions: Sequence[Portion], target: Feature, merge_keys: bool) -> Portion:
+    """Consecutive portions as one, stored in the target type."""
+    arrays = [portion.array_as(target) for portion in portions]
+    owns = [portion.own for portion in portions if portion.own is not None]
+    fits = all(portion.fits for portion in portions)
+    if not fits:
+        owns = [portion.natural for portion in portions]
+    try:
+        own = _union(owns, merge_keys) if len(owns) == len(portions) else None
+    except MixedTypesError:
+        own = None
+    exact = all(portion.exact and not _blurs(portion.stored, target) for portion in portions)
+    array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+    return Portion(array, target, own, fits, exact or isinstance(target, Json))
+
+
+def _blurs(source: Feature, target: Feature) -> bool:
+    """Whether values of one type read back as other Python values when stored in another."""
+    if source in (target, NULL) or isinstance(target, Json):
+        return False
+    if isinstance(source, dict) and isinstance(target, dict):
+        return source.keys() != target.keys() or any(_blurs(source[k], target[k]) for k in source)
+    item, target_item = item_feature(source), item_feature(target)
+    if item is not None and target_item is not None:
+        return _blurs(item, target_item)
+    ours, theirs = storage_type(source), storage_type(target)
+    if pa.types.is_floating(ours) and pa.types.is_floating(theirs):
+        return bool(theirs.bit_width < ours.bit_width)
+    both_text = ours in TEXT_TYPES and theirs in TEXT_TYPES
+    return not (
+        both_text
+        or (pa.types.is_integer(ours) and pa.types.is_integer(theirs))
+        or ours.id == theirs.id
+    )
+
+
+def _disturbs(stored: Feature, target: Feature) -> bool:
+    """Whether a change of type touches a place where blurred values may stand."""
+    if stored in (target, NULL):
+        return False
+    if isinstance(stored, dict) and isinstance(target, dict):
+        return any(key not in target or _disturbs(stored[key], target[key]) for key in stored)
+    item, target_item = item_feature(stored), item_feature(target)
+    if item is not None and target_item is not None:
+        return _disturbs(item, target_item)
+    whole = pa.types.is_integer(storage_type(stored)) and not isinstance(stored, ClassLabel)
+    return not (whole and storage_type(target) in NUMPY_DTYPES)

@@ -1,0 +1,1 @@
+"""Finding the rows that need not be computed again."""

@@ -1,0 +1,1 @@
+"""Who computes which rows, and where."""

@@ -1,0 +1,30 @@
+"""One worker, in the calling thread."""
+
+import time
+
+from maponce._engine.spec import Job
+from maponce._engine.worker.protocol import Death, Reply, Task
+from maponce._engine.worker.worker import Worker
+from maponce._identity import Identity
+
+
+class InlinePool:
+    def __init__(self, job: Job, identity: Identity) -> None:
+        self._worker = Worker(job, identity, rank=None)
+        self._task: Task | None = None
+
+    def lanes(self) -> range:
+        return range(1)
+
+    def submit(self, lane: int, task: Task) -> None:
+        self._task = task
+
+    def wait(self, seconds: float) -> list[tuple[int, Reply | Death]]:
+        task, self._task = self._task, None
+        if task is None:
+            time.sleep(seconds)
+            return []
+        return [(0, self._worker.run(task))]
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,181 @@
+"""Workers as child processes, supervised directly: a Pool never returns a dead worker's task."""
+
+import importlib
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from maponce._engine import tuning
+from maponce._engine.scheduling.executors.child import PROCESS_LIBRARIES, serve
+from maponce._engine.scheduling.executors.errors import unpack_reply
+from maponce._engine.spec import Job
+from maponce._engine.worker.protocol import Death, Reply, Task
+from maponce._identity import Identity
+from maponce._messages import logger
+from maponce._observe.state import watch_of
+from maponce._platform import CAN_FORK_SAFELY, MOST_HANDLES_IN_A_WAIT, after_fork, usable_cores
+from maponce._shipping import ship
+
+_EXIT_PATIENCE_S = 2.0
+
+_starting = threading.Lock()
+
+
+class _Child(NamedTuple):
+    process: Any
+    connection: Any
+
+
+class LocalPool:
+    """Starts a worker when its lane gets its first task, so a map with no work starts none."""
+
+    def __init__(self, job: Job, identity: Identity, size: int) -> None:
+        self._job, self._identity, self._size = job, identity, size
+        self._children: dict[int, _Child] = {}
+        self._busy: set[int] = set()
+        self._unsent: dict[int, list[bytes]] = {}
+        self._shipment: list[bytes] = []
+        self._library = _process_library()
+        self._began = time.monotonic()
+        if reason := _reason_to_spawn(job, identity):
+            logger.info("spawning workers, because %s", reason)
+            self._shipment = [pickle.dumps(job), ship(identity)]
+
+    def lanes(self) -> range:
+        """A job that is over in a moment gains nothing from more workers than cores."""
+        is_long = len(self._job.table) > self._size * tuning.FIRST_TASK_ROWS
+        is_young = time.monotonic() - self._began < tuning.EXTRA_WORKERS_AFTER_SECONDS
+        if is_long and is_young and not self._job.spec.with_rank:
+            return range(min(self._size, usable_cores()))
+        return range(self._size)
+
+    def submit(self, lane: int, task: Task) -> None:
+        messages = [pickle.dumps(task)]
+        if lane not in self._children:
+            self._children[lane] = self._start(lane)
+            messages = [*self._shipment, *messages]
+        self._busy.add(lane)
+        if len(messages) > 1:  # sending blocks until the child is up: let the others start first
+            self._unsent[lane] = messages
+        else:
+            self._send(lane, messages)
+
+    def wait(self, seconds: float) -> list[tuple[int, Reply | Death]]:
+        while self._unsent:
+            self._send(*self._unsent.popitem())
+        ends = [
+            end
+            for child in self._children.values()
+            for end in (child.connection, child.process.sentinel)
+        ]
+        if not ends:
+            time.sleep(seconds)
+            return []
+        ready = self._library.connection.wait(ends[:MOST_HANDLES_IN_A_WAIT], seconds)
+        news: list[tuple[int, Reply | Death]] = []
+        for lane, child in list(self._children.items()):
+            is_unwatched = len(ends) > MOST_HANDLES_IN_A_WAIT and child.connection.poll()
+            if child.connection in ready or is_unwatched or not child.process.is_alive():
+                self._busy.discard(lane)
+                news.append((lane, self._hear(lane, child)))
+        return news
+
+    def close(self) -> None:
+        for lane, child in self._children.items():
+            if lane in self._busy:
+                child.process.kill()
+            else:
+                self._send(lane, [b""])
+        deadline = time.monotonic() + _EXIT_PATIENCE_S
+        while self._children:
+            self._reap(next(iter(self._children)), max(0.0, deadline - time.monotonic()))
+
+    def _start(self, lane: int) -> _Child:
+        forks = not self._shipment
+        context = self._library.get_context("fork" if forks else "spawn")
+        ours, theirs = context.Pipe()
+        threads = max(1, usable_cores() // self._size)
+        inherited = (self._job, self._identity) if forks else None
+        if forks:  # what each would otherwise work out for itself
+            self._job.table.resolve_rows()
+            watch_of(self._identity)
+        process = context.Process(
+            target=serve, args=(theirs, os.getpid(), lane, threads, inherited)
+        )
+        with _leave_to_start(self._library, forks):
+            process.start()
+        theirs.close()
+        return _Child(process, ours)
+
+    def _send(self, lane: int, messages: list[bytes]) -> None:
+        with suppress(OSError):  # `wait` reports the death
+            for message in messages:
+                self._children[lane].connection.send_bytes(message)
+
+    def _hear(self, lane: int, child: _Child) -> Reply | Death:
+        with suppress(EOFError, OSError):
+            if child.connection.poll():
+                return unpack_reply(child.connection.recv_bytes())
+        code = self._reap(lane, _EXIT_PATIENCE_S)
+        if code >= 0:
+            return Death(f"exited with status {code}")
+        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+        return Death(f"was killed by {name}")
+
+    def _reap(self, lane: int, patience: float) -> int:
+        process, connection = self._children.pop(lane)
+        process.join(patience)
+        process.kill()
+        process.join()
+        connection.close()
+        return int(process.exitcode or 0)
+
+
+def _process_library() -> Any:
+    """`multiprocess` if the user has it loaded: code written for `datasets` asks it who it is."""
+    name = next((name for name in PROCESS_LIBRARIES if name in sys.modules), "multiprocessing")
+    importlib.import_module(f"{name}.connection")
+    return sys.modules[name]
+
+
+def _reason_to_spawn(job: Job, identity: Identity) -> str | None:
+    if not CAN_FORK_SAFELY:
+        return "forking is not safe on this platform"
+    for library in filter(None, map(sys.modules.get, PROCESS_LIBRARIES)):
+        if (method := library.get_start_method(allow_none=True)) in ("spawn", "forkserver"):
+            return f"the start method is {method}"
+    if job.format.type == "polars":
+        return "polars hangs after a fork"
+    return identity.fork_hazard
+
+
+@contextmanager
+def _leave_to_start(library: Any, forks: bool) -> Iterator[None]:
+    """Set aside what the library holds against a new process, and what it would do to the user."""
+    current, main = library.current_process(), sys.modules["__main__"]
+    with _starting, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*fork.* may lead to deadlocks", DeprecationWarning)
+        was_daemon, method = current.daemon, library.get_start_method(allow_none=True)
+        current.daemon = False  # ours cannot be orphaned: they die with their parent
+        if not forks:  # or the child would run the user's script again
+            sys.modules["__main__"] = ModuleType("__main__")
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = main
+            current.daemon = was_daemon
+            library.set_start_method(method, force=True)
+
+
+@after_fork
+def _unlock_in_child() -> None:
+    global _starting
+    _starting = threading.Lock()

@@ -1,0 +1,1 @@
+"""Calling the user's function, and storing what it returns."""

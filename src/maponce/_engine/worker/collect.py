@@ -1,0 +1,189 @@
+"""What the function returned, and what it did to its input, turned into an `Output`."""
+
+from collections.abc import Mapping
+from itertools import repeat
+from typing import Any
+
+import pyarrow as pa
+
+from maponce._arrow.buffers import copied
+from maponce._arrow.decode import decode
+from maponce._arrow.gather import combine
+from maponce._arrow.infer import columns_of
+from maponce._arrow.portion import Portion
+from maponce._arrow.schema import Features, admit_table, detach_table, feature_of
+from maponce._arrow.traits import is_scalar
+from maponce._engine.spec import Job
+from maponce._engine.worker import masks
+from maponce._engine.worker.encoding import Encoder
+from maponce._engine.worker.lazy_rows import (
+    DELETED,
+    LazyRow,
+    MediaCells,
+    Window,
+    edits_if_own_rows,
+    edits_if_view,
+)
+from maponce._engine.worker.outputs import Output
+from maponce._extras import is_instance
+from maponce._messages import rows_text
+
+_ABSENT: Any = object()
+
+
+class Collector:
+    """Collects the results of the calls on one window."""
+
+    def __init__(self, job: Job, window: Window, span: range, settled: Features) -> None:
+        self._job, self._window, self._span = job, window, span
+        self._encoder = Encoder(job, window, span, settled)
+
+    def from_rows(self, results: list[Any]) -> Output:
+        if self._job.spec.operation == "filter":
+            return masks.of_rows(results, self._span)
+        kinds = set(map(type, results))
+        updates = self._plain_updates(results, kinds) or [
+            self._updates(result, at) for at, result in enumerate(results)
+        ]
+        found = columns_of(updates)
+        if found is None:
+            names = dict.fromkeys(name for update in updates for name in update)
+            found = {name: [update.get(name, _ABSENT) for update in updates] for name in names}
+            found = {name: self._filled(name, cells, results) for name, cells in found.items()}
+        elif self._window.has_deletions:
+            found = {name: self._filled(name, cells, results) for name, cells in found.items()}
+        for name in self._window.cells if self._job.gives_lazy_rows else ():
+            if name not in found and self._is_mutable_and_kept(name):
+                found[name] = self._input_cells(name, results)
+        return self._encoder.output(found, len(results), returned=kinds != {type(None)})
+
+    def from_batch(self, result: Any) -> Output:
+        if self._job.spec.operation == "filter":
+            return masks.of_batch(result, self._span, self._job.spec.batched)
+        if result is None:
+            return self._encoder.output({}, self._common_length({}), returned=False)
+        if type(result) is not dict and (table := _as_arrow(result)) is not None:
+            return self._from_table(table)
+        found = self._updates(result, 0)
+        if not self._job.spec.batched:  # a frame of one row was given, and a row came back
+            found = {name: [value] for name, value in found.items()}
+        if self._job.format.gives_frames:  # whatever comes back replaces a frame
+            self._window.saw_whole_row = True
+            found |= {name: DELETED for name in self._job.kept if name not in found}
+        for name, values in self._window.lists.items():
+            if name in self._job.kept:
+                found.setdefault(name, values)
+        return self._encoder.output(found, self._common_length(found))
+
+    def _plain_updates(self, results: list[Any], kinds: set[type]) -> list[dict[str, Any]] | None:
+        """`_updates` for all calls at once, if each returned a new dict, or each its own row."""
+        if kinds == {dict} and not self._window.edits:
+            return results
+        if kinds != {LazyRow} or not (edits := edits_if_own_rows(results, self._window)):
+            return None
+        removed = self._job.spec.remove_columns
+        return None if removed and not set().union(*edits).isdisjoint(removed) else edits
+
+    def _updates(self, result: Any, at: int) -> dict[str, Any]:
+        """The columns that one call set or deleted."""
+        edits, removed = self._window.edits.get(at), self._job.spec.remove_columns
+        if (returned_edits := edits_if_view(result, self._window, at)) is not None:
+            if returned_edits is not edits:  # a copy: what it deletes is still in the input
+                edits = (edits or {}) | {
+                    n: v for n, v in returned_edits.items() if v is not DELETED
+                }
+            result = {}
+        elif result is None:
+            return {}
+        elif type(result) is not dict and not isinstance(result, Mapping):
+            rows = self._span if self._job.spec.batched else self._span[at : at + 1]
+            raise TypeError(
+                f"the function returned a {type(result).__name__} for {rows_text(rows)}: "
+                "it must return a dict of columns, or None"
+            )
+        if edits and removed:
+            for name in edits.keys() & removed:  # the edit would count, had the input lacked it
+                self._window.array(name)
+            edits = {name: value for name, value in edits.items() if name not in removed}
+        return {**edits, **result} if edits else dict(result)
+
+    def _filled(self, name: str, cells: list[Any], results: list[Any]) -> Any:
+        """A column that only some rows set: the others keep their input, or hold None."""
+        kept = name in self._job.kept
+        if all(cell is DELETED or (cell is _ABSENT and not kept) for cell in cells):
+            return DELETED
+        old: Any = repeat(None)
+        if kept and any(cell is _ABSENT for cell in cells):
+            old = self._input_cells(name, results)
+        pairs = zip(cells, old, strict=False)
+        return [was if now is _ABSENT else None if now is DELETED else now for now, was in pairs]
+
+    def _input_cells(self, name: str, results: list[Any]) -> list[Any]:
+        """A column's input, with the changes made in place by calls that returned something."""
+        cells = self._window[name]
+        is_lazy = self._job.gives_lazy_rows
+        counts = [is_lazy and result is not None for result in results]
+        if isinstance(cells, MediaCells):
+            return [
+                (cells.current if count else cells.stored)(at) for at, count in enumerate(counts)
+            ]
+        if all(counts) or not self._is_mutable_and_kept(name):
+            return list(cells[: len(results)])
+        fresh = decode(self._window.array(name), self._job.table.features[name])
+        return [cells[at] if count else fresh[at] for at, count in enumerate(counts)]
+
+    def _is_mutable_and_kept(self, name: str) -> bool:
+        return name in self._job.kept and not is_scalar(self._job.table.features[name])
+
+    def _common_length(self, found: Mapping[str, Any]) -> int:
+        lengths = {name: len(self._span) for name in self._job.kept if name not in found}
+        untouched = list(lengths)
+        for name, values in found.items():
+            if values is DELETED:
+                continue
+            if not _is_column(values):
+                raise TypeError(
+                    f"column {name!r} for {rows_text(self._span)} is a {type(values).__name__}: "
+                    "with batched=True each column must be a list, array or tensor"
+                )
+            lengths[name] = len(values)
+        if len(set(lengths.values())) > 1:
+            fix = (
+                f"; to change the number of rows, pass remove_columns={untouched}"
+                if untouched
+                else ""
+            )
+            raise ValueError(
+                f"the columns for {rows_text(self._span)} differ in length: {lengths}{fix}"
+            )
+        return next(iter(lengths.values()), 0)
+
+    def _from_table(self, table: pa.Table) -> Output:
+        """A returned table replaces the batch."""
+        self._window.saw_whole_row = True  # it would drop any further column too
+        features = Features.from_arrow_schema(table.schema)
+        found: dict[str, Any] = dict.fromkeys(self._job.kept, DELETED)
+        for name, feature in features.items():
+            array = combine(table[name])
+            found[name] = array
+            if feature != feature_of(array.type) and self._job.spec.features is None:
+                # Its schema says more than its type, such as label names.
+                found[name] = Portion(array, feature, feature, feature == self._job.preferred(name))
+        return self._encoder.output(found, len(table), order=tuple(features))
+
+
+def _is_column(values: Any) -> bool:
+    if type(values) is list:
+        return True
+    is_sized = hasattr(values, "__len__") and getattr(values, "ndim", 1) != 0
+    return is_sized and not isinstance(values, str | bytes | Mapping | set)
+
+
+def _as_arrow(result: Any) -> pa.Table | None:
+    if is_instance(result, "pandas", "DataFrame"):
+        return admit_table(pa.Table.from_pandas(result.copy(), preserve_index=False))
+    if is_instance(result, "polars", "DataFrame"):
+        return detach_table(admit_table(result.to_arrow()), copied)
+    if isinstance(result, pa.RecordBatch):
+        result = pa.Table.from_batches([result])
+    return detach_table(admit_table(result)) if isinstance(result, pa.Table) else None

@@ -1,0 +1,159 @@
+"""A function's columns of Python values, encoded. Those that it left as they were are skipped."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
+from maponce._arrow.decode import decode
+from maponce._arrow.features import Feature, Value, storage_type
+from maponce._arrow.gather import combine
+from maponce._arrow.hashing import array_digest
+from maponce._arrow.portion import Portion
+from maponce._arrow.schema import Features
+from maponce._arrow.traits import is_scalar, leaves, same_feature
+from maponce._engine.spec import Job
+from maponce._engine.worker.lazy_rows import DELETED, MediaCells, Window
+from maponce._engine.worker.outputs import Output
+from maponce._engine.worker.snapshot import same_objects
+from maponce._messages import rows_text
+
+_TEXT = Value("string")
+
+
+class Encoder:
+    """`settled` holds the column types that are already known to be final."""
+
+    def __init__(self, job: Job, window: Window, span: range, settled: Features) -> None:
+        self._job, self._window, self._span, self._settled = job, window, span, settled
+
+    def output(
+        self,
+        found: dict[str, Any],
+        length: int,
+        *,
+        returned: bool = True,
+        order: tuple[str, ...] | None = None,
+    ) -> Output:
+        resized = length != len(self._span)
+        dropped = frozenset(n for n, v in found.items() if v is DELETED and n in self._job.kept)
+        written = {}
+        for name, values in found.items():
+            if values is DELETED or (not resized and self._is_same_objects(name, values)):
+                continue
+            portion = values if isinstance(values, Portion) else self._encode(name, values)
+            if resized or not self._is_unchanged(name, values, portion):
+                written[name] = portion
+        if (declared := self._job.spec.features) is not None:
+            written |= self._declared_extras(
+                declared, found.keys() - dropped, dropped, written, length
+            )
+        return Output(self._span, length, written, {}, dropped, order, returned, resized)
+
+    def _declared_extras(
+        self,
+        declared: Features,
+        given: set[str],
+        dropped: frozenset[str],
+        written: Mapping[str, Portion],
+        length: int,
+    ) -> dict[str, Portion]:
+        """Under `features=`: passing columns that change type, and columns that nobody set."""
+        passing = [name for name in self._job.kept if name not in written and name not in dropped]
+        self._check_declared(passing)
+        extras = {}
+        for name, feature in declared.items():
+            if name in passing and not same_feature(old := self._job.table.features[name], feature):
+                with _Naming(name, self._span):
+                    extras[name] = convert(self._input_array(name), old, feature, Mode.CAST)
+            elif name not in passing and name not in given:
+                extras[name] = pa.nulls(length, storage_type(feature))
+        return {
+            name: Portion(array, declared[name], declared[name], True)
+            for name, array in extras.items()
+        }
+
+    def _check_declared(self, names: Sequence[str]) -> None:
+        if extra := [name for name in names if name not in (self._job.spec.features or ())]:
+            raise ValueError(
+                f"features= lacks the column {extra[0]!r} ({rows_text(self._span)}): "
+                "add it there, or to remove_columns"
+            )
+
+    def _encode(self, name: str, values: Any) -> Portion:
+        if not isinstance(name, str):
+            raise TypeError(f"the column name {name!r} for {rows_text(self._span)} is not a string")
+        cells = self._window.cells.get(name)
+        if isinstance(cells, MediaCells) and isinstance(values, list):
+            values = [
+                cells.current(at) if cells.is_decoded_from(at, v) else v
+                for at, v in enumerate(values)
+            ]
+        if self._job.spec.features is not None:
+            self._check_declared([name])
+        with _Naming(name, self._span):
+            if (declared := self._job.spec.features) is not None:
+                return Portion(
+                    encode_as(values, declared[name]), declared[name], declared[name], True
+                )
+            if name in self._settled:
+                final = self._settled[name]
+                fits = final == self._job.preferred(name)
+                return Portion(encode_as(values, final, Mode.WIDEN), final, final, fits)
+            return Portion.encode(
+                name, values, self._job.preferred(name), self._job.spec.merge_keys
+            )
+
+    def _is_same_objects(self, name: str, values: Any) -> bool:
+        if name not in self._window.cells or name not in self._job.kept or type(values) is not list:
+            return False
+        feature, given = self._job.table.features[name], self._window[name]
+        if values is self._window.lists.get(name) and feature == _TEXT:
+            with suppress(ValueError, TypeError, RuntimeError):  # arrays have been put in it
+                return bool(values == given)  # quicker still than the test below
+        snapshot = self._window.snapshots.get(name)
+        if not (snapshot or is_scalar(feature)) or not values or values[0] is not given[0]:
+            return False
+        are_same = same_objects(values, given[: len(values)])
+        return are_same and (snapshot is None or snapshot.still_holds())
+
+    def _is_unchanged(self, name: str, values: Any, portion: Portion) -> bool:
+        """Only a column that was read is compared, since comparing it makes it an input."""
+        if name not in self._window.arrays or name not in self._job.kept or not portion.exact:
+            return False
+        feature, old = self._job.table.features[name], self._input_array(name)
+        if not same_feature(portion.stored, feature):
+            return False
+        if portion.array.equals(old):  # which takes -0.0 for 0.0
+            floats = any(pa.types.is_floating(storage_type(leaf)) for leaf in leaves(feature))
+            return not floats or array_digest(portion.array) == array_digest(old)
+        # Nanoseconds do not survive the way through Python.
+        return (
+            _holds_times(feature)
+            and type(values) is list
+            and repr(values) == repr(decode(old, feature))
+        )
+
+    def _input_array(self, name: str) -> pa.Array:
+        return combine(self._window.array(name).slice(0, len(self._span)))
+
+
+class _Naming:
+    """Adds the column and the rows to an error about values."""
+
+    def __init__(self, name: str, span: range) -> None:
+        self._name, self._span = name, span
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is not None and isinstance(error, TypeError | MisfitError | pa.ArrowInvalid):
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"column {self._name!r} in {rows_text(self._span)}: {error}") from None
+
+
+def _holds_times(feature: Feature) -> bool:
+    return any(pa.types.is_temporal(storage_type(leaf)) for leaf in leaves(feature))

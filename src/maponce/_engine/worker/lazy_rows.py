@@ -1,0 +1,271 @@
+"""What a mapped function receives: a row or a batch that decodes a column when it is first read.
+
+These are not dicts, since `{**row}` and `json.dumps` bypass the hooks of a dict subclass, and
+every read has to be seen: what was read decides what may be reused.
+"""
+
+import copy
+from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping, Sized
+from sys import getrefcount, version_info
+from typing import Any, Self
+
+import pyarrow as pa
+
+from maponce._arrow.decode import decode
+from maponce._arrow.features import Feature
+from maponce._arrow.media import snapshot
+from maponce._arrow.traits import holds_media
+from maponce._engine.worker.snapshot import Snapshot
+from maponce._view.table import Table
+
+DELETED: Any = object()
+_NO_CELLS: Mapping[str, Any] = {}
+_HELD_ONCE = 2 if version_info < (3, 14) else 1  # the argument itself used to count
+_DECODED_MEDIA_BYTES = 1 << 20  # a small photo, or 16 s of speech
+
+
+class MediaCells:
+    """A column of images or sounds, of which only the cells that are read get decoded."""
+
+    def __init__(self, column: pa.ChunkedArray, feature: Feature) -> None:
+        self._column, self._feature = column, feature
+        self._decoded: dict[int, tuple[Any, object]] = {}
+
+    @property
+    def weight(self) -> int:
+        return len(self._decoded) * _DECODED_MEDIA_BYTES
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    def __getitem__(self, index: int) -> Any:
+        if index not in self._decoded:
+            (value,) = decode(self._column.slice(index, 1), self._feature)
+            self._decoded[index] = value, snapshot(value)
+        return self._decoded[index][0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def stored(self, index: int) -> Any:
+        """The cell as bytes and a path."""
+        return decode(self._column.slice(index, 1), self._feature, media=False)[0]
+
+    def current(self, index: int) -> Any:
+        """The decoded cell if it has been changed in place, and else the stored one."""
+        value, before = self._decoded.get(index, (None, None))
+        return value if before is not None and snapshot(value) != before else self.stored(index)
+
+    def is_decoded_from(self, index: int, value: Any) -> bool:
+        return index in self._decoded and self._decoded[index][0] is value
+
+
+class Window:
+    """Consecutive rows of a table, and what the function has done with them.
+
+    A snapshot is taken of each `watched` column as it is decoded.
+    """
+
+    def __init__(self, table: Table, rows: range, watched: Container[str] = ()) -> None:
+        self.table, self.rows, self._watched = table, rows, watched
+        self.snapshots: dict[str, Snapshot] = {}
+        self.cells: dict[str, Any] = {}  # the columns that have been decoded
+        self.arrays: dict[str, pa.ChunkedArray] = {}
+        self.saw_whole_row = False
+        self.edits: dict[int, dict[str, Any]] = {}  # of each row that was changed; a batch is 0
+        self.has_deletions = False
+        self.lists: dict[str, list[Any]] = {}  # as handed to a batch: copies, so that changes show
+
+    def array(self, name: str) -> pa.ChunkedArray:
+        if name not in self.arrays:
+            self.arrays[name] = self.table.columns[name].read(self.rows)
+        return self.arrays[name]
+
+    def names(self) -> list[str]:
+        self.saw_whole_row = True
+        return list(self.table.columns)
+
+    def weight(self) -> int:
+        """About how many bytes have been decoded."""
+        media = sum(cells.weight for cells in self.cells.values() if isinstance(cells, MediaCells))
+        return media + sum(int(array.nbytes) for array in self.arrays.values())
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.cells:
+            return self.cells[name]
+        if name not in self.table.columns:
+            self.saw_whole_row = True
+            raise KeyError(name)
+        feature = self.table.columns[name].feature
+        make = MediaCells if holds_media(feature) else decode
+        values: Any
+        values = self.cells[name] = make(self.array(name), feature)
+        if name in self._watched:
+            self.snapshots[name] = Snapshot(values, feature)
+        return values
+
+
+class Lazy(MutableMapping[str, Any]):
+    """A window's columns, with the function's own changes on top."""
+
+    __slots__ = ("_cells", "_edits", "_index", "_window")
+
+    _window: Window
+    _cells: Mapping[str, Any]  # the window's, for as long as this row has no edits
+    _index: int
+    _edits: dict[str, Any] | None
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if self._edits is None:
+            self._edits = self._window.edits[self._index] = {}
+            self._cells = _NO_CELLS
+        self._edits[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        if (self._edits or {}).get(name) is DELETED:
+            raise KeyError(name)
+        if name in self._window.table.columns:
+            self._window.array(name)  # it counts as read: without the column, this would fail
+        elif name not in (self._edits or ()):
+            self._window.saw_whole_row = True
+            raise KeyError(name)
+        self._window.has_deletions = True
+        self[name] = DELETED
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names())
+
+    def __len__(self) -> int:
+        return len(self._names())
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin._window, twin._index, twin._edits = self._window, self._index, dict(self._edits or {})
+        twin._cells = _NO_CELLS
+        return twin
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = self.copy()
+        twin.update(copy.deepcopy(dict(self), memo))
+        return twin
+
+    def __or__(self, other: Mapping[str, Any]) -> Self:
+        merged = self.copy()
+        merged.update(other)
+        return merged
+
+    def __ror__(self, other: Mapping[str, Any]) -> Self:
+        merged = self.copy()
+        merged.update({name: value for name, value in other.items() if name not in self})
+        return merged
+
+    def __ior__(self, other: Mapping[str, Any]) -> Self:
+        self.update(other)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def _names(self) -> list[str]:
+        edits = self._edits or {}
+        names = dict.fromkeys([*self._window.names(), *edits])
+        return [name for name in names if edits.get(name) is not DELETED]
+
+    def _edited(self, name: str) -> Any:
+        assert self._edits is not None
+        if (value := self._edits[name]) is DELETED:
+            raise KeyError(name)
+        return value
+
+
+class LazyRow(Lazy):
+    __slots__ = ()
+
+    def __getitem__(self, name: str) -> Any:
+        if name in (cells := self._cells):
+            return cells[name][self._index]
+        if self._edits is not None and name in self._edits:
+            return self._edited(name)
+        return self._window[name][self._index]
+
+
+class FilterRow(LazyRow):
+    """`datasets` gives a filter real dicts, so this answers to `isinstance(row, dict)`."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return dict
+
+
+class LazyBatch(Lazy):
+    __slots__ = ()
+
+    def __getitem__(self, name: str) -> Any:
+        if self._edits is not None and name in self._edits:
+            return self._edited(name)
+        lists = self._window.lists
+        if name not in lists:
+            lists[name] = list(self._window[name])
+        return lists[name]
+
+
+def views_of(window: Window, kind: type[Lazy], count: int) -> list[Lazy]:
+    views: list[Lazy] = []
+    call_on_views(lambda view: view, window, kind, count, views, ())
+    return views
+
+
+def call_on_views(
+    function: Callable[[Lazy], Any],
+    window: Window,
+    kind: type[Lazy],
+    count: int,
+    results: list[Any],
+    stop: Sized,
+) -> None:
+    """Call a function on each row, until `stop` is no longer empty.
+
+    This is the innermost loop of a row-wise map. An `__init__`, a generator or a look at the clock
+    would each cost as much as a light function, so even a view is used again if nothing holds it.
+    """
+    cells, view = window.cells, None
+    for index in range(count):
+        if view is None or view._edits is not None or getrefcount(view) > _HELD_ONCE:
+            view = kind()
+            view._window = window
+            view._cells = cells
+            view._edits = None
+        view._index = index
+        result = function(view)
+        if type(result) is dict and getrefcount(result) > _HELD_ONCE:
+            result = result.copy()  # the function may fill the same dict for the next row
+        results.append(result)
+        if stop:
+            return
+
+
+def edits_if_own_rows(results: list[Any], window: Window) -> list[dict[str, Any]] | None:
+    """The changes to each row, if these are the window's own rows in order, and no copies."""
+    none: dict[str, Any] = {}
+    edits = list(map(window.edits.get, range(len(results))))
+    for index, row in enumerate(results):
+        if row._index != index or row._edits is not edits[index] or row._window is not window:
+            return None
+    return [changes or none for changes in edits]
+
+
+def edits_if_view(value: object, window: Window, index: int) -> Mapping[str, Any] | None:
+    """The changes that a value holds, if it is this row or batch of the window, or a copy of it."""
+    if type(value) is LazyRow or type(value) is LazyBatch:
+        return value._edits or {} if value._window is window and value._index == index else None
+    return None

@@ -1,0 +1,52 @@
+"""What a filter's function returned, as a column of booleans."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from maponce._arrow import buffers
+from maponce._arrow.features import Value
+from maponce._arrow.portion import Portion
+from maponce._engine.worker.outputs import Output
+from maponce._messages import rows_text
+from maponce._results.result import MASK
+
+_BOOL = Value("bool")
+
+
+def of_rows(results: Sequence[Any], span: range) -> Output:
+    are_bools = set(map(type, results)) == {bool}
+    flags = bytes(results if are_bools else map(_truth, results, span))
+    array = buffers.from_numpy(np.frombuffer(flags, bool))
+    return Output(span, len(flags), {MASK: Portion(array, _BOOL, _BOOL)})
+
+
+def of_batch(result: Any, span: range, batched: bool) -> Output:
+    """Without `batched`, the function was given a frame of one row."""
+    for method in ("to_pylist", "tolist", "to_list"):
+        if hasattr(result, method):
+            result = getattr(result, method)()
+    if isinstance(result, Iterator):
+        result = list(result)
+    if not batched and not isinstance(result, list):
+        result = [result]
+    if not isinstance(result, list | tuple):
+        raise TypeError(
+            f"the function returned a {type(result).__name__} for {rows_text(span)}: "
+            "with batched=True it must return one boolean for each row"
+        )
+    if len(result) != len(span):
+        raise ValueError(f"the function returned {len(result)} booleans for {rows_text(span)}")
+    return of_rows(result, span)
+
+
+def _truth(result: Any, row: int) -> bool:
+    try:
+        return bool(result.as_py() if isinstance(result, pa.Scalar) else result)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(
+            f"the function returned a {type(result).__name__} for row {row}, "
+            f"which is neither true nor false: {error}"
+        ) from None

@@ -1,0 +1,1 @@
+"""Following a function through everything that its code names."""

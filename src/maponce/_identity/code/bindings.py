@@ -1,0 +1,78 @@
+"""Places where a value is bound: a global, a cell, an attribute. Each can be read again later."""
+
+import builtins
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from maponce._identity.inspect.name_uses import Access
+from maponce._identity.inspect.objects import ABSENT, annotations_of, lookup, virtual_subclasses
+from maponce._identity.inspect.origin import is_module, namespace_of
+
+
+class Binding(NamedTuple):
+    reader: Callable[[Any, str], Any]
+    holder: Any
+    key: str
+
+    def read(self) -> Any:
+        return self.reader(self.holder, self.key)
+
+    @property
+    def address(self) -> tuple[int, str]:
+        return id(self.holder), self.key
+
+
+class Route(NamedTuple):
+    """The way from an installed module or class to a setting or a patch in it."""
+
+    owner: Any
+    path: tuple[str, ...]
+
+
+class Edge(NamedTuple):
+    """A place that some code leads to, its name for people, and what the code does with it."""
+
+    place: Binding
+    name: str
+    accesses: Sequence[Access]
+    route: Route | None = None
+
+
+def read_global(namespace: dict[str, Any], name: str) -> Any:
+    return namespace[name] if name in namespace else vars(builtins).get(name, ABSENT)
+
+
+def read_member(cls: type, name: str) -> Any:
+    return vars(cls).get(name, ABSENT)
+
+
+def read_installed(owner: Any, name: str) -> Any:
+    return namespace_of(owner).get(name, ABSENT) if is_module(owner) else lookup(owner, name)[1]
+
+
+def read_default(function: FunctionType, name: str) -> Any:
+    return defaults_of(function).get(name, ABSENT)
+
+
+def read_shape(code: Any, name: str) -> Any:
+    """The parts of a definition that are not among its members."""
+    if name == "__bases__":
+        return type(code), code.__bases__, virtual_subclasses(code)
+    return annotations_of(code)
+
+
+def read_fixed(holder: Any, _name: str) -> Any:
+    return holder
+
+
+def fixed(value: object, key: str) -> Binding:
+    """A place that nothing can bind anew."""
+    return Binding(read_fixed, value, key)
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    code = function.__code__
+    names = reversed(code.co_varnames[: code.co_argcount])
+    positional = zip(names, reversed(function.__defaults__ or ()), strict=False)
+    return {**dict(positional), **(function.__kwdefaults__ or {})}

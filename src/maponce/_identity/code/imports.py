@@ -1,0 +1,84 @@
+"""Imports inside a function. The user's modules are loaded to be hashed; libraries never are."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
+from types import FunctionType, ModuleType
+from typing import Any
+
+from maponce._identity.inspect.objects import is_class
+from maponce._identity.inspect.origin import (
+    STANDARD,
+    Origin,
+    is_module,
+    namespace_of,
+    origin_of_module,
+    origin_of_spec,
+)
+
+
+def absolute_name(module: str, level: int, namespace: dict[str, Any]) -> str:
+    if not level:
+        return module
+    package = namespace.get("__package__") or str(namespace.get("__name__")).rpartition(".")[0]
+    return ".".join(filter(None, (package.rsplit(".", level - 1)[0], module)))
+
+
+def locate(parts: Sequence[str]) -> Origin | None:
+    """Whose a module would be if it were imported. None if there is no such module."""
+    top = parts[0]
+    try:
+        if (loaded := sys.modules.get(top)) is not None and is_module(loaded):
+            origin, folders = origin_of_module(loaded), namespace_of(loaded).get("__path__")
+        elif spec := importlib.util.find_spec(top):
+            origin, folders = origin_of_spec(spec), spec.submodule_search_locations
+        else:
+            return None
+    except (ImportError, ValueError):
+        return None
+    if origin is STANDARD and folders and len(parts) > 1 and top not in sys.stdlib_module_names:
+        # A namespace package such as `google` belongs to no one; what is in it does.
+        inner = PathFinder.find_spec(parts[1], list(folders))
+        if inner and inner.has_location:
+            return origin_of_spec(inner)
+    return origin
+
+
+def load(name: str) -> ModuleType | str:
+    """One of the user's modules, or the name of the error that the function will meet too."""
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        return type(error).__name__
+
+
+def loaded_user_modules(*, with_script: bool) -> Iterator[ModuleType]:
+    for name, module in sorted(sys.modules.copy().items()):
+        if name in ("__main__", "__mp_main__"):
+            if with_script and name == "__main__":
+                yield module
+        elif (
+            is_module(module)
+            and "__file__" in namespace_of(module)
+            and origin_of_module(module).is_user
+        ):
+            yield module
+
+
+def sources_behind(name: str) -> Iterator[str]:
+    """The file of a loaded module of the user's, and those of the others that it has imported."""
+    pending, seen = [sys.modules.get(name)], set()
+    while pending:
+        module = pending.pop()
+        if module is None or id(module) in seen or not is_module(module):
+            continue
+        seen.add(id(module))
+        if origin_of_module(module).is_user:
+            namespace = namespace_of(module).copy()
+            if isinstance(file := namespace.get("__file__"), str):
+                yield file
+            for value in namespace.values():
+                is_code = type(value) is FunctionType or is_class(value)
+                pending.append(sys.modules.get(str(value.__module__)) if is_code else value)

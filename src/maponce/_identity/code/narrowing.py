@@ -1,0 +1,191 @@
+"""Follow one step of an access such as `args.length`, where that provably is all that it reads.
+
+This repeats Python's attribute lookup without running any code. Wherever the real lookup might run
+code that is not understood here, there is no answer, and the whole object counts.
+"""
+
+import abc
+import functools
+from collections.abc import Sequence
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from maponce._identity.code.bindings import Binding, fixed, read_global, read_member
+from maponce._identity.inspect import objects
+from maponce._identity.inspect.name_uses import CALLED, WHOLE, Access, How, usage_of
+from maponce._identity.inspect.objects import ABSENT, lookup
+from maponce._identity.inspect.origin import (
+    is_module,
+    is_user_class,
+    is_user_function,
+    namespace_of,
+)
+from maponce._identity.values.registry import rule_for
+
+_ORDINARY_LOOKUP = (object, SimpleNamespace, tuple)
+
+
+class Step(NamedTuple):
+    place: Binding | None  # None for further accesses to the same value
+    accesses: Sequence[Access]
+    through: object = None  # the function that makes those accesses
+
+
+def narrow(value: Any, access: Access) -> list[Step] | None:
+    if not access.path:
+        return _call(value) if access.how is How.CALL else None
+    if is_module(value):
+        return _module_attribute(value, access)
+    if objects.is_class(value):
+        return _class_attribute(value, access)
+    if type(value) is FunctionType:
+        is_own = access.how is How.STORE or access.path[0] in vars(value)
+        return [Step(None, [CALLED]), _own(value, access)] if is_own else None
+    return _instance_attribute(value, access)
+
+
+def argument_accesses(callee: object, parameter: str | int) -> Sequence[Access]:
+    """What a callable does with the argument of this name or position."""
+    if type(callee) is functools.partial and isinstance(parameter, str):
+        return argument_accesses(callee.func, parameter)
+    if type(callee) is MethodType:
+        shifted = parameter + 1 if isinstance(parameter, int) else parameter
+        return argument_accesses(callee.__func__, shifted)
+    if type(callee) is not FunctionType or not is_user_function(callee):
+        return [WHOLE]
+    code = callee.__code__
+    if isinstance(parameter, int):
+        if parameter >= code.co_argcount:
+            return [WHOLE]
+        parameter = code.co_varnames[parameter]
+    elif (
+        parameter
+        not in code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
+    ):
+        return [WHOLE]
+    accesses = usage_of(code).variables.get(parameter, ())
+    # The object is hashed even if it goes unused: a call with other arguments is another call.
+    return accesses or [WHOLE]
+
+
+def _self_accesses(method: FunctionType) -> Sequence[Access]:
+    code = method.__code__
+    return usage_of(code).variables.get(code.co_varnames[0], ()) if code.co_argcount else [WHOLE]
+
+
+def _call(value: Any) -> list[Step] | None:
+    kind = type(value)
+    if kind is MethodType and is_user_function(method := value.__func__):
+        return [
+            Step(fixed(method, "__func__"), [CALLED]),
+            Step(fixed(value.__self__, "__self__"), _self_accesses(method), method),
+        ]
+    if kind is functools.partial:
+        arguments = [*enumerate(value.args), *value.keywords.items()]
+        return [Step(fixed(value.func, "func"), [CALLED])] + [
+            Step(fixed(item, _argument_key(key)), argument_accesses(value.func, key), value.func)
+            for key, item in arguments
+        ]
+    if objects.is_class(value) or not is_user_function(lookup(kind, "__call__")[1]):
+        return None
+    if "__call__" in objects.instance_dict(value):
+        return None
+    return _instance_attribute(value, Access(("__call__",), How.CALL))
+
+
+def _argument_key(key: str | int) -> str:
+    return f"args[{key}]" if isinstance(key, int) else f"keywords[{key}]"
+
+
+def _module_attribute(module: ModuleType, access: Access) -> list[Step] | None:
+    name, namespace = access.path[0], namespace_of(module)
+    if lookup(type(module), name)[1] is not ABSENT and name != "__doc__":
+        return None
+    has_fallback = (
+        "__getattr__" in namespace or lookup(type(module), "__getattr__")[1] is not ABSENT
+    )
+    if has_fallback and name not in namespace:
+        return None
+    return [Step(Binding(read_global, namespace, name), [access.rest()])]
+
+
+def _class_attribute(cls: type, access: Access) -> list[Step] | None:
+    name = access.path[0]
+    if type(cls) not in (type, abc.ABCMeta) or lookup(type(cls), name)[1] is not ABSENT:
+        return None
+    if access.how is How.STORE and len(access.path) == 1:
+        return [Step(Binding(read_member, cls, name), [access.rest()])]
+    base, member = lookup(cls, name)
+    if type(member) is FunctionType:
+        return [Step(Binding(read_member, base, name), [access.rest()])]
+    return _member(base, member, access, Step(None, ()))
+
+
+def _instance_attribute(value: Any, access: Access) -> list[Step] | None:
+    cls, name = type(value), access.path[0]
+    if lookup(cls, "__getattribute__")[0] not in _ORDINARY_LOOKUP or rule_for(cls).identity:
+        return None
+    if lookup(cls, "__getattr__")[1] is not ABSENT:
+        return None
+    base, member = lookup(cls, name)
+    is_store = access.how is How.STORE and len(access.path) == 1
+    if is_store and not {lookup(cls, hook)[0] for hook in ("__setattr__", "__delattr__")} <= {
+        *_ORDINARY_LOOKUP
+    }:
+        return None
+    if objects.is_cached_property(member) and _is_overridden(value, name):
+        return [_own(value, access)]
+    if type(member) is property or objects.is_cached_property(member):
+        getter = member.fget if type(member) is property else member.func
+        return None if is_store else _method(base, getter, access, returns=True)
+    if objects.is_slot(member):
+        return [_own(value, access)] if is_user_class(base) else None
+    if _is_descriptor(member, "__set__") or _is_descriptor(member, "__delete__"):
+        return None
+    if is_store or member is ABSENT or name in objects.instance_dict(value):
+        return [_own(value, access)]
+    if type(member) is FunctionType:
+        return _method(base, member, access, returns=False)
+    return _member(base, member, access, Step(fixed(cls, "__class__"), ()))
+
+
+def _is_overridden(value: object, name: str) -> bool:
+    """Whether what a `cached_property` holds may have come from a constructor instead."""
+    constructors = (vars(base).get("__init__") for base in type(value).__mro__)
+    return name in objects.instance_dict(value) and any(
+        type(each) is FunctionType and name in usage_of(each.__code__).stores
+        for each in constructors
+    )
+
+
+def _own(value: object, access: Access) -> Step:
+    return Step(Binding(objects.own_attribute, value, access.path[0]), [access.rest()])
+
+
+def _method(base: type, function: Any, access: Access, *, returns: bool) -> list[Step] | None:
+    """`returns` is for a property: the rest of the path applies to its result, not to itself."""
+    if not is_user_function(function) or (len(access.path) > 1 and not returns):
+        return None
+    use = CALLED if returns or access.how is How.CALL else WHOLE
+    return [
+        Step(Binding(read_member, base, access.path[0]), [use]),
+        Step(None, _self_accesses(function), function),
+    ]
+
+
+def _member(base: type, member: Any, access: Access, to_class: Step) -> list[Step] | None:
+    """A class attribute that is not a plain method. `to_class` leads to a classmethod's `cls`."""
+    place = Binding(read_member, base, access.path[0])
+    if type(member) in (staticmethod, classmethod):
+        function = member.__func__
+        if len(access.path) > 1 or not is_user_function(function):
+            return None
+        steps = [Step(place, [CALLED if access.how is How.CALL else WHOLE])]
+        if type(member) is classmethod:
+            steps.append(Step(to_class.place, _self_accesses(function), function))
+        return steps
+    return None if _is_descriptor(member, "__get__") else [Step(place, [access.rest()])]
+
+
+def _is_descriptor(member: object, hook: str) -> bool:
+    return lookup(type(member), hook)[1] is not ABSENT

@@ -1,0 +1,301 @@
+"""Follow the user's code through everything that it names, and record it as a `Footprint`.
+
+Code is followed by name: from a function to the globals, cells and attributes that its bytecode
+mentions, each of which becomes a slot. A slot's value is either narrowed to further slots or
+hashed whole, and a function or class met inside a value comes back here for a label.
+"""
+
+import builtins
+import sys
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FunctionType, ModuleType
+from typing import Any
+
+from maponce._digest import digest_of
+from maponce._identity.code import imports, installed, user_code
+from maponce._identity.code.annotations import hint_edges
+from maponce._identity.code.bindings import Edge, Route, fixed
+from maponce._identity.code.environment import is_environment
+from maponce._identity.code.footprint import Code, Footprint, Slot
+from maponce._identity.code.narrowing import Step, argument_accesses, narrow
+from maponce._identity.declarations import Scope, declaration_of
+from maponce._identity.inspect import objects
+from maponce._identity.inspect.name_uses import CALLED, HELD, WHOLE, Access, Import, usage_of
+from maponce._identity.inspect.origin import is_module, is_user_function, namespace_of
+from maponce._identity.values.graph import Fault
+from maponce._identity.values.hasher import ValueHasher
+
+_DESCRIPTION_READERS = frozenset({"__doc__", "__annotations__", "getdoc", "model_json_schema"})
+_SIGNATURE_READERS = ("inspect.signature", "inspect.getfullargspec", "typing.get_type_hints")
+# A model whose hints refer ahead fills these in when it is first used.
+_FILLED_LATE = frozenset({"__pydantic_complete__", "__pydantic_fields__"})
+_PATH_TAKERS = frozenset({"Path", "exists", "lexists", "isfile", "isdir", "getsize", "getmtime"})
+
+Reader = Slot | str  # who reads a slot: the slot that it was narrowed from, or a label
+
+
+class Walk:
+    def __init__(self, hasher: type[ValueHasher] = ValueHasher, *, obedient: bool = True) -> None:
+        """An obedient walk leaves out what `transform` tells it to."""
+        self.footprint = Footprint()
+        self._hasher = hasher
+        self._obedient = obedient
+        self._scope = Scope()
+        self._pending: deque[tuple[Scope, Callable[[Any, Any], None], Any, Any]] = deque()
+        self._visited: set[tuple[object, ...]] = set()
+        self._labels: Counter[str] = Counter()
+        self._sentinels: dict[int, int] = {}
+        self._by_versioned = [
+            installed.Libraries(self.footprint, versions_count=counts) for counts in (True, False)
+        ]
+
+    def call(self, function: Any, kwargs: Mapping[str, Any], transform: Any = None) -> Footprint:
+        """Walk `function(row, **kwargs)`, and the transform that prepares its rows."""
+        if is_user_function(function):
+            self._code(function, "fn")  # so that it can be renamed
+        self._follow("call", [Edge(fixed(function, "fn"), "fn", [CALLED])])
+        if transform is not None:
+            self._follow("call", [Edge(fixed(transform, "transform"), "transform", [CALLED])])
+        self._enter_scope_of(function)
+        self._scope = self._scope._replace(versioned=False)  # arguments come from the caller
+        for key, value in kwargs.items():
+            edge = Edge(fixed(value, f"{key}="), key, argument_accesses(function, key))
+            self._follow("call", [edge], "argument")
+        return self._finish()
+
+    def value(self, value: Any, name: str) -> Footprint:
+        self._scope = Scope()
+        self._follow("value", [Edge(fixed(value, name), name, [WHOLE])])
+        return self._finish()
+
+    def label(self, value: Any, described: bool) -> str | None:
+        if is_environment(value):
+            self.footprint.environment.note(value, WHOLE)
+            return "environment"
+        if (name := installed.name_of(value)) is not None:
+            self._follow("patch", self._libraries.note(value, name))
+            return f"installed {installed.dotted(*name)}"
+        if type(value) is objects.LRU_CACHE:
+            self.footprint.memos[value] = None
+        if not (is_module(value) or objects.is_class(value) or is_user_function(value)):
+            return None
+        code = self._code(value, user_code.local_name(value))
+        self._later(self._expand, code, described)
+        return code.label
+
+    def note_wrapper(self, function: FunctionType) -> None:
+        name = (str(function.__globals__.get("__name__")), function.__code__.co_qualname)
+        self._follow("patch", self._libraries.note(function, name))
+
+    @property
+    def _libraries(self) -> installed.Libraries:
+        return self._by_versioned[self._scope.versioned]
+
+    def _finish(self) -> Footprint:
+        while self._pending:
+            while self._pending:
+                self._scope, task, subject, detail = self._pending.popleft()
+                try:
+                    task(subject, detail)
+                except Exception as error:  # the user's classes can make any lookup fail
+                    fault = Fault(subject.name, type(subject.value), repr(error))
+                    self.footprint.fault = self.footprint.fault or fault
+            self._follow_reflection()
+        return self.footprint
+
+    def _later(self, task: Callable[[Any, Any], None], subject: object, detail: object) -> None:
+        """A queue needs no stack, however deep the code is."""
+        if self._is_new(task.__name__, subject, detail):
+            self._pending.append((self._scope, task, subject, detail))
+
+    def _is_new(self, *key: object) -> bool:
+        known = len(self._visited)
+        self._visited.add((self._scope, *key))
+        return len(self._visited) > known
+
+    def _enter_scope_of(self, value: Any) -> None:
+        if (declared := declaration_of(value)) is None:
+            return
+        self.footprint.declarations[declared] = None
+        if self._obedient:
+            for key, setting in declared.settings.items():
+                name = f"{declared.subject.rpartition('.')[2]}.{key}"
+                self._follow("declared", [Edge(fixed(setting, name), name, [WHOLE])])
+            self._scope = self._scope.under(declared)
+
+    def _follow(self, reader: Reader, edges: Iterable[Edge], kind: str = "value") -> None:
+        footprint, scope = self.footprint, self._scope
+        for place, name, accesses, route in edges:
+            if scope.ignores(name):
+                continue
+            if (slot := footprint.slots.get(place.address)) is None:
+                slot = footprint.slots[place.address] = Slot(place, name, kind, place.read(), route)
+            if not scope.versioned:
+                if slot.number is None:
+                    slot.number = len(footprint.numbered)
+                    footprint.numbered.append(slot)
+                source = reader if isinstance(reader, str) else reader.number
+                footprint.links[source, place.reader.__name__, place.key, slot.number] = None
+            for access in accesses:
+                self._later(self._use, slot, access)
+
+    def _use(self, slot: Slot, access: Access) -> None:
+        value = slot.value
+        self._enter_scope_of(value)
+        if not self._scope.pure and slot.route is None and slot.place.key not in _FILLED_LATE:
+            slot.watched_under = self._scope
+        slot.rebound |= access.rebinds
+        slot.only_looked_up &= access.looks_up
+        self._note_path(slot.place.key, access)
+        if is_environment(value):
+            self.footprint.environment.note(value, access)
+        elif installed.is_importer(value):
+            self._import_by_name(slot, access.key)
+        elif access.path and (name := installed.name_of_container(value)):
+            self._hash(slot, access)
+            self._follow(slot, self._libraries.follow(value, name, access, late=False))
+        elif not self._narrow(slot, access):
+            self._hash(slot, access)
+
+    def _note_path(self, name: str, access: Access) -> None:
+        if isinstance(access.key, str) and (name, *access.path)[-1] in _PATH_TAKERS:
+            self.footprint.paths.add(access.key)
+
+    def _narrow(self, slot: Slot, access: Access) -> bool:
+        value = slot.value
+        if access.path and is_module(value):
+            namespace = namespace_of(value)
+            if "__path__" in namespace and access.path[0] not in namespace:
+                self._load(f"{objects.module_name(value)}.{access.path[0]}")
+        if (steps := narrow(value, access)) is None:
+            return False
+        cls = value if objects.is_class(value) else type(value)
+        self._follow("patch", self._libraries.note_bases(cls))
+        outer = self._scope
+        for step in steps:
+            self._take(slot, step)
+            self._scope = outer
+        return True
+
+    def _take(self, slot: Slot, step: Step) -> None:
+        self._enter_scope_of(step.through)
+        if (place := step.place) is None:
+            for access in step.accesses:
+                self._later(self._use, slot, access)
+            return
+        route = None
+        if slot.route and place.reader is objects.own_attribute:
+            route = Route(slot.route.owner, (*slot.route.path, place.key))
+        name = user_code.name_of_place(place, slot.name)
+        self._follow(slot, [Edge(place, name, step.accesses, route)], slot.kind)
+
+    def _hash(self, slot: Slot, access: Access) -> None:
+        described = user_code.is_described(slot.value, access)
+        if not self._is_new("hash", slot, described):
+            return
+        hashers, scope = self.footprint.hashers, self._scope
+        if (key := (scope, described)) not in hashers:
+            hashers[key] = self._hasher(self, scope, self._sentinels, described=described)
+        token, fault = hashers[key].digest(slot.value, slot.name, slot.parts)
+        slot.tokens.add(token)
+        slot.whole = True
+        if not scope.versioned and slot.route is None:
+            self.footprint.fault = self.footprint.fault or fault
+
+    def _code(self, value: Any, label: str) -> Code:
+        if (code := self.footprint.code.get(id(value))) is None:
+            self._labels[label] += 1
+            code = Code(
+                value, f"{label} {self._labels[label]}", user_code.display_name(value), self._scope
+            )
+            self.footprint.code[id(value)] = code
+        return code
+
+    def _expand(self, code: Code, described: bool) -> None:
+        value = code.value
+        self._enter_scope_of(value)
+        # Under a version, nothing but its code tells one lambda from another.
+        code.counts |= not self._scope.versioned or code.name.endswith("<lambda>")
+        code.described |= described and not self._scope.versioned
+        if is_module(value):
+            self._follow(code.label, user_code.namespace_edges(namespace_of(value)))
+            return
+        if not self._scope.versioned:
+            self._follow(code.label, hint_edges(value, described))
+        if objects.is_class(value):
+            code.digest = digest_of(user_code.class_members(value))
+            self._follow("patch", self._libraries.note_bases(value))
+            self._follow(code.label, user_code.class_edges(value, described))
+        else:
+            usage = usage_of(value.__code__)
+            code.digest = usage.digest
+            self.footprint.mentions |= usage.names
+            self.footprint.constants.update(usage.strings)
+            self._follow(code.label, user_code.function_edges(value, described))
+            for module, level, binds_top, accesses in usage.imports:
+                name = imports.absolute_name(module, level, value.__globals__)
+                known = tuple(user_code.with_known_keys(value, accesses))
+                self._import(code.label, Import(name, 0, binds_top, known))
+
+    def _follow_reflection(self) -> None:
+        """What any code may read of any other, once it mentions the means."""
+        mentions = self.footprint.mentions
+        describes = not mentions.isdisjoint(_DESCRIPTION_READERS)
+        describes |= self.footprint.reaches(*_SIGNATURE_READERS)
+        for code in list(self.footprint.code.values()):
+            self._scope, value = code.scope, code.value
+            if describes:
+                self.label(value, True)
+            if "__subclasses__" in mentions and objects.is_class(value) and self._is_new(code):
+                found = fixed(type.__subclasses__(value), "subclasses")
+                self._follow(code.label, [Edge(found, f"{code.name}.__subclasses__", [HELD])])
+
+    def _import(self, reader: Reader, statement: Import) -> None:
+        name, accesses = statement.module, statement.accesses
+        bound = name.partition(".")[0] if statement.binds_top else name
+        origin = imports.locate([*name.split("."), *(accesses[0].path[:1] if accesses else ())])
+        if origin is None or origin.is_user:
+            loaded = self._load(name) if origin else "ModuleNotFoundError"
+            if isinstance(loaded, str):
+                self._follow(reader, [Edge(fixed(loaded, f"import {name}"), name, [WHOLE])])
+            else:
+                self._follow(
+                    reader, [_module_edge(loaded, ()), _module_edge(sys.modules[bound], accesses)]
+                )
+            return
+        self._libraries.note_package(name.partition(".")[0], origin)
+        self.footprint.installed_names.add(name)
+        for access in accesses:
+            self._note_path(bound, access)
+            self._follow(
+                reader, self._libraries.follow(sys.modules.get(bound), bound, access, late=True)
+            )
+
+    def _import_by_name(self, slot: Slot, name: object) -> None:
+        is_resolver = installed.is_resolver(slot.value)
+        if isinstance(name, str) and name and not name.startswith(".") and not is_resolver:
+            self._import(slot, Import(name, 0, False, (WHOLE,)))
+            if slot.value is builtins.__import__:  # which returns the top package
+                self._import(slot, Import(name, 0, True, (WHOLE,)))
+            return
+        # It could be any of them. One that is not loaded yet will be recorded as a file.
+        modules = imports.loaded_user_modules(with_script=slot.value is sys.modules)
+        self._follow(slot, [_module_edge(module, [WHOLE]) for module in modules])
+
+    def _load(self, name: str) -> ModuleType | str:
+        was_loaded = name in sys.modules
+        module = imports.load(name)
+        self.footprint.ran_imports |= not was_loaded and name in sys.modules
+        return module
+
+
+def walk_until_stable(walk: Callable[[], Footprint]) -> Footprint:
+    """Walk until no module has to be imported: one may change what was hashed before it."""
+    while (footprint := walk()).ran_imports:
+        pass
+    return footprint
+
+
+def _module_edge(module: ModuleType, accesses: Sequence[Access]) -> Edge:
+    return Edge(fixed(module, "import"), objects.module_name(module), accesses)

@@ -1,0 +1,1 @@
+"""Looking at objects, code and installed distributions without running any of them."""

@@ -1,0 +1,162 @@
+"""From a `Footprint` to a digest, and to the named parts that explain why two digests differ."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from types import BuiltinFunctionType
+
+from maponce._digest import HASH_EPOCH, Hash, digest_of
+from maponce._identity.code import bindings, user_code
+from maponce._identity.code.footprint import Code, Footprint, Slot
+from maponce._identity.inspect import objects
+from maponce._identity.inspect.origin import STANDARD, is_module, origin_of_name
+
+PYTHON = "{}.{}".format(*sys.version_info)
+MAX_ENTRIES = 2000
+_MAX_PARTS = 100
+# Enough to tell that something changed. An entry is no place for a checksum of a password.
+_ENTRY_DIGITS = 6
+_OTHERS = "value:other values"
+_KINDS = ("argument", "value", "code", "environment", "package")
+
+
+@dataclass(frozen=True)
+class Change:
+    """One difference between two fingerprints."""
+
+    kind: str  # "code", "value", "argument", "package" or "environment"
+    name: str
+    how: str  # "changed", "added" or "removed"
+    key: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        prefix = {"package": "package ", "environment": "environment variable "}.get(self.kind, "")
+        return f"{prefix}{self.name} {self.how if self.how == 'changed' else 'was ' + self.how}"
+
+
+def summarise(footprint: Footprint) -> tuple[str, dict[str, str]]:
+    """The digest and the tree."""
+    environment = environment_of(footprint)
+    packages = {name: footprint.packages[name].version for name in sorted(footprint.packages)}
+    code = {each: _code_digest(each, footprint) for each in footprint.code.values() if each.counts}
+    by_name = [
+        (slot.name, _slot_digest(slot))
+        for slot in footprint.slots.values()
+        if slot.number is None and _is_data(slot)
+    ]
+    named = [
+        (name, repr(value))
+        for hasher in footprint.hashers.values()
+        for name, value in hasher.if_named
+        if name in footprint.mentions
+    ]
+    digest = digest_of(
+        (HASH_EPOCH, PYTHON),
+        [(each.label, found) for each, found in code.items()],
+        list(footprint.links),
+        [_slot_digest(slot) for slot in footprint.numbered],
+        (sorted(by_name), named, environment, packages, sorted(footprint.binaries.items())),
+    )
+    tree = {f"package:{name}": version for name, version in {"python": PYTHON, **packages}.items()}
+    entries = iter(
+        [
+            *(("environment", name, value) for name, value in environment.items()),
+            *(("code", name, found) for name, found in footprint.binaries.items()),
+            *(("code", each.name, found) for each, found in code.items()),
+            *(("value", name, value) for name, value in named),
+            *(entry for slot in footprint.slots.values() for entry in _slot_entries(slot)),
+        ]
+    )
+    repeats: dict[str, int] = {}
+    for kind, name, content in islice(entries, MAX_ENTRIES):
+        key = f"{kind}:{name[:200]}"
+        repeats[key] = repeats.get(key, 0) + 1
+        key += f"#{repeats[key]}" if repeats[key] > 1 else ""
+        tree[key] = digest_of(key, content)[:_ENTRY_DIGITS]
+    if others := list(entries):
+        tree[_OTHERS] = digest_of(others)[:_ENTRY_DIGITS]
+    return digest, tree
+
+
+def environment_of(footprint: Footprint) -> dict[str, str | None]:
+    reads = footprint.environment
+    reads.computed |= footprint.reaches("os.path.expandvars", "posixpath.expandvars", "os.environb")
+    return reads.values(footprint.strings() if reads.computed else (), footprint.ignored())
+
+
+def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
+    """The root causes of a difference between two trees, the most telling first."""
+    found = []
+    for key in {**new, **old}:
+        if old.get(key) != new.get(key):
+            kind, _, name = key.partition(":")
+            how = "added" if key not in old else "removed" if key not in new else "changed"
+            found.append(Change(kind, name.partition("#")[0], how, key))
+    if any(change.key == "package:python" for change in found):  # all bytecode differs then
+        found = [change for change in found if change.kind != "code"]
+    changed = [change for change in found if change.how == "changed"]
+    if any(change.kind == "code" for change in changed):
+        # What comes or goes is then the work of that edit, unless it is the caller's.
+        found = [each for each in found if each.how == "changed" or each.kind == "argument"]
+    elif changed:
+        found = [each for each in found if each.how == "changed" or _is_part(each, changed)]
+    found = [each for each in found if not _is_machinery(each)] or found
+    parents = {each.key.rpartition(".")[0] for each in found}
+    found = list(dict.fromkeys(each for each in found if each.key not in parents))
+    return sorted(found, key=lambda each: (each.how != "changed", _rank(each.kind)))
+
+
+def _is_part(change: Change, wholes: list[Change]) -> bool:
+    is_input = change.kind in ("argument", "environment")
+    return is_input or any(change.key.startswith(f"{whole.key}.") for whole in wholes)
+
+
+def _is_machinery(change: Change) -> bool:
+    """Such as `__dataclass_fields__`, which repeats a change that has a plainer name."""
+    is_named = change.name.endswith(("__bases__", "__annotations__"))
+    return change.kind == "value" and ".__" in f".{change.name}" and not is_named
+
+
+def _rank(kind: str) -> int:
+    return _KINDS.index(kind) if kind in _KINDS else len(_KINDS)
+
+
+def _code_digest(code: Code, footprint: Footprint) -> str:
+    if not code.described:
+        return code.digest
+    return digest_of(code.digest, user_code.description(code.value, footprint.mentions))
+
+
+def _slot_digest(slot: Slot) -> str:
+    return Hash(b"".join(sorted(slot.tokens))).hexdigest() if slot.tokens else ""
+
+
+def _slot_entries(slot: Slot) -> Iterator[tuple[str, str, str]]:
+    is_builtin = (
+        slot.place.reader is bindings.read_global and slot.place.key not in slot.place.holder
+    )
+    if is_builtin or not slot.whole or not (slot.number is not None or _is_data(slot)):
+        return
+    yield slot.kind, slot.name, _slot_digest(slot)
+    if len(slot.parts) <= _MAX_PARTS and not user_code.is_method(slot.value):
+        for step, token in slot.parts.items():
+            if step[1:].isidentifier() and not step.startswith(".__"):
+                yield slot.kind, slot.name + step, token.hex()
+
+
+def _is_data(slot: Slot) -> bool:
+    """Whether a slot counts even where a version stands in for the code that reads it."""
+    value = slot.value
+    if not slot.whole or value is objects.ABSENT or slot.place.reader is bindings.read_shape:
+        return False
+    if slot.route and origin_of_name(slot.name.partition(".")[0]) is STANDARD:
+        return slot.name == "sys.argv"
+    if slot.place.reader not in (
+        bindings.read_global,
+        bindings.read_member,
+        bindings.read_installed,
+    ):
+        return slot.place.key not in ("import", "__func__", "__class__", "__wrapped__")
+    is_code = is_module(value) or objects.is_class(value) or user_code.is_method(value)
+    return not (is_code or type(value) is BuiltinFunctionType or objects.installed_name(value))

@@ -1,0 +1,34 @@
+"""Rules for the types of other libraries. `registry` loads a module when one of them turns up.
+
+An adapter starts from all that an object holds and takes out what it knows to be meaningless, so
+an attribute from a newer version is hashed and never missed. What it cannot make sense of, it
+raises, and the map falls back with a warning.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from maponce._digest import Hash
+from maponce._identity.inspect.objects import attributes_of
+from maponce._identity.values.registry import Content, Fields
+
+
+def without(*names: str) -> Callable[[Any], Fields]:
+    """The identity of an object that is its attributes, less those that start with these names."""
+
+    def identity(value: Any) -> Fields:
+        items = attributes_of(value).items()
+        return Fields({key: item for key, item in items if not key.startswith(names)})
+
+    return identity
+
+
+def content_of(make_bytes: Callable[[], Any]) -> Content:
+    return Content(lambda: Hash(make_bytes()).hexdigest())
+
+
+def refuse(reason: str) -> Callable[[Any], object]:
+    def identity(_value: object) -> object:
+        raise TypeError(reason)
+
+    return identity

@@ -1,0 +1,169 @@
+"""What a value is made of: its type and its content, never its address."""
+
+import itertools
+import os
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
+from typing import Any, NamedTuple, Protocol
+
+from maponce._identity.declarations import Scope, declaration_of
+from maponce._identity.inspect import objects
+from maponce._identity.inspect.name_uses import usage_of
+from maponce._identity.inspect.origin import is_module
+from maponce._identity.values.bulk import SCALARS, encode, plain_digest, sorted_if_plain
+from maponce._identity.values.graph import GraphHasher, Node
+from maponce._identity.values.instances import default_identity
+from maponce._identity.values.registry import Content, Fields, HeldPath, Lenient, Rule, rule_for
+
+_BOUND = (MethodType, BuiltinFunctionType, MethodWrapperType)
+
+
+class Referee(Protocol):
+    """Takes over where a value leads to code, which is followed by name and not by content."""
+
+    def label(self, value: Any, described: bool) -> str | None:
+        """What stands for a module, a class or a named function; None for any other value."""
+
+    def note_wrapper(self, function: FunctionType) -> None: ...
+
+
+class _Plan(NamedTuple):
+    """How to describe the instances of one class."""
+
+    header: bytes
+    identity: Callable[[Any], object] | None
+    default: Callable[[Any], object]
+    scope: Scope
+
+
+class ValueHasher(GraphHasher):
+    def __init__(
+        self, referee: Referee, scope: Scope, sentinels: dict[int, int], *, described: bool = True
+    ) -> None:
+        super().__init__()
+        self.if_named: list[tuple[str, Any]] = []
+        self.paths: set[str] = set()
+        self._referee = referee
+        self._scope = scope
+        self._sentinels = sentinels
+        self._described = described  # whether the docstrings of the functions met here count
+        self._plans: dict[type, _Plan] = {}
+
+    def describe(self, value: Any) -> Node:
+        kind = type(value)
+        if kind is list or kind is tuple:
+            return self._sequence(kind.__name__.encode(), value)
+        if kind is dict:
+            return self.mapping(value)
+        if kind is set or kind is frozenset:
+            return self._set(value)
+        if kind is Content:
+            return self.content(value)
+        if kind is Lenient:
+            return Node(b"lenient", [("", value.value)], lenient=True)
+        if kind is HeldPath:
+            self.paths.add(value.path)
+            return Node(b"file" + os.fsencode(value.path))
+        if kind is Fields:
+            return self.fields(b"fields", value, None)
+        if callable(value) or is_module(value) or value is os.environ:
+            if (label := self._referee.label(value, self._described)) is not None:
+                return Node(b"code " + label.encode())
+            if kind in _BOUND:
+                method = value.__func__ if kind is MethodType else value.__name__
+                return Node(b"bound", [("", method), (".__self__", value.__self__)])
+        return self._instance(value)
+
+    def identity_from(self, rule: Rule, kind: type) -> Callable[[Any], object] | None:
+        return rule.identity
+
+    def is_sentinel(self, value: object) -> bool:
+        """Of an object that holds nothing: whether it can still be told from another."""
+        return not callable(value) and objects.lookup(type(value), "__eq__")[0] is object
+
+    def content(self, content: Content) -> Node:
+        return Node(b"content " + content.digest().encode())
+
+    def mapping(self, value: dict[Any, Any]) -> Node:
+        if (header := plain_digest(value, self.strings)) is None:
+            return Node(b"dict", [(".keys()", list(value)), (".values()", list(value.values()))])
+        if (bulk := plain_digest(value.values(), self.strings)) is not None:
+            return Node(b"plain dict" + header + bulk)
+        steps = map(_subscript, list(value))
+        return Node(b"dict" + header, zip(steps, list(value.values()), strict=False))
+
+    def fields(self, header: bytes, fields: Fields, owner: object) -> Node:
+        self.if_named += fields.if_named.items()
+        values = fields.values
+        scope = self._scope if owner is None else self._plans[type(owner)].scope
+        if scope.ignore:
+            path = self.path_here()
+            values = {
+                key: item for key, item in values.items() if not scope.ignores(f"{path}.{key}")
+            }
+        steps = [f".{key}" for key in values]
+        return Node(header + encode(steps), zip(steps, list(values.values()), strict=True))
+
+    def _sequence(self, header: bytes, items: Any) -> Node:
+        if (bulk := plain_digest(items, self.strings)) is not None:
+            return Node(b"plain " + header + bulk)
+        return Node(header, zip(map(_subscript, itertools.count()), list(items), strict=False))
+
+    def _set(self, members: Any) -> Node:
+        header = type(members).__name__.encode()
+        if (ordered := sorted_if_plain(members)) is not None:
+            return self._sequence(header, ordered)
+        # The order of the visit decides how cycles are cut and how labels are numbered.
+        visits = [("{...}", member) for member in sorted(members, key=_rough_order)]
+        return Node(header, visits, unordered=True)
+
+    def _instance(self, value: Any) -> Node:
+        kind = type(value)
+        header, identity, default, _ = self._plans.get(kind) or self._plan(kind)
+        if kind is FunctionType:
+            self._referee.note_wrapper(value)
+        made_of = identity(value) if identity else NotImplemented
+        if made_of is NotImplemented:
+            made_of = default(value)
+            if type(made_of) is Fields and not made_of.values and self.is_sentinel(value):
+                name = objects.installed_constant(value)
+                made_of = name or self._sentinels.setdefault(id(value), len(self._sentinels))
+        if type(made_of) is Fields:
+            return self.fields(header, made_of, value)
+        if made_of is value:
+            raise TypeError("the identity registered for it returns the object itself")
+        return Node(header + b"as", [("", made_of)])
+
+    def _plan(self, kind: type) -> _Plan:
+        declared = declaration_of(kind)
+        plan = self._plans[kind] = _Plan(
+            f"{self._referee.label(kind, False)}:".encode(),
+            self.identity_from(rule_for(kind), kind),
+            default_identity(kind),
+            self._scope.under(declared) if declared else self._scope,
+        )
+        return plan
+
+
+class SurveyHasher(ValueHasher):
+    """Finds code, state and paths, and does not spend time on bulk data."""
+
+    def content(self, content: Content) -> Node:
+        return Node(b"content")
+
+
+def _subscript(key: object) -> str:
+    return f"[{key!r:.40}]" if type(key) is str or type(key) is int else "[...]"
+
+
+def _rough_order(value: Any, depth: int = 2) -> bytes:
+    kind = type(value)
+    if kind in SCALARS:
+        return encode(value)
+    if kind is FunctionType:
+        return encode((value.__qualname__, usage_of(value.__code__).digest))
+    if objects.is_class(value):
+        return encode(value.__qualname__)
+    parts = value if issubclass(kind, tuple) else objects.attributes_of(value).values()
+    inner = [_rough_order(part, depth - 1) for part in parts] if depth else []
+    return encode((kind.__qualname__, inner))

@@ -1,0 +1,92 @@
+"""What an instance is made of, when no rule in the registry says."""
+
+import copyreg
+import itertools
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any
+
+from maponce._identity.inspect import objects
+from maponce._identity.inspect.name_uses import usage_of
+from maponce._identity.inspect.origin import is_user_class
+from maponce._identity.values.registry import Fields, Lenient
+
+
+def default_identity(cls: type) -> Callable[[Any], object]:
+    """A library's pickle knows best what its objects hold. The user's may leave out too much."""
+    if cls is FunctionType:
+        return _wrapper
+    if cls in copyreg.dispatch_table or not objects.has_plain_layout(cls):
+        return _reduced
+    author = objects.pickling_author(cls)
+    if author is None:
+        return lambda value: Fields(objects.attributes_of(value))
+    is_reduced = not vars(author).keys().isdisjoint(("__reduce__", "__reduce_ex__"))
+    return _reduced if is_reduced or not is_user_class(author) else _with_what_is_dropped
+
+
+def _wrapper(function: FunctionType) -> Fields:
+    """An installed function that no name leads to: a decorator's wrapper, or a lambda."""
+    code = function.__code__
+    place = (function.__globals__.get("__name__"), code.co_qualname, usage_of(code).digest)
+    closure = {name: objects.cell_value(cell) for name, cell in objects.closure_of(function)}
+    defaults = (function.__defaults__, function.__kwdefaults__)
+    return Fields({"__code__": place, "__defaults__": defaults, **closure, **vars(function)})
+
+
+def _with_what_is_dropped(value: Any) -> Fields:
+    """What the user's `__getstate__` leaves out may still affect rows, so it counts if it can."""
+    attributes = objects.attributes_of(value)
+    try:
+        kept = value.__getstate__()
+    except Exception:
+        kept = None
+    if isinstance(kept, Mapping):
+        for name, item in attributes.items():
+            if kept.get(name, objects.ABSENT) is not item:
+                attributes[name] = Lenient(item)
+    return Fields(attributes)
+
+
+def _reduced(value: Any) -> Fields:
+    """The pickle protocol's account of an object, which is all there is to see of native state."""
+    cls = type(value)
+    reducer = copyreg.dispatch_table.get(cls)
+    reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
+    if isinstance(reduced, str):
+        parts = {"__name__": (getattr(value, "__module__", None), reduced)}
+    else:
+        parts = _named_parts(cls, *reduced[:5])
+    if isinstance(reduced, str) or is_user_class(cls):
+        extras = _beyond_the_reducer(value)
+        return Fields({**{name: Lenient(item) for name, item in extras.items()}, **parts})
+    return Fields(parts)
+
+
+def _named_parts(
+    cls: type, maker: Any, arguments: Any, state: Any = None, items: Any = None, pairs: Any = None
+) -> dict[str, Any]:
+    if getattr(maker, "__name__", None) == "__newobj__" and arguments[0] is cls:
+        maker, arguments = cls, arguments[1:]
+    parts: dict[str, Any] = {"__new__": (None if maker is cls else maker, arguments)}
+    if items is not None:
+        parts["__iter__()"] = list(items)
+    if pairs is not None:
+        flat = list(itertools.chain.from_iterable(pairs))
+        parts["keys()"], parts["values()"] = flat[::2], flat[1::2]
+    if type(state) is dict and all(type(key) is str and key not in parts for key in state):
+        parts.update(state)
+    elif state is not None:
+        parts["__getstate__()"] = state
+    return parts
+
+
+def _beyond_the_reducer(value: Any) -> dict[str, Any]:
+    """A base's reducer does not know what a subclass adds. A subclass's may forget its base."""
+    cls = type(value)
+    extras = {f"__dict__.{name}": item for name, item in objects.attributes_of(value).items()}
+    if (author := objects.pickling_author(cls)) and is_user_class(author):
+        for base in (dict, list):
+            if issubclass(cls, base):
+                extras["copy()"] = base.copy(value)
+    return extras

@@ -1,0 +1,162 @@
+"""One registry gives a type its identity and its way to a worker."""
+
+import contextlib
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+from maponce._identity.inspect.origin import find, origin_of_name
+
+# The adapter for each top-level package. It is loaded when an object of that package turns up.
+_ADAPTERS = {
+    **{name: name for name in ("numpy", "spacy", "torch")},
+    **dict.fromkeys(("pandas", "polars", "pyarrow"), "tables"),
+    **dict.fromkeys(
+        ("pydantic", "regex", "sklearn", "scipy", "tqdm", "loguru", "rich"), "assorted"
+    ),
+    **dict.fromkeys(("tiktoken", "tokenizers", "transformers"), "text"),
+    "thinc": "spacy",
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How to treat instances of a type. Each part is inherited on its own."""
+
+    identity: Callable[[Any], object] | None = None  # a value that stands for the object
+    state: Callable[[Any], object] | None = None  # a cheaper one that changes when it is mutated
+    reduce: Callable[[Any], Any] | None = None  # as `__reduce__`; NotImplemented for the default
+
+
+class Fields(NamedTuple):
+    """An identity made of attributes, so that a path or an explanation can name them."""
+
+    values: Mapping[str, Any]
+    if_named: Mapping[str, Any] = {}  # these count only if the user's code mentions the name
+
+
+class Content(NamedTuple):
+    """Bulk data, digested only when a fingerprint is wanted and not searched for code or paths."""
+
+    digest: Callable[[], str]
+
+
+class Lenient(NamedTuple):
+    """A value that counts if it can be hashed, and is no reason to give up if it cannot."""
+
+    value: object
+
+
+class HeldPath(NamedTuple):
+    """A string that is known to be a path. Its file becomes an input of the run."""
+
+    path: str
+
+
+class _Rules(NamedTuple):
+    registered: Rule
+    builtin: Rule
+    merged: Rule
+
+
+_registered: dict[type | str, Rule] = {}
+
+
+def nothing(_value: object) -> None:
+    """The identity of what carries no meaning, and the state of what use does not change."""
+
+
+def register(
+    cls: type | str,
+    *,
+    identity: Callable[[Any], object] | None = None,
+    reduce: Callable[[Any], tuple[Any, ...]] | None = None,
+) -> None:
+    """Say how objects of a class and its subclasses are hashed and sent to workers, at any depth.
+
+    Args:
+        cls: The class, or its dotted name such as `"sqlite3.Connection"`. A name imports nothing.
+        identity: Returns a value that stands for the object in a fingerprint. It must differ
+            whenever the object would lead to different rows.
+        reduce: Returns `(callable, args)` from which a worker rebuilds the object, as
+            `__reduce__` does. Without `identity`, the object is hashed by this too.
+    """
+    if not isinstance(cls, type) and not (isinstance(cls, str) and "." in cls):
+        raise TypeError(f'register() takes a class or a name like "package.Class", not {cls!r}')
+    if identity is None and reduce is None:
+        raise TypeError("register() needs identity=, reduce= or both")
+    for name, given in (("identity", identity), ("reduce", reduce)):
+        if given is not None and not callable(given):
+            raise TypeError(f"{name}= must be a function of the object, not {given!r}")
+    earlier = _registered.get(cls, Rule())
+    _registered[cls] = Rule(identity or earlier.identity, reduce=reduce or earlier.reduce)
+    _rules.cache_clear()
+
+
+def rule_for(cls: type) -> Rule:
+    return _rules(cls).merged
+
+
+def registered_rule(cls: type) -> Rule:
+    """What `register` was told about a class."""
+    return _rules(cls).registered
+
+
+def builtin_rule(cls: type) -> Rule:
+    return _rules(cls).builtin
+
+
+@functools.lru_cache(maxsize=1024)
+def _rules(cls: Any) -> _Rules:
+    registered = _merged(
+        rule
+        for base in cls.__mro__
+        for key, rule in reversed(_registered.items())
+        if key is base or (isinstance(key, str) and _names(key, base, wake=True))
+    )
+    builtin = _merged(
+        rule
+        for base in cls.__mro__
+        for key, rule in _adapter_for(base).items()
+        if key is base
+        or (isinstance(key, str) and key.endswith(f".{base.__name__}") and _names(key, base))
+    )
+    identity = registered.identity or registered.reduce
+    merged = _merged([Rule(identity, identity, registered.reduce), builtin])
+    return _Rules(registered, builtin, merged)
+
+
+def _merged(rules: Iterable[Rule]) -> Rule:
+    parts: dict[str, Any] = {}
+    for rule in rules:
+        for part in fields(Rule):
+            if (given := getattr(rule, part.name)) is not None:
+                parts.setdefault(part.name, given)
+    return Rule(**parts)
+
+
+def _adapter_for(cls: type) -> Mapping[type | str, Rule]:
+    top = str(cls.__module__).partition(".")[0]
+    if top in _ADAPTERS and not origin_of_name(top).is_user:
+        name = _ADAPTERS[top]
+    elif top in sys.stdlib_module_names:
+        name = "standard"
+    else:
+        return {}
+    rules: Mapping[type | str, Rule] = importlib.import_module(
+        f"{__package__}.adapters.{name}"
+    ).RULES
+    return rules
+
+
+def _names(dotted: str, cls: type, *, wake: bool = False) -> bool:
+    module, _, name = dotted.rpartition(".")
+    if dotted == f"{cls.__module__}.{cls.__qualname__}" or find(module, name) is cls:
+        return True
+    if wake and str(cls.__module__).startswith(f"{module}."):
+        with contextlib.suppress(Exception):  # a package that exports its classes lazily
+            return getattr(sys.modules.get(module), name, None) is cls
+    return False

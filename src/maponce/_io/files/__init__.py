@@ -1,0 +1,1 @@
+"""Finding, unpacking and replacing files, whatever they hold."""

@@ -1,0 +1,113 @@
+"""The plain bytes inside a file. Compression and archives are known by content, not by name."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import pyarrow as pa
+
+from maponce._io.files.formats import is_clutter, of_format
+from maponce._io.files.problems import refusal
+
+_HEAD_BYTES = 512
+_DECOMPRESSORS: dict[bytes, Any] = {
+    rb"\x1f\x8b\x08": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda raw: pa.CompressedInputStream(raw, "zstd"),
+    rb"\x04\x22\x4d\x18": lambda raw: pa.CompressedInputStream(raw, "lz4"),
+}
+_DAMAGE = (
+    EOFError,
+    OSError,
+    lzma.LZMAError,
+    pa.ArrowInvalid,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+_WORKBOOK = "this is an Excel workbook: save the sheet as CSV, or use Dataset.from_pandas"
+_NOT_DATA = {
+    b"version https://git-lfs.github.com/spec/": "this is a Git LFS pointer: run `git lfs pull`",
+    b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": _WORKBOOK,
+}
+
+
+class Entry(NamedTuple):
+    """A file, or one member of an archive."""
+
+    name: str
+    stream: BinaryIO
+    path: Path | None = None  # set if the stream is a file on disk, as it stands
+
+
+def entries(file: Path, builder: str) -> Iterator[Entry]:
+    """The file itself, decompressed, or each member of it that may hold the builder's format."""
+    with open(file, "rb") as stream:
+        yield from _unpacked(Entry(str(file), stream, file), builder)
+
+
+@contextmanager
+def reporting_damage(name: str) -> Iterator[None]:
+    """Turn the many errors of decompressors and parsers into one that names the file."""
+    try:
+        yield
+    except _DAMAGE as error:
+        if getattr(error, "errno", None):  # the system's fault and not the file's
+            raise
+        raise refusal(name, None, f"the file is damaged or cut short: {error}") from error
+
+
+def _unpacked(entry: Entry, builder: str) -> Iterator[Entry]:
+    stream = io.BufferedReader(entry.stream) if entry.path is None else entry.stream  # type: ignore[type-var]
+    head = stream.peek(_HEAD_BYTES)  # type: ignore[attr-defined]
+    for start, cause in _NOT_DATA.items():
+        if head.startswith(start):
+            raise refusal(entry.name, None, cause)
+    for magic, decompress in _DECOMPRESSORS.items():
+        if re.match(magic, head):
+            with decompress(stream) as inner:
+                yield from _unpacked(Entry(entry.name, inner), builder)
+            return
+    if head.startswith(b"PK\x03\x04"):
+        members = _zip_members(entry.name, stream, builder)
+    elif head[257:263] in (b"ustar\0", b"ustar "):
+        members = _tar_members(entry.name, stream, builder)
+    else:
+        yield entry._replace(stream=stream)
+        return
+    for member in members:
+        yield from _unpacked(member, builder)
+
+
+def _zip_members(name: str, stream: BinaryIO, builder: str) -> Iterator[Entry]:
+    with zipfile.ZipFile(stream) as archive:
+        names = sorted(member for member in archive.namelist() if not member.endswith("/"))
+        if "xl/workbook.xml" in names:
+            raise refusal(name, None, _WORKBOOK)
+        for member in _wanted(name, names, builder):
+            with archive.open(member) as inner:
+                yield Entry(f"{name}/{member}", inner)  # type: ignore[arg-type]
+
+
+def _tar_members(name: str, stream: BinaryIO, builder: str) -> Iterator[Entry]:
+    with tarfile.open(fileobj=stream, mode="r:") as archive:
+        files = {member.name: member for member in archive if member.isfile()}
+        for member in _wanted(name, sorted(files), builder):
+            yield Entry(f"{name}/{member}", archive.extractfile(files[member]))  # type: ignore[arg-type]
+
+
+def _wanted(archive: str, members: Sequence[str], builder: str) -> Sequence[str]:
+    members = [member for member in members if not is_clutter(member)]
+    if not members:
+        raise refusal(archive, None, "the archive holds no data file")
+    return of_format(members, builder)

@@ -1,0 +1,217 @@
+"""What the head of a CSV file says: its separator, where its table starts, and the column names."""
+
+import re
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from itertools import islice
+from statistics import median_low
+from typing import NamedTuple
+
+from maponce._io.files import problems
+from maponce._io.read.csv.dialect import Dialect, QuoteError, Record, long_fields
+from maponce._io.read.lines import Lines
+from maponce._io.read.options import CsvOptions
+
+_SEPARATORS = ",\t;|"
+_SAMPLE_BYTES = 1 << 20
+_SAMPLE_RECORDS = 200
+_MAX_TITLE_RECORDS = 30
+_QUOTE_NONE = 3
+_SEP_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(?:\r|\n|$)', re.IGNORECASE)
+_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
+_PLAIN_NAME = re.compile(r"[^\W\d][\w.-]*( [\w.-]+){0,2}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    names: list[str]
+    unnamed: frozenset[str]  # the columns that exist only if a cell in them has a value
+    skipped_rows: frozenset[int]  # counted from the first row below the header
+
+
+class _Guess(NamedTuple):
+    dialect: Dialect
+    records: list[Record]  # from the header on, without blank ones
+    titled: bool
+    broken: bool  # by a stray quote
+
+    @property
+    def width(self) -> int:
+        return len(self.records[0].cells) if self.records else 0
+
+    @property
+    def regularity(self) -> float:
+        """The share of rows that have as many cells as the first, trailing separators aside."""
+        least = _extent(self.records[0])
+        fits = [len(row.cells) >= least and _extent(row) <= self.width for row in self.records[1:]]
+        return (sum(fits) + 1) / (len(fits) + 1 + self.broken)
+
+
+def read_layout(lines: Lines, options: CsvOptions) -> Layout | None:
+    """Take everything above the first row from `lines`. None if the file is blank."""
+    declared = _SEP_LINE.match(lines.peek(200))
+    if lines.peek(3) == b"```":
+        raise problems.refusal(lines.name, 1, "the table is in a Markdown fence: remove both ends")
+    if declared and not options.skiprows:
+        lines.line()
+    sep = options.sep or (declared[1].decode() if declared else None)
+    skipped = options.skiprows or 0
+    to_skip = set(range(skipped) if isinstance(skipped, int) else skipped)
+    position = 0
+    while position in to_skip and lines.line():
+        position += 1
+    with long_fields():
+        guess = _best_guess(_sample(lines), sep, options)
+        if guess.titled:
+            cause = "the table starts here, and the lines above it are left out as its title"
+            line = lines.number + guess.records[0].start
+            problems.warn(lines.name, line, f"{cause}. Pass skiprows= to choose")
+            for _ in range(guess.records[0].start):
+                lines.line()
+        header, position = _take_header(lines, guess.dialect, options, position, to_skip)
+    later = frozenset(index - position for index in to_skip if index >= position)
+    if options.names is not None:
+        return Layout(guess.dialect, options.names, frozenset(), later)
+    if header is None:
+        names = [str(index) for index in range(guess.width)]
+        return Layout(guess.dialect, names, frozenset(), later) if names else None
+    names = _column_names(header, {*(options.usecols or ()), *(options.features or ())})
+    unnamed = frozenset(name for name, cell in zip(names, header, strict=True) if not cell.strip())
+    if len(unnamed) >= max(2, len(names) - 1) and any(_extent(row) > 2 for row in guess.records):
+        cause = "the header leaves most columns unnamed. If it is a title, pass skiprows="
+        problems.warn(lines.name, lines.number - 1, cause)
+    return Layout(guess.dialect, names, unnamed, later)
+
+
+def _has_header(options: CsvOptions) -> bool:
+    return options.names is None if options.header == "infer" else options.header is not None
+
+
+def _take_header(
+    lines: Lines, dialect: Dialect, options: CsvOptions, position: int, to_skip: Container[int]
+) -> tuple[list[str] | None, int]:
+    """The header's cells, and how many rows of the file are now behind."""
+    if not _has_header(options):
+        return None, position
+    above, first = options.header if isinstance(options.header, int) else 0, lines.number
+    try:
+        for record in dialect.records(line.decode() for line in iter(lines.line, b"")):
+            position += 1
+            # As in pandas, `header=` counts rows of bare separators, but not empty lines.
+            counts = not record.blank or (above > 0 and len(record.cells) > 1)
+            if counts and position - 1 not in to_skip and (above := above - 1) < 0:
+                return record.cells, position
+    except QuoteError as error:
+        cause = f"{error}. Pass quoting=3 if quotes are plain text here"
+        raise problems.refusal(lines.name, first + error.start, cause) from None
+    return None, position
+
+
+def _sample(lines: Lines) -> list[str]:
+    head = lines.peek(_SAMPLE_BYTES)
+    split = head.splitlines(keepends=True)
+    if len(head) == _SAMPLE_BYTES and len(split) > 1:
+        split.pop()
+    return [line.decode(errors="ignore") for line in split[: 50 * _SAMPLE_RECORDS]]
+
+
+def _best_guess(sample: list[str], sep: str | None, options: CsvOptions) -> _Guess:
+    usual = _guess(sample, sep or options.usual_sep, options)
+    if sep or len(options.names or "ab") == 1:
+        return usual
+    others = (_guess(sample, other, options) for other in _SEPARATORS if other != options.usual_sep)
+    plausible = [guess for guess in others if guess.width > 1 and guess.regularity > 0.5]
+    if usual.width > 1:
+        plausible.insert(0, usual)
+
+    def merit(guess: _Guess) -> tuple[object, ...]:
+        named = guess.width == len(options.names or ())
+        return named, guess.regularity, not guess.titled, guess.width * _has_header(options)
+
+    return max(plausible, key=merit, default=usual)
+
+
+def _guess(sample: list[str], sep: str, options: CsvOptions) -> _Guess:
+    dialect = Dialect(
+        sep="\t" if sep == r"\t" else sep,
+        quote=None if options.quoting == _QUOTE_NONE else options.quotechar,
+        doublequote=options.doublequote,
+        escape=options.escapechar,
+        skip_spaces=bool(options.skipinitialspace),
+        comment=options.comment,
+    )
+    guess = _split_sample(sample, dialect, options)
+    if options.skipinitialspace is None and _has_header(options) and _is_spaced(guess):
+        guess = _split_sample(sample, replace(dialect, skip_spaces=True), options)
+    if guess.broken and dialect.sep == "\t" and options.quoting is None:
+        # Tab-separated files are often written with no quoting at all.
+        literal = _split_sample(sample, replace(guess.dialect, quote=None), options)
+        if literal.width and literal.regularity == 1 and literal.records[0].cells[0][:1] != '"':
+            return literal
+    return guess
+
+
+def _split_sample(sample: list[str], dialect: Dialect, options: CsvOptions) -> _Guess:
+    records, broken = [], False
+    try:
+        for record in islice(dialect.records(sample), _SAMPLE_RECORDS):
+            records.append(record)
+    except QuoteError as error:
+        broken = "never" not in str(error) or sum(map(len, sample)) < _SAMPLE_BYTES // 2
+    filled = [record for record in records if not record.blank]
+    if isinstance(options.header, int):
+        return _Guess(dialect, filled[options.header :] or filled, False, broken)
+    untold = _has_header(options) and options.skiprows is None
+    start = _table_start(filled) if untold else 0
+    return _Guess(dialect, filled[start:], start > 0, broken)
+
+
+def _is_spaced(guess: _Guess) -> bool:
+    """Whether a space follows each separator of the header, as then it is no part of a value."""
+    names = [cell for record in guess.records[:1] for cell in record.cells[1:] if cell]
+    return bool(names) and all(name.startswith(" ") for name in names)
+
+
+def _table_start(records: list[Record]) -> int:
+    """Which record is the header. It is the first, unless that is clearly a title."""
+    counts = [sum(bool(cell.strip()) for cell in record.cells) for record in records]
+    head = counts[:_MAX_TITLE_RECORDS]
+    start = head.index(max(head)) if head else 0
+    if not start or (counts[start + 1 :] and median_low(counts[start + 1 :]) <= counts[0]):
+        return 0
+    header, rows = records[start], records[start + 1 :]
+    names = [cell.strip() for cell in header.cells if cell.strip()]
+    if not rows:
+        return 0
+    set_apart = records[start - 1].stop < header.start and header.stop == rows[0].start
+    if any(map(_NUMBER.fullmatch, names)):  # years, perhaps
+        return start if set_apart and counts[0] == 1 and len(names) > 2 else 0
+    above_numbers = any(_is_numeric(rows, index) for index in range(_extent(header)))
+    below_phrase = counts[0] == 1 and " " in records[0].cells[0] and len(names) > 2
+    plain = all(_PLAIN_NAME.fullmatch(cell) for cell in header.cells if cell)
+    return start if set_apart or above_numbers or (below_phrase and plain) else 0
+
+
+def _is_numeric(rows: list[Record], index: int) -> bool:
+    cells = [cell for row in rows for cell in row.cells[index : index + 1] if cell]
+    return bool(cells) and all(map(_NUMBER.fullmatch, cells))
+
+
+def _extent(record: Record) -> int:
+    """How many cells there are up to the last that has a value."""
+    return max((index + 1 for index, cell in enumerate(record.cells) if cell.strip()), default=0)
+
+
+def _column_names(header: list[str], asked_for: Container[object]) -> list[str]:
+    """Names as pandas gives them, but without spaces around them unless so asked for."""
+    written = [cell if cell in asked_for else cell.strip() for cell in header]
+    taken, names = set(written), dict[str, None]()
+    for index, name in enumerate(written):
+        base = name = name or f"Unnamed: {index}"
+        copies = 0
+        while name in names or (copies and name in taken):
+            copies += 1
+            name = f"{base}.{copies}"
+        names[name] = None
+    return list(names)

@@ -1,0 +1,143 @@
+"""Cells of text to numbers and booleans, where that loses nothing."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from maponce._arrow import buffers
+from maponce._arrow.buffers import Numbers
+from maponce._arrow.features import NULL, Feature, Value
+from maponce._arrow.infer import infer
+from maponce._io.conform import BOOL, NUMBERS
+from maponce._io.read.options import CsvOptions
+
+# These mean "no value" among numbers and booleans. In a column of text they are words.
+_NO_VALUE = (
+    "", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN",
+    "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null",
+)  # fmt: skip
+# A leading zero marks a code, and a plus sign before many digits a telephone number.
+_WHOLE = r"(?:0|[1-9]\d{0,%d})"
+_INTEGER = rf"-?{_WHOLE % 19}|\+{_WHOLE % 5}"
+
+
+class Spelling:
+    """How one column writes its numbers, its booleans and its missing values."""
+
+    def __init__(self, name: str, options: CsvOptions) -> None:
+        given = options.na_values
+        given = (given.get(name) if isinstance(given, dict) else given) or []
+        defaults = _NO_VALUE if options.keep_default_na else ()
+        self._nulls = (*given, *defaults[:1]) if options.na_filter else ()
+        self._gaps = (*given, *defaults) if options.na_filter else ()
+        self._true = ("True", "TRUE", "true", *(options.true_values or ()))
+        self._false = ("False", "FALSE", "false", *(options.false_values or ()))
+        self.decimal = options.decimal
+        self.thousands = options.thousands
+
+    def text(self, cells: pa.Array) -> pa.Array:
+        return _without(cells, self._nulls)
+
+    def bare(self, cells: pa.Array) -> pa.Array:
+        """The cells without padding, and null where they say that there is no value."""
+        return _without(pc.ascii_trim(cells, " \t"), self._gaps)
+
+    def parse(self, bare: pa.Array, known: Feature) -> tuple[pa.Array, Feature] | None:
+        """The values in the narrowest type, from `known` up, that is not text."""
+        if bare.null_count == len(bare):
+            return pa.nulls(len(bare), known.pa_type), known  # type: ignore[union-attr]
+        if known in (NULL, BOOL) and (flags := self.booleans(bare)) is not None:
+            return flags, BOOL
+        if known == BOOL:
+            return None
+        *integers, real = NUMBERS[NUMBERS.index(known) :] if known in NUMBERS else NUMBERS
+        if integers and all_match(bare, f"{_INTEGER}|{_grouped(self.thousands)}"):
+            for feature in integers:
+                try:
+                    return self.plain(bare).cast(feature.pa_type), feature
+                except pa.ArrowInvalid:
+                    continue
+        if all_match(bare, number_pattern(self.decimal or ".", self.thousands)):
+            return self.plain(bare).cast(real.pa_type), real
+        return None
+
+    def booleans(self, bare: pa.Array) -> pa.Array | None:
+        if _without(bare, self._true + self._false).null_count < len(bare):
+            return None
+        flags = buffers.to_numpy(pc.is_in(bare, _value_set(self._true)))
+        return buffers.from_numpy(flags, buffers.validity(bare))
+
+    def plain(self, bare: pa.Array) -> pa.Array:
+        """Numbers as Arrow spells them."""
+        if self.thousands:
+            bare = pc.replace_substring(bare, self.thousands, "")
+        if self.decimal not in (None, "."):
+            bare = pc.replace_substring(bare, self.decimal, ".")
+        return pc.ascii_ltrim(bare, "+")
+
+    def for_cast(self, cells: pa.Array, target: Value) -> pa.Array:
+        """The cells, made ready for Arrow to cast them to a type that the user chose."""
+        bare = self.bare(cells)
+        if target == BOOL:
+            flags = self.booleans(bare)
+            return bare if flags is None else flags.cast(pa.string())
+        if pa.types.is_integer(target.pa_type):
+            return pc.replace_substring_regex(self.plain(bare), r"\.0*$", "")
+        return self.plain(bare) if is_numeric(target) else bare
+
+
+def is_numeric(feature: Feature) -> bool:
+    return isinstance(feature, Value) and feature.dtype.startswith(("int", "uint", "float", "dec"))
+
+
+@cache
+def number_pattern(decimal: str, thousands: str | None) -> str:
+    """Floats, and the integers that are short enough for a float to hold them exactly."""
+    mark, exponent = re.escape(decimal), r"[eE][-+]?\d{1,3}"
+    whole = rf"[-+]?(?:0|[1-9]\d*)|{_grouped(thousands)}"
+    return "|".join(
+        (
+            rf"-?{_WHOLE % 14}|\+{_WHOLE % 5}|{_grouped(thousands)}",
+            rf"(?:(?:{whole}){mark}\d*|[-+]?{mark}\d+)(?:{exponent})?",
+            rf"(?:{whole}){exponent}",
+            r"[-+]?(?i:inf|infinity)",
+        )
+    )
+
+
+def matches(cells: pa.Array, pattern: str) -> Numbers:
+    """Which cells are wholly of the pattern. A null is not."""
+    found = buffers.to_numpy(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+    valid = buffers.validity(cells)
+    return found if valid is None else found & valid
+
+
+def all_match(cells: pa.Array, pattern: str) -> bool:
+    # The first few settle it for nearly every column of text.
+    parts = (cells[:16], cells)
+    return all(matches(part, pattern).sum() == len(part) - part.null_count for part in parts)
+
+
+def _grouped(thousands: str | None) -> str:
+    return rf"-?[1-9]\d{{0,2}}(?:{re.escape(thousands)}\d{{3}}){{1,4}}" if thousands else "0"
+
+
+def _without(cells: pa.Array, words: Iterable[str]) -> pa.Array:
+    if not (words := tuple(words)):
+        return cells
+    if words == ("",):  # which spares hashing long texts
+        found = buffers.from_numpy(np.diff(buffers.offsets(cells)) == 0)
+    else:
+        found = pc.is_in(cells, _value_set(words))
+    return (
+        pc.if_else(found, pa.nulls(len(cells), pa.string()), cells) if found.true_count else cells
+    )
+
+
+@cache
+def _value_set(words: tuple[str, ...]) -> pa.Array:
+    return infer(list(words)).array

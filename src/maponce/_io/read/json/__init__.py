@@ -1,0 +1,5 @@
+"""JSON files as tables."""
+
+from maponce._io.read.json.reader import read
+
+__all__ = ["read"]

@@ -1,0 +1,143 @@
+"""JSON files: a value a line, one array, or one field of an object.
+
+Python's parser decides the types, since pyarrow's turns dates into timestamps, rounds large
+integers and gives objects keys that they lack. pyarrow then takes each block of lines that fits
+the types found so far, and Python any block that does not.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from maponce._arrow.convert import Mode, convert, encode_as
+from maponce._arrow.decode import decode, rows_of
+from maponce._arrow.features import NULL, Feature, Json
+from maponce._arrow.infer import encode_json, infer
+from maponce._arrow.schema import Features
+from maponce._arrow.traits import leaves
+from maponce._arrow.unify import unify
+from maponce._io.conform import make_table
+from maponce._io.files.unpack import Entry
+from maponce._io.read.json.blocks import may_be_rounded, parse_in_threads
+from maponce._io.read.json.scanner import Scanner, depth
+from maponce._io.read.lines import Lines
+from maponce._io.read.options import JsonOptions
+
+_FIRST_BLOCK_BYTES = 32 << 10
+_BATCH_CHARACTERS = 2 << 20
+_MAX_TYPED_DEPTH = 40  # Arrow files stop at 64 levels, so deeper values are stored as Json
+
+
+def read(entry: Entry, options: JsonOptions, known: Features) -> Iterator[pa.Table]:
+    lines = Lines(entry, options)
+    scanner = Scanner(lines)
+    encoder = _Encoder(scanner, known, next(iter(options.features or ["text"])))
+    scanner.feed(lines.block(_FIRST_BLOCK_BYTES, whole_lines=False))
+    if options.field is not None:
+        yield from encoder.tables(_field_items(scanner, options.field))
+    elif scanner.peek() == "[":
+        yield from encoder.tables(scanner.items())
+    else:
+        yield from _read_lines(lines, scanner, encoder)
+    if scanner.peek():
+        raise scanner.refusal(
+            "more follows the end of the JSON document. Write one object a line, or load the "
+            "file as 'text' and parse its lines with map"
+        )
+
+
+def _read_lines(lines: Lines, scanner: Scanner, encoder: "_Encoder") -> Iterator[pa.Table]:
+    yield from encoder.tables(_until_drained(scanner))
+    while block := lines.block(whole_lines=False):
+        if encoder.objects and (tables := parse_in_threads(block, encoder.features)):
+            yield from tables
+        else:
+            scanner.feed(block)
+            yield from encoder.tables(_until_drained(scanner))
+
+
+def _until_drained(scanner: Scanner) -> Iterator[Any]:
+    while not scanner.is_drained():
+        yield scanner.value()
+
+
+def _field_items(scanner: Scanner, field: str) -> Iterator[Any]:
+    if scanner.peek() != "{":
+        raise scanner.refusal(f"field={field!r} needs a file that is one object: leave it out")
+    keys = []
+    for key in scanner.fields():
+        keys.append(key)
+        if key == field:
+            for row in scanner.items() if scanner.peek() == "[" else _transposed(scanner):
+                yield {str(at): cell for at, cell in enumerate(row)} if type(row) is list else row
+        else:
+            scanner.skip()
+    if field not in keys:
+        raise scanner.refusal(f"there is no field {field!r}. Pass one of {keys[:20]} as field=")
+
+
+def _transposed(scanner: Scanner) -> list[dict[str, Any]]:
+    """The rows of an object of columns, each a list or, as pandas writes them, an object."""
+    columns = scanner.value()
+    kinds = set(map(type, columns.values())) if isinstance(columns, dict) else None
+    if kinds == {dict}:
+        labels = {label: None for column in columns.values() for label in column}
+        return [{name: cells.get(label) for name, cells in columns.items()} for label in labels]
+    if kinds == {list} and len(set(map(len, columns.values()))) == 1:
+        return rows_of(list(columns), list(columns.values()))
+    raise scanner.refusal("field= must name a list of rows, or an object of equally long columns")
+
+
+class _Encoder:
+    """Parsed values to tables, in types that only ever widen."""
+
+    def __init__(self, scanner: Scanner, known: Features, bare_name: str) -> None:
+        self.features = known.copy()
+        self.objects: bool | None = None  # whether rows are objects, or bare values
+        self._scanner = scanner
+        self._bare_name = bare_name
+
+    def tables(self, values: Iterable[Any]) -> Iterator[pa.Table]:
+        rows: list[dict[str, Any]] = []
+        start = self._scanner.consumed
+        for value in values:
+            rows.append(value if self.objects and type(value) is dict else self._row(value))
+            if self._scanner.consumed - start > _BATCH_CHARACTERS:
+                yield self._table(rows)
+                rows, start = [], self._scanner.consumed
+        if rows:
+            yield self._table(rows)
+
+    def _row(self, value: Any) -> dict[str, Any]:
+        if value is None:
+            return {}
+        is_object = isinstance(value, dict)
+        if self.objects not in (None, is_object):
+            raise self._scanner.refusal(
+                f"objects are mixed with bare values, at {value!r:.40}. Make every row an object"
+            )
+        self.objects = is_object
+        return value if is_object else {self._bare_name: value}
+
+    def _table(self, rows: list[dict[str, Any]]) -> pa.Table:
+        columns = []
+        names = dict.fromkeys(self.features) | {key: None for row in rows for key in row}
+        for name in names:
+            values = [row.get(name) for row in rows]
+            array, self.features[name] = _encode(values, self.features.get(name, NULL))
+            columns.append(array)
+        return make_table(columns, self.features)
+
+
+def _encode(values: list[Any], known: Feature) -> tuple[pa.Array, Feature]:
+    if known != Json() and depth(values) <= _MAX_TYPED_DEPTH:
+        found = infer(values)
+        feature = unify(known, found.feature)
+        if feature != found.feature and Json() in leaves(feature):
+            array = encode_as(values, feature, Mode.WIDEN)  # from the values, so that 1 stays 1
+        else:
+            array = convert(found.array, found.feature, feature, Mode.WIDEN)
+        if not may_be_rounded(array) or decode(array, feature) == values:
+            return array, feature
+    return encode_json(values), Json()

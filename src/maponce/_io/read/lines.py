@@ -1,0 +1,132 @@
+"""A text file of any encoding, handed out as checked UTF-8 in blocks of whole lines."""
+
+import codecs
+import re
+
+import numpy as np
+
+from maponce._io.files import problems
+from maponce._io.files.unpack import Entry
+from maponce._io.read.options import EncodedOptions
+
+BLOCK_BYTES = 4 << 20
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+# The mark of UTF-32 begins with that of UTF-16, so it is tried first.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+# Without a mark, the wide encodings show in the zero bytes of the first characters.
+_UNMARKED = {
+    rb"([^\0]\0\0\0){2}": "utf-32-le",
+    rb"(\0\0\0[^\0]){2}": "utf-32-be",
+    rb"([^\0]\0){3}": "utf-16-le",
+    rb"(\0[^\0]){3}": "utf-16-be",
+}
+
+
+class Lines:
+    """Lines may end in LF, CRLF or CR. Their ends are kept as they are."""
+
+    def __init__(self, entry: Entry, options: EncodedOptions) -> None:
+        self.name = entry.name
+        self.number = 1  # of the line that the next unread byte is on
+        self._stream = entry.stream
+        self._buffer = b""
+        self._start = 0
+        head = self._stream.read(16)
+        self._encoding, mark = _detect(head, options.encoding)
+        self._decoder = codecs.getincrementaldecoder(self._encoding)(options.encoding_errors)
+        self._ended = not head
+        self._buffer = self._transcode(head[mark:])
+
+    def peek(self, size: int) -> bytes:
+        """The next bytes, which stay unread. They may end inside a line or a character."""
+        self._fill(size)
+        return self._buffer[self._start : self._start + size]
+
+    def block(self, size: int | None = None, *, whole_lines: bool = True) -> bytes:
+        """About `size` bytes; none at the end. Without `whole_lines`, a long line is cut."""
+        size = size or BLOCK_BYTES
+        self._fill(size + 4)
+        stop = self._start + size
+        if stop >= len(self._buffer):
+            return self._take(len(self._buffer))
+        if end := self._buffer.rfind(b"\n", self._start, stop) + 1:
+            return self._take(end)
+        if end := self._buffer.rfind(b"\r", self._start, stop) + 1:
+            return self._take(end + (self._buffer[end] == ord("\n")))
+        if whole_lines:
+            return self.line()
+        while stop < len(self._buffer) and self._buffer[stop] & 0xC0 == 0x80:
+            stop += 1  # the rest of a character
+        return self._take(stop)
+
+    def line(self) -> bytes:
+        searched = 0
+        while True:
+            found = _LINE_END.search(self._buffer, self._start + searched)
+            size = (found.end() if found else len(self._buffer)) - self._start
+            if size > problems.MAX_RECORD_BYTES:
+                raise problems.too_long(self.name, self.number, "line")
+            if self._ended or (found and found.end() < len(self._buffer)):
+                return self._take(self._start + size)
+            searched = max(0, size - 2)
+            self._fill(min(2 * size, problems.MAX_RECORD_BYTES) + (1 << 16))
+
+    def _take(self, stop: int) -> bytes:
+        taken, self._start = self._buffer[self._start : stop], stop
+        self.number += count_lines(taken)
+        return taken
+
+    def _fill(self, size: int) -> None:
+        while (missing := size - len(self._buffer) + self._start) > 0 and not self._ended:
+            raw = self._stream.read(missing)
+            self._ended = not raw
+            self._buffer, self._start = self._buffer[self._start :] + self._transcode(raw), 0
+
+    def _transcode(self, raw: bytes) -> bytes:
+        if self._encoding == "utf-8" and raw.isascii() and not self._decoder.getstate()[0]:
+            return raw
+        try:
+            return self._decoder.decode(raw, final=not raw).encode(errors="replace")
+        except UnicodeDecodeError as error:
+            before = error.object[: error.start].decode(self._encoding, "replace").encode()
+            line = self.number + count_lines(self._buffer[self._start :] + before)
+            cause = (
+                f"the byte {error.object[error.start]:#04x} is not valid {self._encoding}. Pass "
+                "the file's encoding, such as encoding='cp1252' for Western Windows, or "
+                "encoding_errors='replace'"
+            )
+        raise problems.refusal(self.name, line, cause)
+
+
+def count_lines(text: bytes) -> int:
+    """How many line ends there are."""
+    feeds = count_byte(text, b"\n")
+    return feeds + count_byte(text, b"\r") - text.count(b"\r\n") if b"\r" in text else feeds
+
+
+def count_byte(text: bytes, byte: bytes) -> int:
+    if len(text) < 4096:  # past this, numpy is several times as fast
+        return text.count(byte)
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(byte)))
+
+
+def with_line_feeds(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _detect(head: bytes, chosen: str) -> tuple[str, int]:
+    """The encoding, and the size of its mark. A mark is certain, so it overrules the option."""
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if head.startswith(mark):
+            return encoding, len(mark)
+    if chosen in ("utf-8", "utf-16", "utf-32"):
+        found = (name for pattern, name in _UNMARKED.items() if re.match(pattern, head))
+        return next(found, chosen if chosen == "utf-8" else f"{chosen}-le"), 0
+    return chosen, 0

@@ -1,0 +1,1 @@
+"""The folders of `save_to_disk`."""

@@ -1,0 +1,54 @@
+"""Tell a lazy load from state. A load fills an empty place once, and not with plain data."""
+
+import dataclasses
+import enum
+import numbers
+import sys
+from collections.abc import Iterator, Sized
+from typing import Any
+
+from maponce._identity.code import installed
+from maponce._identity.code.footprint import Footprint
+from maponce._identity.inspect import objects
+from maponce._identity.inspect.name_uses import usage_of
+from maponce._identity.inspect.origin import STANDARD, is_module, is_user_class, origin_of_name
+
+_CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__")
+_GENERATORS = ("Generator", "RandomState", "Random")
+_STANDARD_TOOLS = ("Pattern", "Connection", "Logger", "ThreadPoolExecutor", "Semaphore", "lock")
+
+
+class LoadJudge:
+    def __init__(self, footprint: Footprint) -> None:
+        functions = [each for each in footprint.functions() if each.__name__ not in _CONSTRUCTORS]
+        self._overwritten = set().union(*(usage_of(each.__code__).overwrites for each in functions))
+
+    def is_load(self, value: Any, name: str | None) -> bool:
+        """Of a value in a place that was empty. `name` is None for an entry of a dict."""
+        if type(value) is tuple:
+            return any(type(item) is not tuple and self.is_load(item, name) for item in value)
+        if type(value) in installed.DATA or value is objects.ABSENT:
+            return False
+        if callable(value) or is_module(value):
+            return True
+        if name is None:
+            return _is_tool(type(value)) and not is_user_class(type(value))
+        # Stored with no test for None, it may well be what the previous row left.
+        return name not in self._overwritten and (_is_tool(type(value)) or _is_table(type(value)))
+
+
+def _is_tool(cls: type) -> bool:
+    """Something like a model or a client, as opposed to a record, a counter or a container."""
+    is_data = issubclass(cls, Sized | Iterator | numbers.Number | enum.Enum)
+    if is_data or dataclasses.is_dataclass(cls) or cls.__name__ in _GENERATORS:
+        return False
+    if not is_user_class(cls) and origin_of_name(cls.__module__) is STANDARD:
+        return cls.__name__ in _STANDARD_TOOLS
+    return cls.__module__ != "numpy"
+
+
+def _is_table(cls: type) -> bool:
+    """A library's array, frame or index."""
+    top = str(cls.__module__).partition(".")[0]
+    is_library = top not in sys.stdlib_module_names and top != "maponce" and not is_user_class(cls)
+    return is_library and issubclass(cls, Sized)

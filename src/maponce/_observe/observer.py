@@ -1,0 +1,65 @@
+"""Watch a function while it runs, for what no fingerprint can know beforehand."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from maponce._digest import FileStat
+from maponce._identity.identity import Identity
+from maponce._observe import audit
+from maponce._observe.files import MAX_FILES, FileLog
+from maponce._observe.held_files import tests_existence
+from maponce._observe.randomness import GlobalGenerators
+from maponce._observe.state import watch_of
+
+# A pure function is hashed again at each commit, so that its memo does not make it a miss in the
+# next map. That is not worth more time than this.
+_QUICK_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Observation:
+    changed: tuple[str, ...]  # the user's objects and bindings that the function changed
+    files: dict[str, FileStat | None]  # its inputs, as first seen; None for one that is absent
+    written: frozenset[str]
+    drew_random: str | None  # the module whose global generator it drew from
+
+
+class Observer:
+    """Enter it around calls of the function, in the process that makes them."""
+
+    def __init__(
+        self, identity: Identity, *, unwatched: Sequence[str] = (), max_files: int = MAX_FILES
+    ) -> None:
+        self._identity = identity
+        self._watch = watch_of(identity)
+        self._files = FileLog(identity.footprint, unwatched, max_files)
+        self._generators = GlobalGenerators(identity.footprint)
+        is_pure = any(declared.pure for declared in identity.footprint.declarations)
+        self._follows_memo = is_pure and identity.seconds_to_hash < _QUICK_SECONDS
+        self._loaded = 0
+        self._tests_existence = tests_existence(identity.footprint)
+        audit.install()
+
+    def __enter__(self) -> Self:
+        audit.listeners.append(self._files)
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        if self._files in audit.listeners:
+            audit.listeners.remove(self._files)
+
+    def note_columns(self, columns: Iterable[object]) -> None:
+        """The decoded columns that the function has just been given."""
+        for cells in columns if self._tests_existence else ():
+            if type(cells) is list:
+                self._files.may_have_tested(cells)
+
+    def report(self) -> Observation:
+        """All that has been seen so far."""
+        drew_random = self._generators.drawn_from()
+        changed, loaded = self._watch.mutations()
+        if not changed and (self._follows_memo or loaded > self._loaded):
+            self._identity.remember_alias()
+        self._loaded = loaded
+        return Observation(changed, *self._files.inputs_and_outputs(), drew_random)

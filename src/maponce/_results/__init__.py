@@ -1,0 +1,1 @@
+"""Opening a finished run, and deciding whether it still holds."""

@@ -1,0 +1,234 @@
+"""How each object travels. The user's code goes by value, cut down to what the function reaches."""
+
+import abc
+import copyreg
+import importlib
+import os
+import sys
+import types
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+from maponce._identity.code import bindings, installed, user_code
+from maponce._identity.code.walk import Walk
+from maponce._identity.declarations import ATTRIBUTE
+from maponce._identity.inspect import objects
+from maponce._identity.inspect.name_uses import usage_of
+from maponce._identity.inspect.origin import (
+    STANDARD,
+    find,
+    is_module,
+    is_user_class,
+    is_user_function,
+    namespace_of,
+    origin_of_name,
+)
+from maponce._identity.values.registry import rule_for
+from maponce._shipping import rebuild
+
+_BUILTIN_TYPES = {id(value): name for name, value in vars(types).items() if type(value) is type}
+_MODULE_DETAILS = ("__file__", "__package__", "__doc__")
+_FUNCTION_DETAILS = ("__name__", "__qualname__", "__module__", "__doc__")
+_SET_AT_CREATION = ("__module__", "__doc__", "__slots__")
+# Unpickling an instance calls these, perhaps before the rest of its class has arrived.
+_USED_BY_PICKLE = ("__new__", "__init__", "__setstate__", "__hash__", "__eq__")
+_FRAME_SNAPSHOTS = ("__pydantic_parent_namespace__",)
+
+
+class Call:
+    """Pickles as a call, which the worker makes at that point of the stream."""
+
+    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
+        self._reduced = (function, arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+class Reducers:
+    """One pass over the objects. If it meets code that the walk has not, it must be repeated."""
+
+    def __init__(self, walk: Walk) -> None:
+        self.incomplete = False
+        self._walk = walk
+        self._reach = footprint = walk.footprint
+        self._namespaces: dict[int, Call] = {}
+        self._unfilled: set[int] = set()
+        self._reached: dict[int, list[str]] = defaultdict(list)
+        self._narrowed: set[int] = set()
+        for slot in footprint.slots.values():
+            if slot.place.reader is not bindings.read_fixed and slot.value is not objects.ABSENT:
+                self._reached[id(slot.place.holder)].append(slot.place.key)
+            if not slot.whole:
+                cls = slot.value if objects.is_class(slot.value) else type(slot.value)
+                self._narrowed.update(map(id, (slot.value, *cls.__mro__)))
+
+    def finishing_steps(self) -> Iterator[object]:
+        """What is reached by name alone: module attributes, and changes to installed code."""
+        for name in sorted(self._reach.installed_modules & sys.modules.keys()):
+            yield sys.modules[name]
+        for code in list(self._reach.code.values()):
+            yield code.value
+        for slot in list(self._reach.slots.values()):
+            (reader, holder, key), value = slot.place, slot.place.read()
+            if slot.route and value is not objects.ABSENT and installed.is_the_users(value):
+                yield Call(rebuild.patch, *slot.route, value)
+            elif reader is bindings.read_global and (
+                key in holder or _is_added_builtin(key, value)
+            ):
+                yield Call(dict.__setitem__, self._namespace(holder), key, value)
+            elif key == "import":
+                yield value
+
+    def reduce(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is Call:
+            return NotImplemented
+        if is_module(value):
+            return self._module(value)
+        if objects.is_class(value):
+            if is_user_class(value):
+                return self._class(value)
+            name = _BUILTIN_TYPES.get(id(value))
+            return (getattr, (types, name)) if name else NotImplemented
+        if value is os.environ:
+            return rebuild.installed, ("os", "environ")
+        if callable(value) and (place := installed.name_of(value)):
+            is_bound = (
+                place[0] in objects.GLOBAL_GENERATORS
+            )  # to a generator, which would be copied
+            is_ordinary = kind in (FunctionType, types.BuiltinFunctionType) and not is_bound
+            return NotImplemented if is_ordinary else (rebuild.installed, place)
+        if (reducer := rule_for(kind).reduce) and (reduced := reducer(value)) is not NotImplemented:
+            return reduced
+        return self._function(value) if kind is FunctionType else self._instance(value)
+
+    def _cover(self, value: object) -> None:
+        if id(value) not in self._reach.code:
+            self._walk.value(value, "code")
+            self.incomplete = True
+
+    def _module(self, module: ModuleType) -> Any:
+        name, namespace = objects.module_name(module), namespace_of(module)
+        if installed.name_of(module):
+            known = (key for key, each in sys.modules.copy().items() if each is module)
+            return importlib.import_module, (
+                name if sys.modules.get(name) is module else next(known, name),
+            )
+        if id(module) not in self._narrowed and id(namespace) not in self._namespaces:
+            self._cover(module)
+        details = {key: namespace[key] for key in _MODULE_DETAILS if key in namespace}
+        if "__path__" in namespace:
+            details["__path__"] = list(namespace["__path__"])
+        on_disk = () if name == "__main__" else namespace
+        return rebuild.module, (name, details, frozenset(key for key in on_disk if key[:2] != "__"))
+
+    def _namespace(self, namespace: dict[str, Any]) -> Call:
+        if id(namespace) not in self._namespaces:
+            module: Any = sys.modules.get(name := str(namespace.get("__name__")))
+            is_a_module = is_module(module) and namespace_of(module) is namespace
+            self._namespaces[id(namespace)] = (
+                Call(vars, module) if is_a_module else Call(rebuild.namespace, name)
+            )
+        return self._namespaces[id(namespace)]
+
+    def _function(self, function: FunctionType) -> Any:
+        shell = (function.__code__, self._namespace(function.__globals__), function.__closure__)
+        if id(function) in self._unfilled:
+            return rebuild.function, shell
+        return rebuild.function, shell, self._filling(function), None, None, rebuild.done
+
+    def _filling(self, function: FunctionType) -> list[Call]:
+        namespace, steps = function.__globals__, []
+        details = {name: getattr(function, name) for name in _FUNCTION_DETAILS}
+        details.update(__defaults__=function.__defaults__, __kwdefaults__=function.__kwdefaults__)
+        for name in (*user_code.function_attributes(function), ATTRIBUTE):
+            if name in vars(function):
+                details[name] = vars(function)[name]
+        if is_user_function(function):
+            self._cover(function)
+            if self._reach.code[id(function)].described:
+                details["__annotations__"] = objects.annotations_of(function)
+            steps += [
+                Call(dict.__setitem__, self._namespace(namespace), name, namespace[name])
+                for name in usage_of(function.__code__).globals
+                if name in namespace
+            ]
+        for _, cell in objects.closure_of(function):
+            if (value := objects.cell_value(cell)) is not objects.ABSENT:
+                steps.append(Call(setattr, cell, "cell_contents", value))
+        return [Call(rebuild.set_attributes, function, details), *steps]
+
+    def _class(self, cls: type) -> Any:
+        if id(cls) not in self._narrowed:
+            self._cover(cls)
+        body = {name: vars(cls)[name] for name in _SET_AT_CREATION if name in vars(cls)}
+        if "__orig_bases__" in vars(cls):
+            body["__orig_bases__"] = ()  # Generic's native hook insists on it; filled in later
+        shell = (type(cls), cls.__name__, cls.__bases__, {**body, "__qualname__": cls.__qualname__})
+        return rebuild.empty_class, shell, list(self._class_filling(cls)), None, None, rebuild.done
+
+    def _class_filling(self, cls: type) -> Iterator[Call]:
+        """Methods come first and empty: what they refer to may include instances of this class."""
+        members = self._members(cls)
+        methods = [name for name, member in members.items() if is_user_function(member)]
+        self._unfilled.update(id(members[name]) for name in methods)
+        for name in (*methods, *(name for name in _USED_BY_PICKLE if name in members)):
+            yield Call(rebuild.set_member, cls, name, members[name])
+        for name in sorted(methods, key=lambda name: name not in _USED_BY_PICKLE):
+            yield from self._filling(members.pop(name))
+        for name, member in members.items():
+            yield Call(rebuild.set_member, cls, name, member)
+        for subclass in objects.virtual_subclasses(cls):
+            yield Call(abc.ABCMeta.register, cls, subclass)
+        if find(cls.__module__, cls.__name__) is cls and origin_of_name(cls.__module__).is_user:
+            home = self._namespace(namespace_of(sys.modules[cls.__module__]))
+            yield Call(dict.__setitem__, home, cls.__name__, cls)
+
+    def _members(self, cls: type) -> dict[str, Any]:
+        is_whole = id(cls) in self._reach.code
+        members = {
+            name: None if name in _FRAME_SNAPSHOTS else member
+            for name, member in vars(cls).items()
+            if name not in objects.BOOKKEEPING and type(member) is not types.MemberDescriptorType
+            if is_whole or name == ATTRIBUTE or name in self._reached[id(cls)]
+        }
+        if is_whole and (annotations := objects.annotations_of(cls)):
+            members["__annotations__"] = annotations
+        return members
+
+    def _instance(self, value: Any) -> Any:
+        cls = type(value)
+        native = SimpleNamespace if issubclass(cls, SimpleNamespace) else object
+        base = native if objects.has_plain_layout(cls) else None
+        if base and id(value) in self._narrowed and not self._reach.holds_whole(value):
+            attributes = {
+                key: objects.own_attribute(value, key) for key in self._reached[id(value)]
+            }
+        else:
+            if is_user_class(cls):
+                self._cover(cls)
+            elif base and (name := _constant_name(value)):
+                return rebuild.installed, name
+            if not base or objects.pickling_author(cls) or cls in copyreg.dispatch_table:
+                return NotImplemented
+            attributes = objects.attributes_of(value)
+        return rebuild.instance, (cls, base), attributes, None, None, rebuild.set_own_attributes
+
+
+def _is_added_builtin(name: str, value: object) -> bool:
+    if value is objects.ABSENT or name.startswith("__"):
+        return False
+    return installed.is_the_users(value) and installed.name_of(value) is None
+
+
+def _constant_name(value: object) -> tuple[str, str] | None:
+    """Libraries compare their sentinels by identity, so a copy will not do."""
+    is_standard = origin_of_name(type(value).__module__) is STANDARD
+    return (
+        objects.installed_constant(value)
+        if is_standard or not objects.attributes_of(value)
+        else None
+    )

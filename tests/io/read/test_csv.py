@@ -1,0 +1,264 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maponce._arrow.features import ClassLabel, List, Value
+from maponce._io.read.csv.cells import parse_grid
+from maponce._io.read.csv.dialect import Dialect
+from maponce.exceptions import DatasetGenerationError, MaponceWarning, UnsupportedError
+
+CLEAN = 'sku,note,price\n1,"tea, green",2.5\n2,café,10.25\n3,jam,0.5\n'
+ROWS = [
+    {"sku": 1, "note": "tea, green", "price": 2.5},
+    {"sku": 2, "note": "café", "price": 10.25},
+    {"sku": 3, "note": "jam", "price": 0.5},
+]
+SEMICOLONS = "sku;note;price\n1;tea, green;2,5\n2;café;10,25\n3;jam;0,5\n"
+TABS = "sku\tnote\tprice\n1\ttea, green\t2.5\n2\tcafé\t10.25\n3\tjam\t0.5\n"
+SAVED_AS = {
+    "clean": CLEAN,
+    "mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": TABS.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "doubled cr": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "semicolons": SEMICOLONS,
+    "semicolons and points": TABS.replace("\t", ";"),
+    "tabs": TABS,
+    "pipes": TABS.replace("\t", "|"),
+    "sep line": "sep=;\r\n" + SEMICOLONS,
+    "blank rows": "\n" + CLEAN.replace("\n2", "\n\n  \n,,\n2") + ",,\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in rows": CLEAN.replace("5\n", "5,\n"),
+    "spaced": 'sku, note, price\n1, "tea, green", 2.5\n2, café, 10.25\n3, jam, 0.5\n',
+    "spaced but for quotes": CLEAN.replace(",", ", ").replace(' "tea,  ', '"tea, '),
+    "padded quotes": CLEAN.replace('green"', 'green"  '),
+    "padded names": CLEAN.replace("sku,note,price", "sku ,note ,price "),
+}
+
+
+@pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
+@pytest.mark.parametrize("small", [False, True])
+def test_files_as_people_save_them(load, request, content, small):
+    if small:
+        request.getfixturevalue("small_blocks")
+    assert repr(load.rows("t.csv", content)) == repr(ROWS)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Stock\n" + CLEAN,
+        "Stock list,,\n,,\n" + CLEAN,
+        "Stock, by price\n\n" + SEMICOLONS,
+        "Shop,North\nDay,2024-01-31\nBy,Ada\nPage,1\n\n" + CLEAN,
+        "Item,,Money\n" + CLEAN,
+    ],
+)
+def test_title_rows_are_left_out_with_a_warning(load, content):
+    with pytest.warns(MaponceWarning, match=r"t\.csv, line \d.*skiprows="):
+        assert load.rows("t.csv", content) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        (",text\n0,a\n1,b\n", ["Unnamed: 0", "text"]),
+        ("text,\nab,cd\nef,gh\n", ["text", "Unnamed: 1"]),
+        ("text\nred;green;blue\nx;y;z\n", ["text"]),
+        ("a,a,a.1\n1,2,3\n4,5,6\n", ["a", "a.2", "a.1"]),
+        ("id,tags\n1,a|b|c\n2,d|e|f\n", ["id", "tags"]),
+    ],
+)
+def test_a_header_is_not_taken_for_a_title(load, content, names):
+    table = load.table("t.csv", content)
+    assert (list(table.features), len(table)) == (names, 2)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["007", "12"], ["007", "12"]),
+        (["None", "NA", "good", ""], ["None", "NA", "good", None]),
+        (["None", "null"], ["None", "null"]),
+        (["1", "NA", "", "+2", " 3 "], [1, None, None, 2, 3]),
+        (["1", "2.5", "1e3", "-inf", ".5"], [1.0, 2.5, 1000.0, float("-inf"), 0.5]),
+        (["0.1234567890123456789"], [0.1234567890123456789]),
+        (["True", "false", ""], [True, False, None]),
+        (["True", "1"], ["True", "1"]),
+        (["+4915112345678"], ["+4915112345678"]),
+        (["1", str(2**64 - 1)], [1, 2**64 - 1]),
+        (["-1", str(2**64 - 1)], ["-1", str(2**64 - 1)]),
+        (["0.5", str(2**53 + 1)], ["0.5", str(2**53 + 1)]),
+        (["2024-03-14", "0x10"], ["2024-03-14", "0x10"]),
+        (["", ""], [None, None]),
+    ],
+)
+def test_types_lose_nothing(load, cells, values):
+    content = "k,v\n" + "".join(f"k,{cell}\n" for cell in cells)
+    assert load.column("t.csv", content) == repr(values)
+
+
+def test_a_type_that_changes_late(load, small_blocks):
+    rows = "".join(f"{n},{n}.50,NA,\n" for n in range(40))
+    with pytest.warns(MaponceWarning, match="line 42: the column 'b' .* 'soon'"):
+        found = load.rows("t.csv", f"a,b,c,\n{rows}0.5,soon,3,extra\n")
+    assert repr(found[7]) == repr({"a": 7.0, "b": "7.50", "c": None, "Unnamed: 3": None})
+    assert found[40] == {"a": 0.5, "b": "soon", "c": 3, "Unnamed: 3": "extra"}
+
+
+def test_decimal_commas(load):
+    assert load.column("t.csv", "a;b\n0,5;1,250\n") == "[1.25]"
+    assert load.column("t.csv", "a;b\nx;1.234,5\ny;2.000\n") == "[1234.5, 2000.0]"
+    assert load.column("t.csv", "a;b\nx;1.250\n", decimal=",", thousands=".") == "[1250]"
+    assert load.column("t.csv", 'a,b\nx,"1,250"\n', thousands=",") == "[1250]"
+    with pytest.warns(MaponceWarning, match="decimal=','"):
+        assert load.column("t.tsv", "a\tb\nx\t8,20\n") == "['8,20']"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a;b\nx;7\ny;1,250\n", r"line 3: '1,250' .* decimal=','"),
+        ("a;b\n0,5;1.250\n", r"line 2: '1.250' .* thousands='\.'"),
+        ('a,b\n1,"x\ny"\n2,3,4\n5,6\n', "line 4: the row has 3 fields.*on_bad_lines="),
+        ('a,b\n1,x\n2,"open\n3,y\n', "line 3: .* never closed.*quoting=3"),
+        ('a,b\n1,"open\n2,y\n3,"z"\n', "line 2: .* closed mid-field"),
+        (CLEAN.encode("cp1252"), "line 3: the byte 0xe9 .*encoding='cp1252'"),
+        (f"```csv\n{CLEAN}```\n", "line 1: .*Markdown"),
+        ("text\nhello, world\nfine, thanks\n", "line 2: the row has 2 fields"),
+    ],
+)
+def test_what_is_ambiguous_names_the_line_and_the_option(load, content, message):
+    with pytest.raises(DatasetGenerationError, match=rf"t\.csv, {message}"):
+        load.table("t.csv", content)
+
+
+def test_tabs_without_quoting_keep_their_quotes(load):
+    content = 'id\ttext\n1\t"Great" film\n2\t"so it begins\n3\tthe end"\n'
+    assert load.column("t.tsv", content) == repr(['"Great" film', '"so it begins', 'the end"'])
+
+
+def test_short_rows_are_filled_with_a_warning(load):
+    with pytest.warns(MaponceWarning, match="line 3: the row has 1 fields"):
+        assert load.column("t.csv", "a,b\n1,2\n3\n") == "[2, None]"
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("1,x\n2,y\n", {"header": None}),
+        ("1,x\n2,y\n", {"column_names": ["n", "s"]}),
+        ("a,b\n1,x\n", {"names": ["n", "s"], "header": 0}),
+        ("junk\n\na,b\n1,x\n", {"header": 1}),
+        ("junk\n\na,b\n1,x\n", {"skiprows": 2}),
+        ("a,b\nkg,m\n1,x\n2,y\n3,z\n", {"skiprows": [1, 3]}),
+        ("a,b,c\n1,x,2\n", {"usecols": ["c", "a"]}),
+        ("a,b,c\n1,x,2\n", {"usecols": [1]}),
+        ("a,b\n1,x\n2,y\nbad,row,here\n", {"nrows": 2}),
+        ("a,b\n1,x\n2,y\nTotal\n", {"skipfooter": 1, "engine": "python"}),
+        ('# about\na,b\n1,x# why\n2,"#y"\n', {"comment": "#"}),
+        ("a,b\n1,'x,y'\n", {"quotechar": "'"}),
+        ('a,b\n1,"x\n', {"quoting": 3}),
+        ('a,b\n1,"x\\"y"\n', {"escapechar": "\\"}),
+        ('a  b\n 1 \t"x y"\n', {"sep": r"\s+"}),
+        ("a::b\n1::x\n", {"sep": "::", "engine": "python"}),
+        ("a,b\n1,?\n2,x\n", {"na_values": "?"}),
+        ("a,b\n?,?\n2,x\n", {"na_values": {"a": ["?"]}}),
+        ("a,b\n1,\n2,x\n", {"keep_default_na": False}),
+        ("a,b\n1,\n2,x\n", {"na_filter": False}),
+        ("a,b\n1,yes\n2,no\n", {"true_values": ["yes"], "false_values": ["no"]}),
+        ("a,b\n1,x\n2,y,z\n3,w\n", {"on_bad_lines": "skip"}),
+        ("a,b\n1,x\n\n2,y\n", {"skip_blank_lines": False}),
+    ],
+)
+def test_options_act_as_in_pandas(load, content, options):
+    pd = pytest.importorskip("pandas")
+    theirs = {"names" if name == "column_names" else name: v for name, v in options.items()}
+    frame = pd.read_csv(io.StringIO(content), **theirs).rename(columns=str)
+    expected = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    assert load.rows("t.csv", content, **options) == expected
+
+
+def test_an_index_column_comes_last(load):
+    assert (
+        repr(load.rows("t.csv", ",a\n0,x\n", index_col=0)) == "[{'a': 'x', '__index_level_0__': 0}]"
+    )
+    assert list(load.table("t.csv", CLEAN, index_col="sku").features) == ["note", "price", "sku"]
+    assert load.rows("t.csv", CLEAN, index_col=False) == ROWS
+
+
+def test_a_title_that_cannot_be_told_from_a_header_gives_a_warning(load):
+    with pytest.warns(MaponceWarning, match="line 1: .*unnamed.*skiprows="):
+        assert len(load.table("t.csv", "Words,,\na,b,c\nd,e,f\n")) == 2
+
+
+def test_options_are_never_ignored(load):
+    with pytest.raises(UnsupportedError, match="converters"):
+        load.table("t.csv", CLEAN, converters={"sku": str})
+    with pytest.raises(ValueError, match="no option 'seperator'"):
+        load.table("t.csv", CLEAN, seperator=";")
+
+
+def test_features_decide_how_text_is_read(load):
+    features = {
+        "label": ClassLabel(names=["None", "some"]),
+        "zip": Value("string"),
+        "n": Value("int8"),
+        "ok": Value("bool"),
+        "ids": List(Value("int32")),
+    }
+    content = 'n,zip,label,ok,ids\n007,1.50,None,1,"[1, 2]"\n2.0,NA,some,0,\n'
+    assert load.rows("t.csv", content, features=features) == [
+        {"label": 0, "zip": "1.50", "n": 7, "ok": True, "ids": [1, 2]},
+        {"label": 1, "zip": "NA", "n": 2, "ok": False, "ids": None},
+    ]
+    with pytest.raises(DatasetGenerationError, match="line 5: the column 'n' has '300'"):
+        load.table("t.csv", content + "\n300,a,some,0,\n", features=features)
+
+
+def test_a_file_with_no_rows_keeps_its_columns(load):
+    with pytest.warns(MaponceWarning, match="no rows"):
+        table = load.table("t.csv", "a,b\n")
+    assert (list(table.features), len(table)) == (["a", "b"], 0)
+
+
+@given(st.text(',,"""\n\n\r aé\0', max_size=24), st.integers(1, 3), st.sampled_from(['"', None]))
+def test_pyarrow_takes_only_what_it_splits_as_python_does(text, width, quote):
+    dialect = Dialect(",", quote, True, None, False, None)
+    if (columns := parse_grid(text.encode(), dialect, width)) is not None:
+        lines = map(bytes.decode, text.encode().splitlines(keepends=True))
+        expected = [record.cells for record in dialect.records(lines) if not record.blank]
+        assert [
+            list(row) for row in zip(*(c.to_pylist() for c in columns), strict=True)
+        ] == expected
+
+
+CELLS = st.one_of(
+    st.sampled_from(["", "NA", "1", "-2", "007", "2.5", "True", str(2**63), "x" * 80]),
+    st.text(',"\n\r aé', max_size=6),
+)
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), CELLS, CELLS), min_size=1, max_size=30))
+def test_rows_do_not_depend_on_where_blocks_are_cut(load, monkeypatch, rows):
+    csv.writer(text := io.StringIO()).writerows([("n", "a", "b"), *rows])
+    with monkeypatch.context() as patch:
+        whole = load.parse("t.csv", text.getvalue())
+        patch.setattr("maponce._io.read.lines.BLOCK_BYTES", 24)
+        cut = load.parse("t.csv", text.getvalue())
+    assert repr(cut) == repr(whole)
+    assert [row["n"] for row in whole[1]] == [row[0] for row in rows]
+
+
+@given(st.lists(st.lists(st.text(',"" \n\ra', max_size=8), min_size=2, max_size=3), max_size=4))
+def test_well_formed_records_are_split_unchanged(rows):
+    csv.writer(text := io.StringIO()).writerows(rows)
+    lines = io.StringIO(text.getvalue(), newline="")
+    records = Dialect(",", '"', True, None, False, None).records(lines)
+    assert [record.cells for record in records] == rows

@@ -12,6 +12,8 @@ from maponce._platform import after_fork
 
 
 class Listener(Protocol):
+    """Receives file events. `caller` is the frame that raised the event."""
+
     def read(self, path: str, caller: FrameType) -> None: ...
     def may_write(self, path: str) -> None: ...
     def wrote(self, path: str) -> None: ...
@@ -40,7 +42,7 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _path(given: object) -> str | None:
     if not isinstance(given, str | bytes | os.PathLike):
-        return None  # a descriptor, which was heard of when it was opened
+        return None  # a descriptor: its path was reported when it was opened
     path = os.fsdecode(given)
     return path if path and "\0" not in path else None
 
@@ -62,6 +64,8 @@ def _list(listener: Listener, caller: FrameType, folder: object) -> None:
 
 
 def _change(count: int) -> Callable[..., None]:
+    """Make a handler for an event whose first `count` arguments are paths that it changes."""
+
     def heard(listener: Listener, _caller: FrameType, *arguments: object) -> None:
         is_relative_to_a_descriptor = any(each != -1 for each in arguments[count:])
         for path in filter(None, map(_path, arguments[:count])):
@@ -76,8 +80,8 @@ def _make_folder(listener: Listener, _caller: FrameType, folder: object, *_: obj
         listener.made_folder(path)
 
 
-def _use(listener: Listener, caller: FrameType, *arguments: object) -> None:
-    """A database, a shared library, or the words of a command: read by code that is not heard."""
+def _hand_over(listener: Listener, caller: FrameType, *arguments: object) -> None:
+    """Count a database, a shared library or the files in a command as read by native code."""
     for argument in arguments[:2]:
         for word in argument if isinstance(argument, list | tuple) else [argument]:
             if path := _path(word):
@@ -91,7 +95,7 @@ def _unpickle(listener: Listener, caller: FrameType, module: str, _name: str) ->
 
 
 def _glob(listener: Listener, caller: FrameType, *parts: object) -> None:
-    """In `runs/*/result.json`, the last name is looked for without listing anything."""
+    """Report a pattern such as `runs/*/result.json`, whose last name no listing would show."""
     pattern = os.path.join("", *filter(None, map(_path, parts)))
     if (
         "*" in os.path.dirname(pattern)
@@ -117,10 +121,10 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.mkdir": _make_folder,
     "os.remove": _change(1),
     "os.rename": _change(2),
-    "sqlite3.connect": _use,
+    "sqlite3.connect": _hand_over,
     "pickle.find_class": _unpickle,
-    "ctypes.dlopen": _use,
-    "subprocess.Popen": _use,
-    "os.system": _use,
+    "ctypes.dlopen": _hand_over,
+    "subprocess.Popen": _hand_over,
+    "os.system": _hand_over,
     READ_EVENT: _read,
 }

@@ -43,7 +43,11 @@ _MAX_OUTPUTS = 100_000
 
 
 class FileLog:
-    """Paths are kept as they were spelled, and compared in their absolute form."""
+    """Sorts the file events of a run into inputs and outputs.
+
+    An input keeps the stat that it had when it was first seen, so a change during the run shows.
+    Paths are kept as they were spelled, and compared in their absolute form.
+    """
 
     def __init__(self, footprint: Footprint, unwatched: Sequence[str], max_files: int) -> None:
         self._max_files = max_files
@@ -58,7 +62,7 @@ class FileLog:
         self._missing: dict[str, None] = {}
         self._reads_source = not footprint.mentions.isdisjoint(("getsource", "getsourcelines"))
         held = Held._make(
-            list(filter(self._counts, paths)) for paths in held_paths(footprint, max_files)
+            list(filter(self._may_be_input, paths)) for paths in held_paths(footprint, max_files)
         )
         self._held = {path: stat_of(path) for path in held.files}
         self._folders = Folders(held, unheard_use(footprint), max_files)
@@ -81,7 +85,7 @@ class FileLog:
                 return  # for a traceback or a warning
             path = _source_of(path)
         if path not in self._read:
-            if len(self._read) >= self._max_files or not self._counts(path):
+            if len(self._read) >= self._max_files or not self._may_be_input(path):
                 return
             absolute = os.path.abspath(path)
             if self._is_output(absolute) or not stat.S_ISREG(mode_of(path) or stat.S_IFREG):
@@ -106,7 +110,7 @@ class FileLog:
         for path in cells:
             if len(self._missing) >= self._max_files:
                 return
-            if type(path) is str and is_missing_from_a_folder(path) and self._counts(path):
+            if type(path) is str and is_missing_from_a_folder(path) and self._may_be_input(path):
                 self._missing[path] = None
 
     def may_write(self, path: str) -> None:
@@ -121,17 +125,17 @@ class FileLog:
         spellings = [absolute, *map(os.path.abspath, self._folders.through_links(absolute))]
         self._touched.update(map(os.path.dirname, spellings))
         earlier = self._read.get(path)
-        # What it read before it wrote there did shape the rows.
+        # A file whose earlier content was read has shaped the rows, and stays an input.
         if (earlier is None or not earlier.size) and not self._is_output(absolute):
             self._written.update(spellings)
 
     def listed(self, path: str, caller: FrameType) -> None:
-        """`path` is a folder, or a pattern that stands for its matches."""
+        """Record the listing of a folder, or the matches of a pattern."""
         if str(caller.f_globals.get("__package__")).startswith(_OWN_LISTERS):
             return  # that is this log at work, or the hashing of an inner map
         if path not in self._listed:
             is_full = len(self._listed) >= self._max_files
-            if is_full or not self._counts(path) or _called_from(caller, _SEARCHERS, 3):
+            if is_full or not self._may_be_input(path) or _called_from(caller, _SEARCHERS, 3):
                 return
             self._listed[path] = stat_of(path)
             self._folders.enter(path)
@@ -161,7 +165,7 @@ class FileLog:
         return inputs, frozenset({*outputs, *written, *relative})
 
     def _keep(self, path: str, found: FileStat | None, caller: FrameType) -> None:
-        """Note a path, and the files around it, for the keepers that are running."""
+        """If a loader that keeps its result is running, make this an input of later maps too."""
         running = self._keepers and self._keepers & {frame.f_code for frame in _stack(caller)}
         if not running:
             return
@@ -172,7 +176,7 @@ class FileLog:
                 self._held.update((each, files[each]) for each in files if each in self._inherited)
 
     def _is_left_empty(self, folder: str) -> bool:
-        """Then it was made only to be listed, as with `makedirs(inbox, exist_ok=True)`."""
+        """Whether a folder was made only to be listed, as by `makedirs(inbox, exist_ok=True)`."""
         is_untouched = os.path.abspath(folder) not in self._touched
         return is_untouched and os.path.isdir(folder) and not names_in(folder)
 
@@ -185,7 +189,7 @@ class FileLog:
             absolute = parent
         return False
 
-    def _counts(self, path: str) -> bool:
+    def _may_be_input(self, path: str) -> bool:
         inside = os.path.abspath(path) + os.sep
         if inside.startswith(_SYSTEM) or inside.startswith(self._unwatched):
             return False

@@ -17,13 +17,12 @@ Stats = dict[str, FileStat | None]
 
 
 class Folders:
-    """Their listings, and the files in them that may be read unheard."""
+    """Records the listings of folders, and the files in them that native code may open."""
 
     def __init__(self, held: Held, use: Use, max_files: int) -> None:
         self._use = use
-        self._room = self._room_for_others = (
-            max_files  # apart, so that images leave some for weights
-        )
+        # Two budgets, so that a folder of images leaves room for the weights beside them.
+        self._room = self._room_for_others = max_files
         self._unread = {os.path.abspath(path) + os.sep: path for path in held.folders}
         self._links = {
             os.path.realpath(path) + os.sep: path
@@ -32,7 +31,7 @@ class Folders:
         }
         self._listings: Stats = {}
         self._files: dict[str, Stats] = {}  # by absolute folder
-        for folder in held.suspects:
+        for folder in held.used_unheard:
             if use is Use.TESTS:
                 self._listings[folder] = stat_of(folder)
             else:
@@ -77,7 +76,7 @@ class Folders:
         return {each: files for each in folders if (files := self._files.get(str(each)))}
 
     def inputs_and_outputs(self, written_in: Container[str]) -> tuple[Stats, set[str]]:
-        """What was only guessed to be an input, and has changed meanwhile, is an output."""
+        """Return both. A guessed input that has changed during the run is taken for an output."""
         outputs = {path for path, then in self._guesses.items() if stat_of(path) != then}
         listings = self._listings.copy().items()
         found = [item for item in listings if os.path.abspath(item[0]) not in written_in]

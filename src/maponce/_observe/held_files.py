@@ -40,13 +40,15 @@ class Use(enum.IntEnum):
 
 
 class Held(NamedTuple):
+    """The paths among the strings that a function holds."""
+
     files: list[str]  # present or not; a pattern stands for the list of its matches
     folders: list[str]
-    suspects: list[str]  # the folders in which `unheard_use` may happen
+    used_unheard: list[str]  # the folders in which `unheard_use` may happen
 
 
 def mode_of(path: str) -> int:
-    """0 if there is nothing there."""
+    """Return the `st_mode` of a path, or 0 if there is nothing there."""
     try:
         return os.stat(path).st_mode
     except (OSError, ValueError):
@@ -69,7 +71,7 @@ def tests_existence(footprint: Footprint) -> bool:
 
 
 def is_missing_from_a_folder(text: str) -> bool:
-    """The folder and a suffix show that it is a path: other text must not be recorded."""
+    """Whether text is evidently the path of an absent file. Other text must not be recorded."""
     folder, _, name = text.rpartition(os.sep)
     is_plausible = _could_be_a_path(folder) and _FILE_NAME.fullmatch(name) is not None
     return is_plausible and not mode_of(text) and os.path.isdir(folder)
@@ -104,11 +106,11 @@ def held_paths(footprint: Footprint, max_files: int) -> Held:
     listed = sorted(path for hasher in footprint.hashers.values() for path in hasher.strings.listed)
     every = chain(files, joined, absent, matched, filter(os.path.isfile, listed))
     held = list(islice((path for path in every if path not in code), max_files))
-    return Held(held, folders, _suspects(footprint, folders, joined))
+    return Held(held, folders, _used_unheard(footprint, folders, joined))
 
 
 def declared_paths(footprint: Footprint) -> Iterator[str]:
-    """What `depends_on` names. A folder stands for everything in it."""
+    """Yield the paths that `depends_on` names, and everything in the folders among them."""
     for declaration in footprint.declarations:
         for entry in declaration.depends_on:
             if not isinstance(entry, str | os.PathLike):
@@ -121,7 +123,7 @@ def declared_paths(footprint: Footprint) -> Iterator[str]:
                 yield from (os.path.join(folder, name) for name in (*inner, *names))
 
 
-def _suspects(footprint: Footprint, folders: list[str], joined: list[str]) -> list[str]:
+def _used_unheard(footprint: Footprint, folders: list[str], joined: list[str]) -> list[str]:
     if (use := unheard_use(footprint)) is Use.NONE:
         return []
     names = sorted(filter(_could_be_a_path, footprint.constants))[:_MAX_NAMES]

@@ -19,6 +19,8 @@ _QUICK_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Observation:
+    """What a function has touched since its observer was made."""
+
     changed: tuple[str, ...]  # the user's objects and bindings that the function changed
     files: dict[str, FileStat | None]  # its inputs, as first seen; None for one that is absent
     written: frozenset[str]
@@ -26,7 +28,11 @@ class Observation:
 
 
 class Observer:
-    """Enter it around calls of the function, in the process that makes them."""
+    """Watches one function for the files, state and randomness that it touches.
+
+    Enter it around calls of the function, in the process that makes them. It may be entered many
+    times, and what it has seen only grows.
+    """
 
     def __init__(
         self, identity: Identity, *, unwatched: Sequence[str] = (), max_files: int = MAX_FILES
@@ -50,13 +56,13 @@ class Observer:
             audit.listeners.remove(self._files)
 
     def note_columns(self, columns: Iterable[object]) -> None:
-        """The decoded columns that the function has just been given."""
+        """Look for paths of absent files in the decoded columns that the function was given."""
         for cells in columns if self._tests_existence else ():
             if type(cells) is list:
                 self._files.may_have_tested(cells)
 
     def report(self) -> Observation:
-        """All that has been seen so far."""
+        """Return all that has been seen so far."""
         drew_random = self._generators.drawn_from()
         changed, loaded = self._watch.mutations()
         if not changed and (self._follows_memo or loaded > self._loaded):

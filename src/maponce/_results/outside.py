@@ -44,7 +44,7 @@ def _remembered_listing(folder: str, _stat: FileStat) -> str:
 
 
 def record_outside(cache: Cache, seen: Mapping[str, FileStat | None]) -> dict[str, str | None]:
-    """Digests of files as the function saw them. One that has moved since matches nothing."""
+    """Digest the inputs that were seen. One that has changed since then matches nothing."""
     record = {}
     for path, stat in seen.items():
         digest = outside_digest(cache, path)
@@ -55,6 +55,7 @@ def record_outside(cache: Cache, seen: Mapping[str, FileStat | None]) -> dict[st
 def changed_outside(
     cache: Cache, recorded: Mapping[str, str | None], written: Collection[str] = ()
 ) -> list[str]:
+    """Return the recorded inputs that differ now, but for those that the function writes."""
     return [
         path
         for path, digest in recorded.items()

@@ -15,6 +15,7 @@ from strategies import AWKWARD, FLOATS, INTS, JSON_VALUES, TEXTS, UNIFORM_COLUMN
 from maponce import ClassLabel, Features, Json, LargeList, List, Value
 from maponce._arrow import buffers, unboxing
 from maponce._arrow import infer as inference
+from maponce._arrow.admission import admit, feature_of
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
 from maponce._arrow.decode import decode
 from maponce._arrow.features import storage_type
@@ -22,7 +23,6 @@ from maponce._arrow.gather import Chunks, undictionary
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.infer import infer
 from maponce._arrow.portion import Portion
-from maponce._arrow.schema import admit, feature_of
 from maponce._arrow.unify import unify
 
 

@@ -124,7 +124,7 @@ class Readable:
 
     def unique(self, column: str) -> list[Any]:
         """A column's distinct values, in order of first appearance."""
-        return ops.columns.unique(self._table, column)
+        return ops.column_edits.unique(self._table, column)
 
     @property
     def format(self) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class Reshapable(Readable):
     ) -> Self:
         """The rows in order of the given columns. Equal rows keep their order."""
         _accept(storage)
-        names = ops.columns.names_of(column_names)
+        names = ops.column_edits.names_of(column_names)
         return self._derive(
             ops.rows.sort(self._subject, names, reverse, null_placement, new_fingerprint)
         )
@@ -111,7 +111,7 @@ class Reshapable(Readable):
         new_fingerprint: str | None = None,
     ) -> Self:
         """One row of lists for each batch, or for each stretch of equal `by_column` values."""
-        by = ops.columns.names_of(by_column)
+        by = ops.column_edits.names_of(by_column)
         return self._derive(
             ops.rewriting.batch(self._subject, batch_size, by, drop_last_batch, new_fingerprint)
         )
@@ -132,13 +132,13 @@ class Reshapable(Readable):
         self, column_names: str | Iterable[str], new_fingerprint: str | None = None
     ) -> Self:
         """The given columns, in the given order."""
-        return self._derive(ops.columns.select(self._subject, column_names, new_fingerprint))
+        return self._derive(ops.column_edits.select(self._subject, column_names, new_fingerprint))
 
     def remove_columns(
         self, column_names: str | Iterable[str], new_fingerprint: str | None = None
     ) -> Self:
         """All but the given columns."""
-        return self._derive(ops.columns.remove(self._subject, column_names, new_fingerprint))
+        return self._derive(ops.column_edits.remove(self._subject, column_names, new_fingerprint))
 
     def rename_column(
         self, original_column_name: str, new_column_name: str, new_fingerprint: str | None = None
@@ -150,17 +150,19 @@ class Reshapable(Readable):
         self, column_mapping: Mapping[str, str], new_fingerprint: str | None = None
     ) -> Self:
         """Columns under new names, given as `{old: new}`."""
-        return self._derive(ops.columns.rename(self._subject, column_mapping, new_fingerprint))
+        return self._derive(ops.column_edits.rename(self._subject, column_mapping, new_fingerprint))
 
     def add_column(
         self, name: str, column: Any, new_fingerprint: str | None = None, feature: Any = None
     ) -> Self:
         """The columns, and one more from a list or an array."""
-        return self._derive(ops.columns.add(self._subject, name, column, feature, new_fingerprint))
+        return self._derive(
+            ops.column_edits.add(self._subject, name, column, feature, new_fingerprint)
+        )
 
     def flatten(self, new_fingerprint: str | None = None, max_depth: int = 16) -> Self:
         """Each field of a struct as a column named `struct.field`."""
-        return self._derive(ops.columns.flatten(self._subject, max_depth, new_fingerprint))
+        return self._derive(ops.column_edits.flatten(self._subject, max_depth, new_fingerprint))
 
     def cast(self, features: Mapping[str, Any], **storage: Any) -> Self:
         """The columns in the given types and order."""

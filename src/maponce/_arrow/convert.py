@@ -2,6 +2,7 @@
 
 import enum
 import json
+import os
 import reprlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -26,9 +27,9 @@ from maponce._arrow.features import (
     storage_type,
 )
 from maponce._arrow.infer import Encoded, encode_json, encode_media, infer, presence
-from maponce._arrow.media import is_evidently
 from maponce._arrow.traits import is_opaque, item_feature, same_feature
 from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES
+from maponce._extras import is_instance
 
 _TOKEN_COLUMNS = {
     "input_ids": Value("int32"),
@@ -90,7 +91,7 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
     if isinstance(target, Json):
         return encode_json([_parsed(value) for value in values] if mode is Mode.CAST else values)
     if isinstance(target, Image | Audio):
-        if mode is Mode.FIT and not all(v is None or is_evidently(v, target) for v in values):
+        if mode is Mode.FIT and not all(v is None or _is_evidently(v, target) for v in values):
             raise MisfitError(f"not every value is {target}")
         try:
             return encode_media(values, target)
@@ -117,6 +118,21 @@ def _narrowed(feature: Feature, integer: Value) -> Feature:
     if isinstance(feature, List):
         return List(_narrowed(feature.feature, integer), feature.length)
     return integer if feature == Value("int64") else feature
+
+
+def _is_evidently(value: Any, feature: Image | Audio) -> bool:
+    """Whether a value is this kind of media, and not a caption or an embedding put in its place."""
+    if isinstance(value, str | os.PathLike):
+        return os.path.isfile(value)
+    if isinstance(value, Mapping):
+        return value.keys() <= {"bytes", "path"} or value.keys() <= {
+            "array",
+            "sampling_rate",
+            "path",
+        }
+    if isinstance(value, np.ndarray) and isinstance(feature, Image):
+        return value.dtype == np.uint8 and value.ndim > 1 and value.shape[2:] in ((), (3,), (4,))
+    return isinstance(value, bytes) or is_instance(value, "PIL.Image", "Image")
 
 
 def _parsed(value: Any) -> Any:

@@ -4,6 +4,7 @@ A struct is a plain `dict` of features. The JSON form is the one that `datasets`
 """
 
 import dataclasses
+import io
 import operator
 import os
 import re
@@ -16,6 +17,9 @@ from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
 
+from maponce._arrow.media import Cell, decode_cell, encode_cell
+from maponce._arrow.media.images import decode_image, encode_image
+from maponce._arrow.media.sounds import decode_sound, encode_sound
 from maponce.exceptions import UnsupportedError
 
 Feature: TypeAlias = "FeatureType | dict[str, Feature]"
@@ -258,20 +262,15 @@ class _Media(FeatureType):
 
     def encode_example(self: Any, value: Any) -> dict[str, Any]:
         """A path, bytes or decoded value as a stored cell, `{"bytes", "path"}`."""
-        from maponce._arrow.media import encode_cell  # which needs these classes
-
         return encode_cell(value, self)
 
     def cast_storage(self, storage: pa.Array) -> pa.Array:
         """An array of paths, bytes or cells as an array of cells."""
-        from maponce._arrow.infer import encode_media
-
-        return encode_media(storage.to_pylist(), self)  # type: ignore[arg-type]
+        cells = [None if v is None else self.encode_example(v) for v in storage.to_pylist()]
+        return pa.array(cells, self.pa_type)
 
     def decode_example(self: Any, value: Mapping[str, Any], token_per_repo_id: Any = None) -> Any:
         """What a stored cell reads as."""
-        from maponce._arrow.media import decode_cell
-
         return decode_cell({"bytes": None, "path": None, **value}, self)
 
 
@@ -282,6 +281,15 @@ class Image(_Media):
     mode: str | None = None
     decode: bool = True
 
+    def _read(self, source: io.BytesIO, cell: Cell) -> Any:
+        image = decode_image(source, self.mode)
+        image.filename = cell["path"] if cell["bytes"] is None else ""
+        return image
+
+    def _write(self, value: Any) -> Cell | None:
+        content = encode_image(value)
+        return None if content is None else {"bytes": content, "path": None}
+
 
 @dataclass
 class Audio(_Media):
@@ -290,6 +298,15 @@ class Audio(_Media):
     sampling_rate: int | None = None
     decode: bool = True
     num_channels: int | None = None
+
+    def _read(self, source: io.BytesIO, cell: Cell) -> Any:
+        return {"path": cell["path"], **decode_sound(source, self.sampling_rate, self.num_channels)}
+
+    def _write(self, value: Any) -> Cell | None:
+        if not (isinstance(value, Mapping) and {"array", "sampling_rate"} <= value.keys()):
+            return None
+        name = value.get("path") and os.path.basename(value["path"])
+        return {"bytes": encode_sound(value["array"], value["sampling_rate"]), "path": name}
 
 
 _BY_NAME: dict[str, Any] = {

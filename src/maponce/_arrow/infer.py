@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow import buffers, unboxing
+from maponce._arrow.admission import admit, feature_of
 from maponce._arrow.buffers import Numbers, lengths_of
 from maponce._arrow.families import family_of, json_text, tensor_to_numpy, unwrap
 from maponce._arrow.features import NULL, Audio, Feature, Image, Json, List, value_of
 from maponce._arrow.media import encode_cell
-from maponce._arrow.schema import admit, feature_of
 from maponce._arrow.unify import MixedTypesError, unify
 from maponce._extras import is_instance
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import pyarrow as pa
+
+from maponce._arrow import buffers
 from maponce._arrow.features import (
     ArrayXD,
     Audio,
@@ -54,3 +57,19 @@ def is_scalar(feature: Feature) -> bool:
 def is_opaque(feature: Feature) -> bool:
     """Whether some of what is stored has to be decoded to be a value."""
     return any(isinstance(leaf, Json | Image | Audio) for leaf in leaves(feature))
+
+
+def linked_paths(column: pa.Array | pa.ChunkedArray, feature: Feature) -> Iterator[str]:
+    """The files behind the media cells that hold only a path."""
+    if not holds_media(feature):
+        return
+    for array in buffers.chunks_of(column):
+        if isinstance(feature, dict):
+            for field, inner in zip(array.flatten(), feature.values(), strict=True):
+                yield from linked_paths(field, inner)
+        elif (item := item_feature(feature)) is not None:
+            yield from linked_paths(buffers.items_of(array)[1], item)
+        else:
+            contents, paths = array.flatten()
+            if (embedded := buffers.validity(contents)) is not None:
+                yield from filter(None, paths.filter(buffers.from_numpy(~embedded)).to_pylist())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from maponce._ops import bridging as bridging
     from maponce._ops import chain as chain
-    from maponce._ops import columns as columns
+    from maponce._ops import column_edits as column_edits
     from maponce._ops import combining as combining
     from maponce._ops import creating as creating
     from maponce._ops import generating as generating

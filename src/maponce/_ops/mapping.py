@@ -11,7 +11,7 @@ from maponce._engine.explain import Explanation
 from maponce._engine.scheduling.executors import choose_executor
 from maponce._engine.spec import Options, Spec
 from maponce._engine.transform import Outcome, Request, Transform
-from maponce._ops import columns, named_files, rewriting
+from maponce._ops import column_edits, named_files, rewriting
 from maponce._ops.creating import wants_merged_keys
 from maponce._view.subject import Subject, check_fingerprint
 
@@ -64,8 +64,8 @@ def prepare(
         with_indices=bool(with_indices),
         with_rank=bool(with_rank),
         split=split,
-        input_columns=tuple(columns.names_of(input_columns)) or None,
-        remove_columns=tuple(columns.names_of(remove_columns)),
+        input_columns=tuple(column_edits.names_of(input_columns)) or None,
+        remove_columns=tuple(column_edits.names_of(remove_columns)),
         features=None if features is None else Features(features).copy(),
         try_original_type=bool(try_original_type),
         merge_keys=wants_merged_keys(on_mixed_types),
@@ -115,7 +115,7 @@ def explain(
 
 def _without_function(request: Request) -> Subject:
     subject, spec, options, _ = request
-    result = columns.remove(subject, spec.remove_columns, options.new_fingerprint)
+    result = column_edits.remove(subject, spec.remove_columns, options.new_fingerprint)
     return (
         result
         if spec.features is None

@@ -27,7 +27,7 @@ from maponce._arrow.traits import item_feature, same_feature
 from maponce._config import is_caching_enabled
 from maponce._digest import HASH_EPOCH, digest_of
 from maponce._engine.source import Production
-from maponce._ops import columns
+from maponce._ops import column_edits
 from maponce._ops.chain import extend
 from maponce._store.step import Step, temporary_cache
 from maponce._view.subject import Subject
@@ -70,7 +70,9 @@ def class_encode(subject: Subject, name: str, include_nulls: bool) -> Subject:
         raise ValueError(
             f"only a Value column can be encoded, and {name!r} is {subject.table.features[name]}"
         )
-    present = [v for v in columns.unique(subject.table, name) if include_nulls or v is not None]
+    present = [
+        v for v in column_edits.unique(subject.table, name) if include_nulls or v is not None
+    ]
     label = ClassLabel(names=sorted(set(map(str, present))))
 
     def encode(array: pa.Array) -> pa.Array:

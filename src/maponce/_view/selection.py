@@ -65,6 +65,13 @@ def as_array(positions: Positions) -> Numbers:
     return np.arange(positions.start, positions.stop) if isinstance(positions, range) else positions
 
 
+def as_range_if_unbroken(positions: Positions) -> Positions:
+    if isinstance(positions, range) or not len(positions):
+        return positions
+    span = range(positions[0], positions[-1] + 1)
+    return span if len(span) == len(positions) and (np.diff(positions) == 1).all() else positions
+
+
 def positions_digest(positions: Positions) -> str:
     if isinstance(positions, range):
         return digest_of(positions.start, len(positions))

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from maponce._arrow.admission import admit
 from maponce._arrow.gather import Chunks
-from maponce._arrow.schema import admit
 from maponce._digest import FileStat, file_digest, is_same_file
 from maponce._platform import cached_property
 from maponce._store.shard import map_file

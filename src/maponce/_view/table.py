@@ -20,7 +20,14 @@ from maponce._arrow.schema import Features, admit_table
 from maponce._arrow.traits import same_feature
 from maponce._digest import digest_of
 from maponce._platform import cached_property
-from maponce._view.selection import Positions, Selection, as_array, pick, positions_digest
+from maponce._view.selection import (
+    Positions,
+    Selection,
+    as_array,
+    as_range_if_unbroken,
+    pick,
+    positions_digest,
+)
 from maponce._view.storage import Derived, Files, InMemory, Joined, OnDisk, Storage, Values
 
 _BATCH_BYTES = 16 << 20
@@ -39,7 +46,8 @@ class ColumnView:
         return cls(feature, Storage(values, len(rows), storage_type(feature)), rows)
 
     def read(self, rows: Positions) -> pa.ChunkedArray:
-        stored = pick(self.selection.positions, rows)
+        """The cells of these rows. Rows that lie side by side in storage are not copied."""
+        stored = as_range_if_unbroken(pick(self.selection.positions, rows))
         if isinstance(stored, range):
             return self.storage.chunks.slice(stored.start, stored.stop)
         return self.storage.chunks.take(stored)

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from maponce._arrow.features import Audio, Image, to_json
 from maponce._arrow.hashing import ColumnHasher
-from maponce._arrow.media import linked_paths, read_linked
-from maponce._arrow.traits import holds_media
+from maponce._arrow.media import read_linked
+from maponce._arrow.traits import holds_media, linked_paths
 from maponce._digest import Hash, digest_of, random_digest, stat_of
 from maponce._engine.spec import Job
 from maponce._store.shard import Piece

@@ -6,12 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from maponce._arrow.admission import feature_of
 from maponce._arrow.buffers import copied
 from maponce._arrow.decode import decode
 from maponce._arrow.gather import combine
 from maponce._arrow.infer import columns_of
 from maponce._arrow.portion import Portion
-from maponce._arrow.schema import Features, admit_table, detach_table, feature_of
+from maponce._arrow.schema import Features, admit_table, detach_table
 from maponce._arrow.traits import is_scalar
 from maponce._engine.spec import Job
 from maponce._engine.worker import masks

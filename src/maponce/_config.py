@@ -49,7 +49,7 @@ def are_progress_bars_disabled() -> bool:
 
 
 def cache_root(chosen: str | os.PathLike[str] | None = None) -> Path:
-    """The given folder, else `MAPONCE_CACHE_DIR`, else the platform's user cache folder."""
+    """Return the given folder, else `MAPONCE_CACHE_DIR`, else the platform's user cache folder."""
     if chosen := chosen or os.environ.get("MAPONCE_CACHE_DIR"):
         return Path(chosen).expanduser().absolute()
     if sys.platform == "darwin":

@@ -1,5 +1,6 @@
 """The one hash function, xxh3-128, and the ways in which files and records are fed to it."""
 
+import hashlib
 import json
 import os
 import time
@@ -14,7 +15,6 @@ HASH_EPOCH = 1
 # inside a generator or a map still makes the file one of its inputs.
 READ_EVENT = "maponce.read"
 
-_READ_BYTES = 1 << 20
 # Linux stamps files from a clock that ticks every 1 to 10 ms; FAT and old NFS round to 2 s.
 _FINE_GRAIN_NS = 20_000_000
 _COARSE_GRAIN_NS = 2_000_000_000
@@ -23,25 +23,25 @@ Hash = xxhash.xxh3_128
 
 
 def digest_of(*parts: object) -> str:
-    """Hash JSON-able parts. Their order and nesting count."""
+    """Hash values that JSON can write. Their order and nesting are part of the digest."""
     return xxhash.xxh3_128_hexdigest(json.dumps(parts).encode())
 
 
 def random_digest() -> str:
-    """A digest that matches nothing, whatever the user has seeded."""
+    """Return a digest that equals no other, so that any key made from it is a miss."""
     return os.urandom(16).hex()
 
 
 def file_digest(path: str | os.PathLike[str]) -> str:
-    state = Hash()
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(_READ_BYTES):
-            state.update(block)
-    return state.hexdigest()
+        return hashlib.file_digest(file, Hash).hexdigest()
 
 
 class FileStat(NamedTuple):
-    """What stands in for a file's content. ctime is here because mtime can be set at will."""
+    """The attributes that change when a file is written or replaced.
+
+    Comparing them spares reading the file. ctime is included because a program can set mtime.
+    """
 
     device: int
     inode: int
@@ -56,17 +56,20 @@ class FileStat(NamedTuple):
 
     @property
     def portable(self) -> Self:
-        """Each host numbers a network filesystem's device in its own way."""
+        """This stat without the device, which each host of a network filesystem numbers anew."""
         return self._replace(device=0)
 
     def seconds_until_trusted(self) -> float:
-        """Seconds for which a further write could still leave this stat as it is."""
+        """How long to wait until any further write is sure to change this stat.
+
+        A write within the same tick of the filesystem's clock leaves the times as they are.
+        """
         grain = _FINE_GRAIN_NS if self.ctime_ns % 1_000_000_000 else _COARSE_GRAIN_NS
         return min(grain, max(0, self.ctime_ns + grain - time.time_ns())) / 1e9
 
 
 def stat_of(path: str) -> FileStat | None:
-    """None if there is nothing there, or nothing could be."""
+    """Return the stat of a path, or None if it is absent, unreadable or not a valid path."""
     try:
         return FileStat.of(path)
     except (OSError, ValueError):
@@ -74,5 +77,5 @@ def stat_of(path: str) -> FileStat | None:
 
 
 def is_same_file(one: FileStat | None, other: FileStat | None) -> bool:
-    """By stats that may be from two hosts."""
+    """Whether two stats, possibly taken on different hosts, show one unchanged file or none."""
     return (one and one.portable) == (other and other.portable)

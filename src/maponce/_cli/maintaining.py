@@ -1,4 +1,4 @@
-"""`gc` and `verify`."""
+"""The commands that change the cache: `gc` and `verify`."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""`cleanup_cache_files`."""
+"""What `Dataset.cleanup_cache_files` does."""
 
 from maponce._store.gc import remove_if_unused
 from maponce._store.step import all_steps

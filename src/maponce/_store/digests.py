@@ -1,4 +1,8 @@
-"""Content digests of files, remembered for as long as their stat stays the same."""
+"""Content digests of files, without reading a file twice.
+
+A *memo* is a small record in the cache that gives the digest of a file with a certain stat. It
+stops applying as soon as the stat changes.
+"""
 
 import os
 import sys
@@ -11,14 +15,18 @@ from maponce._platform import boot_id, force_to_disk
 from maponce._store import records
 from maponce._store.layout import Cache
 
-# Serves a cache that cannot be written.
+# This process's own memos, which also serve a cache that cannot be written.
 _known: dict[FileStat, str] = {}
 _BACKDATE_NS = 2_000_000_000
-_WRITTEN_OUT_NS = 60_000_000_000  # by then the system has done it, and forcing it costs nothing
+# The system has flushed a file of this age by itself, so `fsync` on it costs nothing.
+_WRITTEN_OUT_NS = 60_000_000_000
 
 
 def content_digest(cache: Cache, path: str | Path, *, recheck: bool = False) -> str:
-    """The digest of a file, or one that matches nothing if the file is being written."""
+    """Return a file's digest, from its memo unless `recheck` is set.
+
+    A file that changes while it is read gets a random digest, which makes its users miss.
+    """
     sys.audit(READ_EVENT, path)
     stat = FileStat.of(path)
     if not recheck:
@@ -36,7 +44,7 @@ def content_digest(cache: Cache, path: str | Path, *, recheck: bool = False) -> 
 
 
 def backdate(path: Path) -> None:
-    """Make any later write show in the stat, even one within the same tick of the clock."""
+    """Set a new file's mtime back, so that even an immediate write to it changes its stat."""
     then = time.time_ns() - _BACKDATE_NS
     with suppress(OSError):
         os.utime(path, ns=(then, then))
@@ -48,8 +56,11 @@ def vouch(cache: Cache, path: Path, digest: str, *, sync: bool = False) -> None:
 
 
 def _remember(cache: Cache, path: str | Path, stat: FileStat, digest: str, sync: bool) -> None:
-    """A power cut can leave a file's stat and lose its content. So unless the file is forced to
-    disk, its memo holds only until the next reboot."""
+    """Write a memo.
+
+    A power cut can keep a file's stat and lose its content. So unless `sync` forces the file to
+    disk first, the memo is valid only until the next reboot.
+    """
     _known[stat] = digest
     memo, boot = _memo_path(cache, stat), None if sync else boot_id()
     with suppress(OSError):

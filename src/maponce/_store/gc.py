@@ -19,6 +19,8 @@ _DRAFT_LIFE_S = 24 * 3600
 
 @dataclass
 class Sweep:
+    """What one collection removed and what it had to leave."""
+
     removed: list[Run] = field(default_factory=list)
     in_use: list[Run] = field(default_factory=list)
     failed: list[tuple[Run, OSError]] = field(default_factory=list)
@@ -70,9 +72,10 @@ def remove_if_unused(run: Run) -> bool:
 
 
 def _remove(run: Run) -> bool:
-    """A reader pins and then reads the manifest; we hide the manifest and then look for pins.
+    """Delete a run unless a process has pinned it, and return whether it was deleted.
 
-    So either we see the reader, or it sees a miss. Writers are kept out by the mutex.
+    A reader pins and then reads the manifest; we hide the manifest and then look for pins. So
+    either we see the reader, or it sees a miss. Writers are kept out by the mutex.
     """
     manifest, hidden = run.path / layout.MANIFEST, run.path / layout.CONDEMNED_MANIFEST
     with locks.mutex(run.cache, run.input_key):
@@ -99,6 +102,7 @@ class _Sizes:
         )
 
     def forget(self, run: Run) -> int:
+        """Stop counting a run, and return the bytes that no other run shares."""
         files = self._files.pop(run)
         self._users.subtract(files.keys())
         freed = sum(size for inode, size in files.items() if not self._users[inode])
@@ -125,6 +129,7 @@ def _remove_empty_steps(cache: Cache, steps: Iterable[Step]) -> None:
 
 
 def _remove_leftovers(cache: Cache, now: float) -> None:
+    """Delete the owner locks of dead processes, and memos and drafts that are old."""
     for match in filter(None, map(layout.OWNER_LOCK.fullmatch, layout.names_in(cache.owners))):
         # A new owner has created its file a moment before it holds the lock.
         if (

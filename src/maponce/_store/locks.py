@@ -1,4 +1,8 @@
-"""Who is alive, and short mutexes. Locks save work: no result depends on their working."""
+"""File locks, which tell whether a process is alive and give short mutexes.
+
+An *owner* is a process that uses the cache. It holds its own lock file until it ends, so a free
+lock means a dead owner. Locks only save work: results stay right where they do nothing.
+"""
 
 import atexit
 import os
@@ -20,13 +24,13 @@ if TYPE_CHECKING:
 # A mutex is held for about a millisecond. One that is held this long has a stopped holder.
 MUTEX_PATIENCE_S = 5.0
 
-_stuck: set[Path] = set()
+_stuck: set[Path] = set()  # mutexes that timed out last time, and are not waited for again
 _owner_locks: dict[Path, "BaseFileLock | None"] = {}
 _owner_guards: dict[int, threading.RLock] = {}
 
 
 def own_name() -> str:
-    """This process, among all that ever use a cache."""
+    """Return the owner name of this process, which no other process has had or will have."""
     return _name_of(os.getpid())
 
 
@@ -38,7 +42,7 @@ def sign_in(cache: Cache) -> str:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
             lock = _try_lock(path)
-            # Some network filesystems grant every request.
+            # Some network filesystems grant every request. Their locks prove nothing.
             _owner_locks[path] = lock if lock and _is_held(path) else None
             atexit.register(_sign_out, path, os.getpid())
     return own_name()
@@ -62,7 +66,7 @@ def is_alive(cache: Cache, owner: str) -> bool | None:
 
 @contextmanager
 def mutex(cache: Cache, key: str) -> Iterator[None]:
-    """Exclude other holders of the key, as far as the filesystem and their health allow."""
+    """Exclude other holders of the key. If the lock cannot be had in time, go on without it."""
     path = cache.mutex(key)
     lock = _try_lock(path, 0 if path in _stuck else MUTEX_PATIENCE_S)
     (_stuck.discard if lock else _stuck.add)(path)
@@ -84,7 +88,7 @@ def _try_lock(path: Path, patience: float = 0) -> "BaseFileLock | None":
 
 
 def _is_held(path: Path) -> bool | None:
-    """None if it cannot be tried, as with the file of another user."""
+    """Whether someone holds a lock, or None if we may not try it, as with another user's."""
     try:
         with _new_lock(path).acquire(timeout=0):
             return False

@@ -26,13 +26,21 @@ from maponce.exceptions import UnhashableError
 _DEADLOCK_AFTER_FORK = ("polars", "jax", "tensorflow", "grpc", "duckdb", "lance", "onnxruntime")
 _MAX_ALIASES = 256
 
-# A lazy load, or the memo of a pure function, changes a digest but not what it stands for.
+# A function that fills a variable lazily, or a pure one that fills its memo, has another digest
+# after a map. This leads from that digest back to the first, so that the next map is a hit.
 _aliases: OrderedDict[str, tuple[str, dict[str, str]]] = OrderedDict()
 # Objects whose mutation a cache hit has skipped, held so that their addresses stay theirs.
 _skipped: dict[object, tuple[str, Slot]] = {}
 
 
 class Identity:
+    """A function and its arguments, as they were when they were hashed.
+
+    `digest` is the same in every process for calls that give the same rows. If something cannot be
+    hashed, `failure` says what, and the digest is random, so that it matches nothing. `tree` holds
+    a short digest for each named part, from which a miss is explained; it never holds a value.
+    """
+
     def __init__(
         self, function: Any, kwargs: Mapping[str, Any], transform: Any, *, hashed: bool
     ) -> None:
@@ -93,14 +101,14 @@ class Identity:
         for slot in self.footprint.slots.values():
             for name in names:
                 if slot.whole and (name == slot.name or name.rpartition(".")[0] == slot.name):
-                    _skipped[slot.place.address, name] = (name, slot)
+                    _skipped[slot.binding.address, name] = (name, slot)
 
     def skipped_mutations(self) -> list[str]:
-        """The objects within reach that are not as they would be, had every map really run."""
+        """The objects that this function uses and that an earlier hit has left unchanged."""
         return sorted({name for name, slot in _skipped.values() if self._shares(name, slot)})
 
     def remember_alias(self) -> None:
-        """The function's reach has changed harmlessly: let it keep this digest in later maps."""
+        """Keep this digest for later maps, after a run has changed the values harmlessly."""
         if self.hashed and not self.failure and not (now := self._walk()).fault:
             _aliases[summarise(now)[0]] = (self.digest, self.tree)
             if len(_aliases) > _MAX_ALIASES:
@@ -113,7 +121,7 @@ class Identity:
         )
 
     def _shares(self, name: str, skipped: Slot) -> bool:
-        """`name` is that of the slot, or of an attribute of its value."""
+        """Whether this function uses `name`: the skipped slot, or an attribute of its value."""
         footprint, value = self.footprint, skipped.value
         if name != skipped.name:
             attribute = name.rpartition(".")[2]
@@ -122,7 +130,7 @@ class Identity:
             value = objects.own_attribute(value, attribute)
         if type(value) not in SCALARS and value is not objects.ABSENT:
             return footprint.holds_whole(value)
-        ours = footprint.slots.get(skipped.place.address)
+        ours = footprint.slots.get(skipped.binding.address)
         return ours is not None and ours.value is value
 
 

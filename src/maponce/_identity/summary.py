@@ -15,7 +15,7 @@ from maponce._identity.inspect.origin import STANDARD, is_module, origin_of_name
 PYTHON = "{}.{}".format(*sys.version_info)
 MAX_ENTRIES = 2000
 _MAX_PARTS = 100
-# Enough to tell that something changed. An entry is no place for a checksum of a password.
+# Enough to tell that something changed. A longer one would help in guessing a password.
 _ENTRY_DIGITS = 6
 _OTHERS = "value:other values"
 _KINDS = ("argument", "value", "code", "environment", "package")
@@ -36,7 +36,7 @@ class Change:
 
 
 def summarise(footprint: Footprint) -> tuple[str, dict[str, str]]:
-    """The digest and the tree."""
+    """The digest of a footprint, and its tree: a short digest for each named part."""
     environment = environment_of(footprint)
     packages = {name: footprint.packages[name].version for name in sorted(footprint.packages)}
     code = {each: _code_digest(each, footprint) for each in footprint.code.values() if each.counts}
@@ -113,7 +113,7 @@ def _is_part(change: Change, wholes: list[Change]) -> bool:
 
 
 def _is_machinery(change: Change) -> bool:
-    """Such as `__dataclass_fields__`, which repeats a change that has a plainer name."""
+    """Whether it only repeats a change with a plainer name, as `__dataclass_fields__` does."""
     is_named = change.name.endswith(("__bases__", "__annotations__"))
     return change.kind == "value" and ".__" in f".{change.name}" and not is_named
 
@@ -134,7 +134,7 @@ def _slot_digest(slot: Slot) -> str:
 
 def _slot_entries(slot: Slot) -> Iterator[tuple[str, str, str]]:
     is_builtin = (
-        slot.place.reader is bindings.read_global and slot.place.key not in slot.place.holder
+        slot.binding.reader is bindings.read_global and slot.binding.key not in slot.binding.holder
     )
     if is_builtin or not slot.whole or not (slot.number is not None or _is_data(slot)):
         return
@@ -148,15 +148,15 @@ def _slot_entries(slot: Slot) -> Iterator[tuple[str, str, str]]:
 def _is_data(slot: Slot) -> bool:
     """Whether a slot counts even where a version stands in for the code that reads it."""
     value = slot.value
-    if not slot.whole or value is objects.ABSENT or slot.place.reader is bindings.read_shape:
+    if not slot.whole or value is objects.ABSENT or slot.binding.reader is bindings.read_shape:
         return False
     if slot.route and origin_of_name(slot.name.partition(".")[0]) is STANDARD:
         return slot.name == "sys.argv"
-    if slot.place.reader not in (
+    if slot.binding.reader not in (
         bindings.read_global,
         bindings.read_member,
         bindings.read_installed,
     ):
-        return slot.place.key not in ("import", "__func__", "__class__", "__wrapped__")
+        return slot.binding.key not in ("import", "__func__", "__class__", "__wrapped__")
     is_code = is_module(value) or objects.is_class(value) or user_code.is_method(value)
     return not (is_code or type(value) is BuiltinFunctionType or objects.installed_name(value))

@@ -1,4 +1,4 @@
-"""Tell a lazy load from state. A load fills an empty place once, and not with plain data."""
+"""Tell state from a lazy load, which fills an empty variable once with a model or the like."""
 
 import dataclasses
 import enum
@@ -19,12 +19,14 @@ _STANDARD_TOOLS = ("Pattern", "Connection", "Logger", "ThreadPoolExecutor", "Sem
 
 
 class LoadJudge:
+    """Decides whether what a function has put into an empty variable is a lazy load."""
+
     def __init__(self, footprint: Footprint) -> None:
         functions = [each for each in footprint.functions() if each.__name__ not in _CONSTRUCTORS]
         self._overwritten = set().union(*(usage_of(each.__code__).overwrites for each in functions))
 
     def is_load(self, value: Any, name: str | None) -> bool:
-        """Of a value in a place that was empty. `name` is None for an entry of a dict."""
+        """Judge a value found in the variable `name`, or in a dict if `name` is None."""
         if type(value) is tuple:
             return any(type(item) is not tuple and self.is_load(item, name) for item in value)
         if type(value) in installed.DATA or value is objects.ABSENT:

@@ -86,7 +86,7 @@ def _unless_self_made(slot: Slot) -> object:
     if slot.rebound:
         return None
     if holds_state(slot):
-        is_variable = slot.place.reader in (bindings.read_global, objects.cell_value)
+        is_variable = slot.binding.reader in (bindings.read_global, objects.cell_value)
         return id(slot.value) if is_variable else None
     return slot.tokens
 

@@ -40,14 +40,14 @@ class _Waybill(NamedTuple):
 
 
 class _CargoHasher(SurveyHasher):
-    """Goes where the pickler will go, which is past an identity that the user has registered."""
+    """Visits what the pickler will send, which a registered identity may hide from hashing."""
 
     def identity_from(self, rule: Rule, kind: type) -> Callable[[Any], object] | None:
         return registered_rule(kind).reduce or builtin_rule(kind).identity
 
 
 def ship(identity: Identity) -> bytes:
-    """Raises ShippingError, with the path to the object at fault and the fix."""
+    """Pack a call for `receive`. Raises ShippingError, naming the object at fault and the fix."""
     walk = Walk(_CargoHasher, obedient=False)
     walk.call(identity.function, identity.kwargs, identity.transform)
     while True:
@@ -68,7 +68,7 @@ def ship(identity: Identity) -> bytes:
 
 
 def receive(payload: bytes) -> Identity:
-    """Raises WorkerError if this process would run other code than was hashed."""
+    """Rebuild a shipped call. Raises WorkerError if its code would differ from what was hashed."""
     stream = io.BytesIO(payload)
     waybill: _Waybill = pickle.load(stream)
     sys.path += [entry for entry in waybill.path if entry not in sys.path]

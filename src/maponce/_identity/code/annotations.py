@@ -1,4 +1,7 @@
-"""Annotations written as strings. No bytecode names what they mean, but libraries look it up."""
+"""Follow annotations that are written as strings.
+
+No bytecode mentions the names in `"list[Answer]"`, yet libraries such as pydantic resolve them.
+"""
 
 import sys
 import types
@@ -13,8 +16,11 @@ from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import is_module, namespace_of
 
 
-def hint_edges(owner: Any, described: bool) -> Iterator[Edge]:
-    """Of a function or a class. A pydantic model resolves its hints even if it is only called."""
+def annotation_edges(owner: Any, described: bool) -> Iterator[Edge]:
+    """Yield the globals that the string annotations of a function or a class name.
+
+    They count if the owner is used as a value (`described`), and always for a pydantic model.
+    """
     if objects.is_class(owner):
         module: Any = sys.modules.get(owner.__module__)
         if not is_module(module) or not (described or "__pydantic_fields__" in vars(owner)):
@@ -26,27 +32,28 @@ def hint_edges(owner: Any, described: bool) -> Iterator[Edge]:
         return
     pending = list(objects.annotations_of(owner).values())
     while pending:
-        hint = pending.pop()
-        if type(hint) is not str:
-            pending += _parts(hint)
+        annotation = pending.pop()
+        if type(annotation) is not str:
+            pending += _parts(annotation)
             continue
         try:
-            usage = usage_of(compile(hint, "<annotation>", "eval"))
+            usage = usage_of(compile(annotation, "<annotation>", "eval"))
         except (SyntaxError, ValueError):
             continue
-        if usage.names.isdisjoint(("Literal", "Annotated")):  # whose strings are not hints
+        if usage.names.isdisjoint(("Literal", "Annotated")):  # whose strings are values, not types
             pending += usage.strings
         for name, accesses in usage.globals.items():
-            place = Binding(bindings.read_global, namespace, name)
-            yield Edge(place, user_code.name_of_place(place), accesses)
+            binding = Binding(bindings.read_global, namespace, name)
+            yield Edge(binding, user_code.name_of_binding(binding), accesses)
 
 
-def _parts(hint: Any) -> tuple[object, ...]:
-    kind = type(hint)
+def _parts(annotation: Any) -> tuple[object, ...]:
+    """The annotations nested in one, such as `"Answer"` in `list["Answer"]`."""
+    kind = type(annotation)
     if kind is typing.ForwardRef:
-        return (hint.__forward_arg__,)
+        return (annotation.__forward_arg__,)
     if kind is types.GenericAlias or kind is types.UnionType:
-        return tuple(hint.__args__)
-    if kind.__module__ == "typing" and typing.get_origin(hint) is not typing.Literal:
-        return tuple(objects.instance_dict(hint).get("__args__", ()))
+        return tuple(annotation.__args__)
+    if kind.__module__ == "typing" and typing.get_origin(annotation) is not typing.Literal:
+        return tuple(objects.instance_dict(annotation).get("__args__", ()))
     return ()

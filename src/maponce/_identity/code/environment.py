@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from maponce._identity.inspect.name_uses import Access, How
 
 _LOOKUPS = frozenset({("get",), ("pop",), ("setdefault",), ("__getitem__",), ("__contains__",)})
-# These differ between two runs of one script. They count only if the function has their name.
+# These differ between two runs of one script. They count only if the function spells their name.
 _VOLATILE = re.compile(
     r"_|PWD|OLDPWD|SHLVL|PYTHONHASHSEED|HOSTNAME|DISPLAY|WINDOWID|COLUMNS|LINES|STY|INVOCATION_ID"
     r"|JOURNAL_STREAM|(LOCAL_|GROUP_|ROLE_|NODE_)?RANK|TOKENIZERS_PARALLELISM|\w+_NUM_THREADS"
@@ -23,11 +23,13 @@ def is_environment(value: object) -> bool:
 
 @dataclass
 class EnvironmentReads:
+    """The variables that the user's code looks up, as far as its bytecode shows."""
+
     literal: set[str] = field(default_factory=set)
     computed: bool = False  # some name is not known before the function runs
 
     def note(self, value: object, access: Access) -> None:
-        """`value` is `os.environ` or `os.getenv`."""
+        """Record one use of `value`, which is `os.environ` or `os.getenv`."""
         if value is os.environ:
             if access.how is How.SET_ITEM or access[:2] == (("update",), How.CALL):
                 return
@@ -42,7 +44,7 @@ class EnvironmentReads:
             self.computed = True
 
     def values(self, strings: Collection[str], ignore: Collection[str]) -> dict[str, str | None]:
-        """`strings` are all those that the function holds."""
+        """The variables that count, as they are now. `strings` are all that the function holds."""
         names = set(self.literal)
         if self.computed:
             names.update(

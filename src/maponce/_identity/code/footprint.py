@@ -1,4 +1,4 @@
-"""The record of what a function can reach. `walk` fills it in; everything else reads it."""
+"""The record of all that a function depends on. `walk` fills it in; everything else reads it."""
 
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -14,20 +14,24 @@ from maponce._identity.values.hasher import ValueHasher
 
 @dataclass(eq=False)
 class Slot:
-    """A place that the function reads or binds, and what was there."""
+    """A binding that the function reads or assigns, with the value that the walk found in it."""
 
-    place: Binding
+    binding: Binding
     name: str
     kind: str  # "value" or "argument"
     value: Any
     route: Route | None = None
-    whole: bool = False  # if not, only the slots that it leads to count
-    tokens: set[bytes] = field(default_factory=set)
-    parts: dict[str, bytes] = field(default_factory=dict)
-    number: int | None = None  # its position in the digest, unless only a version covers it
-    watched_under: Scope | None = None
-    rebound: bool = False
+    whole: bool = False  # the value is hashed; if not, only the slots narrowed from it are
+    tokens: set[bytes] = field(default_factory=set)  # its digests, one for each way it is used
+    parts: dict[str, bytes] = field(default_factory=dict)  # its attributes', for explanations
+    number: int | None = None  # its position in the digest; None if only versioned code reads it
+    watched_under: Scope | None = None  # None if a change to it would not count as state
+    rebound: bool = False  # some code assigns or deletes it
     only_looked_up: bool = True  # as in `x[key]`, `key in x` and `x.get(key)`
+
+    @property
+    def place(self) -> Binding:
+        return self.binding
 
 
 @dataclass(eq=False)
@@ -39,12 +43,20 @@ class Code:
     name: str
     scope: Scope  # where it was first met
     digest: str = ""
-    counts: bool = False  # False if only a version covers it
+    counts: bool = False  # False if only versioned code uses it
     described: bool = False  # it is used as a value, so its name and docstring count
 
 
 @dataclass
 class Footprint:
+    """All the code, values, packages and environment variables that one call can use.
+
+    Each binding has one slot, and each function or class one `Code`. Slots are numbered in the
+    order in which the walk met them, which depends on neither addresses nor the hash seed, so equal
+    programs give equal footprints in any process. Every object that was met is kept alive here,
+    which makes its `id` a safe key.
+    """
+
     slots: dict[tuple[int, str], Slot] = field(default_factory=dict)
     numbered: list[Slot] = field(default_factory=list)
     links: dict[tuple[object, ...], None] = field(default_factory=dict)  # who reads which slot
@@ -60,8 +72,8 @@ class Footprint:
     constants: set[str] = field(default_factory=set)
     paths: set[str] = field(default_factory=set)  # strings that are passed on as paths
     memos: dict[Any, None] = field(default_factory=dict)  # each `lru_cache`
-    ran_imports: bool = False
-    fault: Fault | None = None
+    ran_imports: bool = False  # the walk imported a module, which may have changed any value
+    fault: Fault | None = None  # the first object that could not be hashed
 
     def functions(self) -> list[FunctionType]:
         return [code.value for code in self.code.values() if type(code.value) is FunctionType]
@@ -76,6 +88,6 @@ class Footprint:
         return any(id(value) in hasher.seen for hasher in self.hashers.values())
 
     def reaches(self, *prefixes: str) -> bool:
-        """Whether any installed name that was met is, or lies within, one of these."""
+        """Whether the function uses one of these installed names, or a name within one."""
         within = tuple(f"{prefix}." for prefix in prefixes)
         return any(f"{name}.".startswith(within) for name in self.installed_names)

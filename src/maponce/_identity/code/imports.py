@@ -27,7 +27,7 @@ def absolute_name(module: str, level: int, namespace: dict[str, Any]) -> str:
 
 
 def locate(parts: Sequence[str]) -> Origin | None:
-    """Whose a module would be if it were imported. None if there is no such module."""
+    """The origin that a module would have, without importing it. None if it does not exist."""
     top = parts[0]
     try:
         if (loaded := sys.modules.get(top)) is not None and is_module(loaded):
@@ -47,7 +47,7 @@ def locate(parts: Sequence[str]) -> Origin | None:
 
 
 def load(name: str) -> ModuleType | str:
-    """One of the user's modules, or the name of the error that the function will meet too."""
+    """Import a module of the user's. If that fails, return the name of the error instead."""
     try:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:
@@ -68,7 +68,7 @@ def loaded_user_modules(*, with_script: bool) -> Iterator[ModuleType]:
 
 
 def sources_behind(name: str) -> Iterator[str]:
-    """The file of a loaded module of the user's, and those of the others that it has imported."""
+    """The source files of a loaded module of the user's, and of the user's modules that it uses."""
     pending, seen = [sys.modules.get(name)], set()
     while pending:
         module = pending.pop()

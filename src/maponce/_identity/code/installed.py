@@ -54,6 +54,7 @@ def dotted(*parts: str) -> str:
 
 
 def is_importer(value: object) -> bool:
+    """Whether it gives code a module by a name that may be computed."""
     means = (importlib.import_module, builtins.__import__, sys.modules)
     return any(value is each for each in means) or is_resolver(value)
 
@@ -67,20 +68,21 @@ class Libraries:
     """Records the installed code that is met, and yields the settings and patches found in it."""
 
     def __init__(self, footprint: Footprint, *, versions_count: bool) -> None:
-        self._reach = footprint
+        self._footprint = footprint
         self._versions_count = versions_count
         self._noted: set[Name] = set()
         self._searched: dict[int, object] = {}
 
     def note(self, value: Any, name: Name) -> Iterator[Edge]:
+        """Record an installed module, class or function, and yield the user's patches to it."""
         if name in self._noted:
             return
         self._noted.add(name)
         self.note_package(name[0], origin_of_name(name[0]))
         if is_module(value):
-            self._reach.installed_modules.add(name[0])
+            self._footprint.installed_modules.add(name[0])
         else:
-            self._reach.installed_names.add(dotted(*name))
+            self._footprint.installed_names.add(dotted(*name))
         if objects.is_class(value):
             yield from self.note_bases(value)
         yield from self._patches(value, name[0])
@@ -92,31 +94,34 @@ class Libraries:
 
     def note_package(self, module: str, origin: Origin) -> None:
         if self._versions_count and origin.distribution:
-            self._reach.packages[origin.distribution.name] = origin.distribution
+            self._footprint.packages[origin.distribution.name] = origin.distribution
         elif self._versions_count and origin.binary:
-            self._reach.binaries[module] = origin.binary
+            self._footprint.binaries[module] = origin.binary
 
     def follow(self, owner: Any, name: str, access: Access, *, late: bool) -> Iterator[Edge]:
-        """Follow a path into a module or class. `late` if the function itself imports it.
+        """Follow an access such as `lib.config.LIMIT` into an installed module or class.
 
-        How much of the path exists depends on what has been loaded so far, and a fingerprint
-        should not. So the path counts by its spelling, and what it finds only if that is data.
+        `late` means that the function imports the module in its body. How much of the path exists
+        depends on what has been imported so far, and a fingerprint must not. So the path counts
+        by its spelling, and the value at its end only if that is a setting.
         """
-        self._reach.installed_names.add(dotted(name, *access.path))
+        self._footprint.installed_names.add(dotted(name, *access.path))
         top = name.partition(".")[0]
         while access.path and (is_module(owner) or objects.is_class(owner)):
             key, access = access.path[0], access.rest()
-            place, name = Binding(read_installed, owner, key), f"{name}.{key}"
-            found = place.read()
+            binding, name = Binding(read_installed, owner, key), f"{name}.{key}"
+            found = binding.read()
             if is_environment(found) or is_importer(found):
                 yield Edge(fixed(found, name), name, [access])
                 return
             inner = name_of(found)
             if inner and not late and inner[1].rpartition(".")[2] not in (key, ""):
-                yield Edge(place, name, [HELD], Route(owner, (key,)))  # `json.loads = orjson.loads`
+                yield Edge(
+                    binding, name, [HELD], Route(owner, (key,))
+                )  # `json.loads = orjson.loads`
             if inner is None:
-                if not access.rebinds and _is_setting(place, top, late):
-                    yield Edge(place, name, [access], Route(owner, (key,)))
+                if not access.rebinds and _is_setting(binding, top, late):
+                    yield Edge(binding, name, [access], Route(owner, (key,)))
                 return
             if late or (not is_module(found) and inner[0].partition(".")[0] == top):
                 yield from self._patches(found, inner[0])
@@ -135,11 +140,12 @@ class Libraries:
             self._searched[id(owner)] = owner
             members = dict(namespace_of(owner) if is_module(owner) else vars(owner))
             for key in sorted(key for key, member in members.items() if is_patch(member)):
-                place = Binding(read_installed, owner, key)
-                yield Edge(place, dotted(*name, key), [HELD], Route(owner, (key,)))
+                binding = Binding(read_installed, owner, key)
+                yield Edge(binding, dotted(*name, key), [HELD], Route(owner, (key,)))
 
 
 def is_patch(member: Any) -> bool:
+    """Whether a member of an installed module or class is code that the user wrote."""
     kind = type(member)
     if kind is staticmethod or kind is classmethod or kind is MethodType:
         member = member.__func__
@@ -158,18 +164,18 @@ def is_patch(member: Any) -> bool:
 
 
 def is_the_users(value: Any) -> bool:
-    """Whether something found in installed code may have been put there, and so must be shipped."""
+    """Whether the user may have put this value into installed code, so that a worker needs it."""
     if type(value) in DATA or is_patch(value) or is_module(value) or objects.is_class(value):
         return True
     return is_user_class(type(value)) or name_of(value) is not None
 
 
-def _is_setting(place: Binding, top: str, late: bool) -> bool:
-    """Whether an attribute of installed code can be other than its version implies."""
-    value = place.read()
+def _is_setting(binding: Binding, top: str, late: bool) -> bool:
+    """Whether an attribute of installed code may differ between two runs of one version."""
+    value = binding.read()
     kind = type(value)
-    if place.holder is sys:
-        return place.key == "argv"
+    if binding.holder is sys:
+        return binding.key == "argv"
     if is_patch(value):
         return True
     if kind in DATA:

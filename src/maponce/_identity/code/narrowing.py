@@ -1,4 +1,4 @@
-"""Follow one step of an access such as `args.length`, where that provably is all that it reads.
+"""Narrowing: count `args.length` alone, and not all of `args`, where nothing else can be read.
 
 This repeats Python's attribute lookup without running any code. Wherever the real lookup might run
 code that is not understood here, there is no answer, and the whole object counts.
@@ -26,12 +26,15 @@ _ORDINARY_LOOKUP = (object, SimpleNamespace, tuple)
 
 
 class Step(NamedTuple):
-    place: Binding | None  # None for further accesses to the same value
+    """A part of a value that stands in for the whole, and what is done with that part."""
+
+    binding: Binding | None  # None for further accesses to the same value
     accesses: Sequence[Access]
     through: object = None  # the function that makes those accesses
 
 
 def narrow(value: Any, access: Access) -> list[Step] | None:
+    """The parts of `value` that an access uses, or None if it may use all of it."""
     if not access.path:
         return _call(value) if access.how is How.CALL else None
     if is_module(value):
@@ -175,16 +178,16 @@ def _method(base: type, function: Any, access: Access, *, returns: bool) -> list
 
 def _member(base: type, member: Any, access: Access, to_class: Step) -> list[Step] | None:
     """A class attribute that is not a plain method. `to_class` leads to a classmethod's `cls`."""
-    place = Binding(read_member, base, access.path[0])
+    binding = Binding(read_member, base, access.path[0])
     if type(member) in (staticmethod, classmethod):
         function = member.__func__
         if len(access.path) > 1 or not is_user_function(function):
             return None
-        steps = [Step(place, [CALLED if access.how is How.CALL else WHOLE])]
+        steps = [Step(binding, [CALLED if access.how is How.CALL else WHOLE])]
         if type(member) is classmethod:
-            steps.append(Step(to_class.place, _self_accesses(function), function))
+            steps.append(Step(to_class.binding, _self_accesses(function), function))
         return steps
-    return None if _is_descriptor(member, "__get__") else [Step(place, [access.rest()])]
+    return None if _is_descriptor(member, "__get__") else [Step(binding, [access.rest()])]
 
 
 def _is_descriptor(member: object, hook: str) -> bool:

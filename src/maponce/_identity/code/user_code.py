@@ -1,4 +1,4 @@
-"""Where the user's functions, classes and modules lead."""
+"""The bindings that the user's functions, classes and modules use, and their names."""
 
 import enum
 import functools
@@ -48,20 +48,20 @@ def display_name(value: Any) -> str:
     return _qualified(module, local_name(value))
 
 
-def name_of_place(place: Binding, parent: str = "") -> str:
-    if place.reader is bindings.read_global:
-        return _qualified(place.holder.get("__name__"), place.key)
-    if place.reader is bindings.read_member:
-        return f"{display_name(place.holder)}.{place.key}"
-    return "self" if (parent, place.key) == ("fn", "__self__") else f"{parent}.{place.key}"
+def name_of_binding(binding: Binding, parent: str = "") -> str:
+    if binding.reader is bindings.read_global:
+        return _qualified(binding.holder.get("__name__"), binding.key)
+    if binding.reader is bindings.read_member:
+        return f"{display_name(binding.holder)}.{binding.key}"
+    return "self" if (parent, binding.key) == ("fn", "__self__") else f"{parent}.{binding.key}"
 
 
 def function_edges(function: FunctionType, described: bool) -> Iterator[Edge]:
     namespace, usage = function.__globals__, usage_of(function.__code__)
     title = display_name(function)
     for name, accesses in usage.globals.items():
-        place = Binding(bindings.read_global, namespace, name)
-        yield Edge(place, name_of_place(place), with_known_keys(function, accesses))
+        binding = Binding(bindings.read_global, namespace, name)
+        yield Edge(binding, name_of_binding(binding), with_known_keys(function, accesses))
     for name, cell in objects.closure_of(function):
         accesses = with_known_keys(function, usage.variables.get(name) or [HELD])
         yield Edge(Binding(objects.cell_value, cell, name), name, accesses)
@@ -76,8 +76,8 @@ def function_edges(function: FunctionType, described: bool) -> Iterator[Edge]:
     ):
         yield from namespace_edges(namespace)
     if described and objects.annotations_of(function):
-        place = Binding(bindings.read_shape, function, "__annotations__")
-        yield Edge(place, f"{title}.{place.key}", [WHOLE])
+        binding = Binding(bindings.read_shape, function, "__annotations__")
+        yield Edge(binding, f"{title}.{binding.key}", [WHOLE])
 
 
 def function_attributes(function: FunctionType) -> list[str]:
@@ -102,16 +102,16 @@ def with_known_keys(function: FunctionType, accesses: Iterable[Access]) -> list[
 def class_edges(cls: type, described: bool) -> Iterator[Edge]:
     title, as_part = display_name(cls), WHOLE if described else HELD
     for name in ("__bases__", "__annotations__"):
-        if (place := Binding(bindings.read_shape, cls, name)).read():
-            yield Edge(place, f"{title}.{name}", [as_part])
+        if (binding := Binding(bindings.read_shape, cls, name)).read():
+            yield Edge(binding, f"{title}.{name}", [as_part])
     for name in class_members(cls):
         is_code = is_method(vars(cls)[name]) or name.startswith("__")
-        place = Binding(bindings.read_member, cls, name)
-        yield Edge(place, f"{title}.{name}", [as_part if is_code else WHOLE])
+        binding = Binding(bindings.read_member, cls, name)
+        yield Edge(binding, f"{title}.{name}", [as_part if is_code else WHOLE])
 
 
 def class_members(cls: type) -> list[str]:
-    """Methods by name, since they may move; then the rest in order, which fields depend on."""
+    """The members that count: methods sorted, so that they can move, then fields as defined."""
     members = {
         name: member
         for name, member in vars(cls).items()
@@ -123,12 +123,12 @@ def class_members(cls: type) -> list[str]:
 
 def namespace_edges(namespace: dict[str, Any]) -> Iterator[Edge]:
     for name in _namespace_members(namespace):
-        place = Binding(bindings.read_global, namespace, name)
-        yield Edge(place, name_of_place(place), [WHOLE])
+        binding = Binding(bindings.read_global, namespace, name)
+        yield Edge(binding, name_of_binding(binding), [WHOLE])
 
 
 def members_of(owner: Any) -> list[str]:
-    """Of a class or a module."""
+    """The names that count in a class or a module."""
     return _namespace_members(vars(owner)) if is_module(owner) else class_members(owner)
 
 
@@ -164,8 +164,8 @@ def description(value: Any, mentions: set[str]) -> list[object]:
     doc = vars(value).get("__doc__") if objects.is_class(value) else value.__doc__
     if hasattr(value, "__dataclass_fields__") and str(doc).startswith(f"{value.__name__}("):
         doc = None  # generated from the signature, with the addresses of its defaults
-    places_named = [name for name in ("__module__", "__qualname__") if name in mentions]
-    shown = [doc, *(getattr(value, name, None) for name in ("__name__", *places_named))]
+    locations = [name for name in ("__module__", "__qualname__") if name in mentions]
+    shown = [doc, *(getattr(value, name, None) for name in ("__name__", *locations))]
     return [item if isinstance(item, str) else None for item in shown]
 
 
@@ -174,7 +174,7 @@ def is_method(member: object) -> bool:
 
 
 def _only_calls(wrapper: Any) -> bool:
-    """True of wrappers known to leave a docstring alone. Other libraries make prompts of them."""
+    """Whether a decorator is known to ignore docstrings. Some libraries make prompts of them."""
     if type(wrapper) is not FunctionType:
         return type(wrapper) in _METHOD_WRAPPERS
     origin = origin_of_namespace(wrapper.__globals__)

@@ -14,7 +14,7 @@ from typing import Any
 
 from maponce._digest import digest_of
 from maponce._identity.code import imports, installed, user_code
-from maponce._identity.code.annotations import hint_edges
+from maponce._identity.code.annotations import annotation_edges
 from maponce._identity.code.bindings import Edge, Route, fixed
 from maponce._identity.code.environment import is_environment
 from maponce._identity.code.footprint import Code, Footprint, Slot
@@ -36,8 +36,10 @@ Reader = Slot | str  # who reads a slot: the slot that it was narrowed from, or 
 
 
 class Walk:
+    """Builds one `Footprint`, breadth first. It runs no code of the user's but their imports."""
+
     def __init__(self, hasher: type[ValueHasher] = ValueHasher, *, obedient: bool = True) -> None:
-        """An obedient walk leaves out what `transform` tells it to."""
+        """With `obedient=False`, `version` and `ignore` are disregarded, as shipping needs."""
         self.footprint = Footprint()
         self._hasher = hasher
         self._obedient = obedient
@@ -70,6 +72,7 @@ class Walk:
         return self._finish()
 
     def label(self, value: Any, described: bool) -> str | None:
+        """For the hasher: the name that stands for a piece of code, which is then followed."""
         if is_environment(value):
             self.footprint.environment.note(value, WHOLE)
             return "environment"
@@ -105,7 +108,7 @@ class Walk:
         return self.footprint
 
     def _later(self, task: Callable[[Any, Any], None], subject: object, detail: object) -> None:
-        """A queue needs no stack, however deep the code is."""
+        """Queue a task, once in each scope. Recursion would overflow on deep code."""
         if self._is_new(task.__name__, subject, detail):
             self._pending.append((self._scope, task, subject, detail))
 
@@ -126,28 +129,30 @@ class Walk:
 
     def _follow(self, reader: Reader, edges: Iterable[Edge], kind: str = "value") -> None:
         footprint, scope = self.footprint, self._scope
-        for place, name, accesses, route in edges:
+        for binding, name, accesses, route in edges:
             if scope.ignores(name):
                 continue
-            if (slot := footprint.slots.get(place.address)) is None:
-                slot = footprint.slots[place.address] = Slot(place, name, kind, place.read(), route)
+            if (slot := footprint.slots.get(binding.address)) is None:
+                slot = footprint.slots[binding.address] = Slot(
+                    binding, name, kind, binding.read(), route
+                )
             if not scope.versioned:
                 if slot.number is None:
                     slot.number = len(footprint.numbered)
                     footprint.numbered.append(slot)
                 source = reader if isinstance(reader, str) else reader.number
-                footprint.links[source, place.reader.__name__, place.key, slot.number] = None
+                footprint.links[source, binding.tag, binding.key, slot.number] = None
             for access in accesses:
                 self._later(self._use, slot, access)
 
     def _use(self, slot: Slot, access: Access) -> None:
         value = slot.value
         self._enter_scope_of(value)
-        if not self._scope.pure and slot.route is None and slot.place.key not in _FILLED_LATE:
+        if not self._scope.pure and slot.route is None and slot.binding.key not in _FILLED_LATE:
             slot.watched_under = self._scope
         slot.rebound |= access.rebinds
         slot.only_looked_up &= access.looks_up
-        self._note_path(slot.place.key, access)
+        self._note_path(slot.binding.key, access)
         if is_environment(value):
             self.footprint.environment.note(value, access)
         elif installed.is_importer(value):
@@ -180,15 +185,15 @@ class Walk:
 
     def _take(self, slot: Slot, step: Step) -> None:
         self._enter_scope_of(step.through)
-        if (place := step.place) is None:
+        if (binding := step.binding) is None:
             for access in step.accesses:
                 self._later(self._use, slot, access)
             return
         route = None
-        if slot.route and place.reader is objects.own_attribute:
-            route = Route(slot.route.owner, (*slot.route.path, place.key))
-        name = user_code.name_of_place(place, slot.name)
-        self._follow(slot, [Edge(place, name, step.accesses, route)], slot.kind)
+        if slot.route and binding.reader is objects.own_attribute:
+            route = Route(slot.route.owner, (*slot.route.path, binding.key))
+        name = user_code.name_of_binding(binding, slot.name)
+        self._follow(slot, [Edge(binding, name, step.accesses, route)], slot.kind)
 
     def _hash(self, slot: Slot, access: Access) -> None:
         described = user_code.is_described(slot.value, access)
@@ -222,7 +227,7 @@ class Walk:
             self._follow(code.label, user_code.namespace_edges(namespace_of(value)))
             return
         if not self._scope.versioned:
-            self._follow(code.label, hint_edges(value, described))
+            self._follow(code.label, annotation_edges(value, described))
         if objects.is_class(value):
             code.digest = digest_of(user_code.class_members(value))
             self._follow("patch", self._libraries.note_bases(value))
@@ -239,7 +244,7 @@ class Walk:
                 self._import(code.label, Import(name, 0, binds_top, known))
 
     def _follow_reflection(self) -> None:
-        """What any code may read of any other, once it mentions the means."""
+        """Count docstrings or subclasses everywhere, if any code mentions a way to read them."""
         mentions = self.footprint.mentions
         describes = not mentions.isdisjoint(_DESCRIPTION_READERS)
         describes |= self.footprint.reaches(*_SIGNATURE_READERS)

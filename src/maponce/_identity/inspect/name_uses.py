@@ -17,6 +17,8 @@ from maponce._identity.inspect.bytecode import CALLS, Op, decode, docstring_of, 
 
 
 class How(enum.Enum):
+    """What code does with the value at the end of a path."""
+
     VALUE = enum.auto()
     CALL = enum.auto()
     STORE = enum.auto()  # the last name of the path is bound or deleted
@@ -30,6 +32,8 @@ class Variable(NamedTuple):
 
 
 class Access(NamedTuple):
+    """One use of a name: `args.vocab.get("pad")` calls the path `("vocab", "get")`."""
+
     path: tuple[str, ...] = ()
     how: How = How.VALUE
     key: str | Variable | None = None  # the subscript or first argument, if it is that simple
@@ -65,7 +69,7 @@ class Import(NamedTuple):
 
 @dataclass
 class Usage:
-    """Of one code object and all those nested in it."""
+    """What one code object, with all those nested in it, does with its names."""
 
     digest: str = ""
     globals: dict[str, list[Access]] = field(default_factory=lambda: defaultdict(list))
@@ -88,7 +92,7 @@ _QUERY_VARIABLE = re.compile(r"@([A-Za-z_]\w*)")
 
 
 def usage_of(code: CodeType) -> Usage:
-    """The result is shared: do not change it."""
+    """Read a code object. The result is cached and shared, so it must not be changed."""
     return _cached_usage(code, id(code))
 
 

@@ -34,7 +34,7 @@ BOOKKEEPING = frozenset(
 
 
 def per_class(function: Callable[[type], T]) -> Callable[[type], T]:
-    """Remember a function of a class."""
+    """Cache the results of a function that takes a class."""
     return functools.lru_cache(maxsize=1024)(function)  # type: ignore[return-value, unused-ignore]
 
 
@@ -115,13 +115,13 @@ def has_plain_layout(cls: type) -> bool:
 
 
 def pickling_author(cls: type) -> type | None:
-    """The nearest class that has its own idea of what an instance consists of."""
+    """The nearest class in the MRO that customises pickling, if any does."""
     bases = cls.__mro__[:-1]
     return next((base for base in bases if not vars(base).keys().isdisjoint(_PICKLE_HOOKS)), None)
 
 
 def annotations_of(owner: Any) -> dict[str, Any]:
-    """Of a function or a class, without failing on a name that is not defined yet."""
+    """The annotations of a function or a class, even if one names something not yet defined."""
     if sys.version_info >= (3, 14):
         import annotationlib
 
@@ -131,7 +131,7 @@ def annotations_of(owner: Any) -> dict[str, Any]:
 
 
 def virtual_subclasses(cls: type) -> set[type]:
-    """What an abstract class has been told by `register`."""
+    """The classes that were given to an abstract class's `register`."""
     if not isinstance(cls, abc.ABCMeta):
         return set()
     references = abc._get_dump(cls)[0]  # type: ignore[attr-defined]

@@ -24,6 +24,8 @@ _HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 @dataclass(frozen=True)
 class Origin:
+    """Where code comes from. With no field set, it is the standard library."""
+
     is_user: bool = False
     distribution: Distribution | None = None
     binary: str | None = None  # the digest of an extension module that the user built
@@ -52,7 +54,7 @@ def origin_of_module(module: ModuleType) -> Origin:
 
 
 def origin_of_name(module: object) -> Origin:
-    """By the name of a loaded module. Native code often names one that does not exist."""
+    """The origin of a loaded module or its nearest parent: native code often invents a name."""
     name = module if isinstance(module, str) else ""
     while name and not is_module(sys.modules.get(name)):
         name = name.rpartition(".")[0]
@@ -71,7 +73,7 @@ def is_user_function(value: object) -> bool:
 
 
 def is_user_class(cls: type) -> bool:
-    """True also for a class made at run time, which no name and version can stand for."""
+    """Whether a class counts by its code: the user's, or one that a library made at run time."""
     if cls.__flags__ & IMMUTABLE_TYPE or not cls.__flags__ & _HEAP_TYPE:
         return False
     if find(cls.__module__, cls.__qualname__) is cls:

@@ -19,7 +19,7 @@ MOST_HANDLES_IN_A_WAIT = 60 if os.name == "nt" else sys.maxsize
 
 
 def process_exists(pid: int) -> bool:
-    """False only if the process is certainly gone."""
+    """Whether a process may be running: False only if it is certainly gone."""
     if os.name != "posix":
         return True  # on Windows, signal 0 would be Ctrl-C
     try:
@@ -33,7 +33,7 @@ def process_exists(pid: int) -> bool:
 
 @functools.cache
 def boot_id() -> str | None:
-    """Differs on another machine and after a reboot. None where the system does not say."""
+    """Return an id that differs between machines and boots, or None if the system has none."""
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
@@ -81,7 +81,7 @@ def after_fork(action: Callable[[], None]) -> Callable[[], None]:
 
 
 def cached_property(method: Callable[[Any], _T]) -> functools.cached_property[_T]:
-    """Without Python 3.11's lock, which a forked worker may inherit while another thread has it."""
+    """Make a `functools.cached_property` without 3.11's lock, which a fork can inherit held."""
     made = functools.cached_property(method)
     vars(made)["lock"] = nullcontext()
     return made

@@ -20,7 +20,7 @@ _has_warned_of_unhashable = False
 
 
 def unhashable(identity: Identity) -> None:
-    """One warning for each process; later cases get a line beside their bar."""
+    """Warn that a function cannot be hashed: once a process, and then in a line by the bar."""
     global _has_warned_of_unhashable
     if _has_warned_of_unhashable:
         say(f"{identity.name}: not cached. {identity.failure}")

@@ -23,11 +23,11 @@ _FEW_MODELS = 8
 
 
 class Mutations(NamedTuple):
-    changed: tuple[str, ...]
+    changed: tuple[str, ...]  # the user's names for what has changed
     loaded: int  # how many objects have been loaded lazily, which is not a change
 
 
-class _Sight(NamedTuple):
+class _Snapshot(NamedTuple):
     value: Any  # held, so that its address stays its own
     token: bytes
     parts: dict[str, bytes]
@@ -39,7 +39,11 @@ class _Load(NamedTuple):
 
 
 class Watch:
-    """Remembers the state within a function's reach, and says what differs from it."""
+    """Remembers the state that a function can reach, and later says which parts have changed.
+
+    It must be made before the function's first call. An object that the function loads on first
+    use, such as a model, is no change, but is itself watched from then on.
+    """
 
     def __init__(self, footprint: Footprint) -> None:
         self.sentinels: dict[int, int] = {}
@@ -55,16 +59,16 @@ class Watch:
         self._contents: dict[int, tuple[object, dict[Any, Any]]] = {}
         self._loads: dict[tuple[int, object], _Load] = {}
         self._loaded_as: dict[tuple[int, object], bytes] = {}
-        self._looking_at, self._is_first_sight = "", True
+        self._looking_at, self._is_first_look = "", True
         self._before = dict(self._look())
 
     def mutations(self) -> Mutations:
-        self._is_first_sight = False
+        self._is_first_look = False
         changed = [name for slot, now in self._look() for name in self._differences(slot, now)]
         changed += self._new_members()
         # What was loaded is watched in its turn, from when it was first seen.
         for place, load in list(self._loads.items()):
-            self._looking_at, self._is_first_sight = load.name, place not in self._loaded_as
+            self._looking_at, self._is_first_look = load.name, place not in self._loaded_as
             token = _StateHasher(self, Scope()).digest(load.value, load.name).token
             if self._loaded_as.setdefault(place, token) != token:
                 changed.append(load.name)
@@ -75,7 +79,7 @@ class Watch:
     ) -> dict[Any, Any]:
         """An object's attributes or a dict's entries, less those loaded since it was first seen."""
         if id(owner) not in self._contents:
-            if self._is_first_sight:
+            if self._is_first_look:
                 self._contents[id(owner)] = (owner, values)
             return values
         earlier = self._contents[id(owner)][1]
@@ -87,7 +91,7 @@ class Watch:
                     del values[key]
         return values
 
-    def _look(self) -> Iterator[tuple[Slot, _Sight]]:
+    def _look(self) -> Iterator[tuple[Slot, _Snapshot]]:
         hashers: dict[Scope, _StateHasher] = {}
         for slot, has_state in self._slots.items():
             self._looking_at = slot.name
@@ -96,14 +100,17 @@ class Watch:
             if was_empty and self._is_load(slot.place.holder, slot.place.key, value, named=True):
                 value = slot.value
             if not has_state and not slot.rebound and value is slot.value:
-                yield slot, _Sight(value, b"", {})
+                yield slot, _Snapshot(value, b"", {})
                 continue
             if scope not in hashers:
                 hashers[scope] = _StateHasher(self, scope)
             parts: dict[str, bytes] = {}
-            yield slot, _Sight(value, hashers[scope].digest(value, slot.name, parts).token, parts)
+            yield (
+                slot,
+                _Snapshot(value, hashers[scope].digest(value, slot.name, parts).token, parts),
+            )
 
-    def _differences(self, slot: Slot, now: _Sight) -> list[str]:
+    def _differences(self, slot: Slot, now: _Snapshot) -> list[str]:
         before = self._before[slot]
         if now.token == before.token:
             return []
@@ -121,7 +128,7 @@ class Watch:
         return names or [slot.name]
 
     def _new_members(self) -> Iterator[str]:
-        """What has been added to a class or a module by `setattr` and the like has no slot."""
+        """Name what `setattr` and the like have added to a class or a module. It has no slot."""
         for code, known in self._members.items():
             for key in user_code.members_of(code.value):
                 self._looking_at = name = f"{code.name}.{key}"
@@ -150,7 +157,7 @@ class _ByAddress:
 
 
 class _StateHasher(ValueHasher):
-    """Hashes what use can change, as it would be without the objects that were loaded lazily."""
+    """Hashes only the parts of a value that calls can change, leaving out lazy loads."""
 
     def __init__(self, watch: Watch, scope: Scope) -> None:
         super().__init__(_ByAddress(), scope, watch.sentinels)
@@ -171,7 +178,7 @@ class _StateHasher(ValueHasher):
         values = dict(fields.values)
         if owner is not None:
             values = self._watch.without_loads(owner, values, named=True)
-            if _is_from_a_library(owner):  # its memo is its own business
+            if _is_from_a_library(owner):  # a library's own memo does not affect rows
                 values = {key: item for key, item in values.items() if not _names_a_memo(key)}
         return super().fields(header, Fields(values), owner)
 
@@ -214,7 +221,7 @@ _watches: "WeakKeyDictionary[Identity, Watch]" = WeakKeyDictionary()
 
 
 def watch_of(identity: Identity) -> Watch:
-    """The one watch on a function's state. It is made before the first call, never on a hit."""
+    """Return the function's one `Watch`, made on first use so that a hit never pays for it."""
     if identity not in _watches:
         _watches[identity] = Watch(identity.footprint)
     return _watches[identity]

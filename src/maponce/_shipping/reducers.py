@@ -1,4 +1,7 @@
-"""How each object travels. The user's code goes by value, cut down to what the function reaches."""
+"""How each object is pickled for a worker.
+
+Installed code goes by name. The user's code goes by value, cut down to what the function reaches.
+"""
 
 import abc
 import copyreg
@@ -48,12 +51,16 @@ class Call:
 
 
 class Reducers:
-    """One pass over the objects. If it meets code that the walk has not, it must be repeated."""
+    """Supplies the reducers for one attempt at pickling a function.
+
+    An object's own pickle may lead to code that the walk has not met. That code is then added to
+    the walk and `incomplete` is set: the caller must pickle again, with a new instance.
+    """
 
     def __init__(self, walk: Walk) -> None:
         self.incomplete = False
         self._walk = walk
-        self._reach = footprint = walk.footprint
+        self._footprint = footprint = walk.footprint
         self._namespaces: dict[int, Call] = {}
         self._unfilled: set[int] = set()
         self._reached: dict[int, list[str]] = defaultdict(list)
@@ -66,12 +73,12 @@ class Reducers:
                 self._narrowed.update(map(id, (slot.value, *cls.__mro__)))
 
     def finishing_steps(self) -> Iterator[object]:
-        """What is reached by name alone: module attributes, and changes to installed code."""
-        for name in sorted(self._reach.installed_modules & sys.modules.keys()):
+        """Yield what no object refers to: module attributes, and changes to installed code."""
+        for name in sorted(self._footprint.installed_modules & sys.modules.keys()):
             yield sys.modules[name]
-        for code in list(self._reach.code.values()):
+        for code in list(self._footprint.code.values()):
             yield code.value
-        for slot in list(self._reach.slots.values()):
+        for slot in list(self._footprint.slots.values()):
             (reader, holder, key), value = slot.place, slot.place.read()
             if slot.route and value is not objects.ABSENT and installed.is_the_users(value):
                 yield Call(rebuild.patch, *slot.route, value)
@@ -96,17 +103,16 @@ class Reducers:
         if value is os.environ:
             return rebuild.installed, ("os", "environ")
         if callable(value) and (place := installed.name_of(value)):
-            is_bound = (
-                place[0] in objects.GLOBAL_GENERATORS
-            )  # to a generator, which would be copied
+            # Pickle would copy the generator that `random.random` is bound to.
+            is_bound = place[0] in objects.GLOBAL_GENERATORS
             is_ordinary = kind in (FunctionType, types.BuiltinFunctionType) and not is_bound
             return NotImplemented if is_ordinary else (rebuild.installed, place)
         if (reducer := rule_for(kind).reduce) and (reduced := reducer(value)) is not NotImplemented:
             return reduced
         return self._function(value) if kind is FunctionType else self._instance(value)
 
-    def _cover(self, value: object) -> None:
-        if id(value) not in self._reach.code:
+    def _add_to_walk(self, value: object) -> None:
+        if id(value) not in self._footprint.code:
             self._walk.value(value, "code")
             self.incomplete = True
 
@@ -118,7 +124,7 @@ class Reducers:
                 name if sys.modules.get(name) is module else next(known, name),
             )
         if id(module) not in self._narrowed and id(namespace) not in self._namespaces:
-            self._cover(module)
+            self._add_to_walk(module)
         details = {key: namespace[key] for key in _MODULE_DETAILS if key in namespace}
         if "__path__" in namespace:
             details["__path__"] = list(namespace["__path__"])
@@ -148,8 +154,8 @@ class Reducers:
             if name in vars(function):
                 details[name] = vars(function)[name]
         if is_user_function(function):
-            self._cover(function)
-            if self._reach.code[id(function)].described:
+            self._add_to_walk(function)
+            if self._footprint.code[id(function)].described:
                 details["__annotations__"] = objects.annotations_of(function)
             steps += [
                 Call(dict.__setitem__, self._namespace(namespace), name, namespace[name])
@@ -163,7 +169,7 @@ class Reducers:
 
     def _class(self, cls: type) -> Any:
         if id(cls) not in self._narrowed:
-            self._cover(cls)
+            self._add_to_walk(cls)
         body = {name: vars(cls)[name] for name in _SET_AT_CREATION if name in vars(cls)}
         if "__orig_bases__" in vars(cls):
             body["__orig_bases__"] = ()  # Generic's native hook insists on it; filled in later
@@ -171,7 +177,10 @@ class Reducers:
         return rebuild.empty_class, shell, list(self._class_filling(cls)), None, None, rebuild.done
 
     def _class_filling(self, cls: type) -> Iterator[Call]:
-        """Methods come first and empty: what they refer to may include instances of this class."""
+        """Yield the calls that fill an empty class.
+
+        Methods come first, without their globals, which may include instances of this class.
+        """
         members = self._members(cls)
         methods = [name for name, member in members.items() if is_user_function(member)]
         self._unfilled.update(id(members[name]) for name in methods)
@@ -188,7 +197,7 @@ class Reducers:
             yield Call(dict.__setitem__, home, cls.__name__, cls)
 
     def _members(self, cls: type) -> dict[str, Any]:
-        is_whole = id(cls) in self._reach.code
+        is_whole = id(cls) in self._footprint.code
         members = {
             name: None if name in _FRAME_SNAPSHOTS else member
             for name, member in vars(cls).items()
@@ -203,13 +212,13 @@ class Reducers:
         cls = type(value)
         native = SimpleNamespace if issubclass(cls, SimpleNamespace) else object
         base = native if objects.has_plain_layout(cls) else None
-        if base and id(value) in self._narrowed and not self._reach.holds_whole(value):
+        if base and id(value) in self._narrowed and not self._footprint.holds_whole(value):
             attributes = {
                 key: objects.own_attribute(value, key) for key in self._reached[id(value)]
             }
         else:
             if is_user_class(cls):
-                self._cover(cls)
+                self._add_to_walk(cls)
             elif base and (name := _constant_name(value)):
                 return rebuild.installed, name
             if not base or objects.pickling_author(cls) or cls in copyreg.dispatch_table:
@@ -225,7 +234,7 @@ def _is_added_builtin(name: str, value: object) -> bool:
 
 
 def _constant_name(value: object) -> tuple[str, str] | None:
-    """Libraries compare their sentinels by identity, so a copy will not do."""
+    """Find where a library keeps a sentinel. It compares by identity, so a copy will not do."""
     is_standard = origin_of_name(type(value).__module__) is STANDARD
     return (
         objects.installed_constant(value)

@@ -255,12 +255,28 @@ def test_a_fork_inherits_no_lock_of_a_cached_property():
     assert run(script) == 7
 
 
-@pytest.mark.parametrize("also", ["json", "multiprocess"])
-def test_workers_have_their_own_line_to_a_manager_and_flush_their_queues(also):
+@pytest.mark.parametrize("library", ["multiprocessing", "multiprocess"])
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_run_on_multiprocess_by_the_method_set_in_either_module(library, method):
+    write_rows(records(2))
+    script = """
+    import multiprocessing
+    shared = multiprocessing.Manager().dict(answer=42)
+    __import__(sys.argv[1]).set_start_method(sys.argv[2], force=True)
+
+    def who(row):
+        process = sys.modules["multiprocess"].current_process()
+        return {"who": f"{process.name.partition('-')[0]} {shared['answer']}"}
+
+    print(json.dumps(load().map(who, num_proc=1, new_fingerprint="who")["who"][0]))
+    """
+    assert run(script, library, method) == f"{method.title()}Process 42"
+
+
+def test_workers_have_their_own_line_to_a_manager_and_flush_their_queues():
     write_rows(records(200))
     script = """
     import multiprocessing
-    __import__(sys.argv[1])
     shared = multiprocessing.Manager().dict({n: -n for n in range(200)})
     queue = multiprocessing.Queue()
     queue.put(shared[0])
@@ -273,7 +289,7 @@ def test_workers_have_their_own_line_to_a_manager_and_flush_their_queues(also):
     answers = load().map(ask, num_proc=2, new_fingerprint="asked")["answer"][:]
     print(json.dumps([answers, sorted(queue.get(timeout=PATIENCE // 2) for _ in answers)]))
     """
-    assert run(script, also) == [[-n for n in range(200)], list(range(200))]
+    assert run(script) == [[-n for n in range(200)], list(range(200))]
 
 
 def test_ctrl_c_does_not_cut_short_a_program_whose_output_is_a_result():

@@ -1,4 +1,4 @@
-"""The bulk path: containers of plain data are hashed with no Python call per item."""
+"""Hash containers of plain data, such as a vocabulary, with no Python call per item."""
 
 import marshal
 import os
@@ -13,7 +13,7 @@ SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...
 _CONTAINERS = frozenset({list, tuple, dict})
 _PLAIN = SCALARS | _CONTAINERS
 _TEXT = frozenset({str})
-# Format 2 is the last that records neither sharing nor interning, which equal values differ in.
+# Later formats of marshal record sharing and interning, in which equal values can differ.
 _FORMAT = 2
 # Each slice is gone over several times, so it should stay in the processor's cache.
 _SLICE = 2048
@@ -25,13 +25,16 @@ _FEW = 1024
 
 @dataclass
 class Strings:
-    """Those met while hashing that may name input files."""
+    """The strings that were met while hashing, kept because they may name input files."""
 
     few: set[str] = field(default_factory=set)
     listed: set[str] = field(default_factory=set)  # in long lists, so they are looked at last
 
-    def place_for(self, items: Collection[Any]) -> set[str] | None:
-        """A long list is a vocabulary or a column, unless it starts with the name of a file."""
+    def bucket_for(self, items: Collection[Any]) -> set[str] | None:
+        """Return the set that should collect the strings among these items, if any should.
+
+        A long list is taken for a vocabulary or a column, unless its first item names a file.
+        """
         if len(items) <= _FEW:
             return self.few
         first = next(iter(items))
@@ -44,22 +47,22 @@ def encode(scalar: Any) -> bytes:
 
 
 def plain_digest(items: Collection[Any], strings: Strings) -> bytes | None:
-    """Hash items in order, or give None if any is more than scalars in lists, tuples and dicts."""
+    """Hash items in order. Return None unless all are scalars, or plain containers of scalars."""
     state, remaining = Hash(), iter(items)
-    place = strings.place_for(items)
-    found = strings if place is strings.few else None
+    bucket = strings.bucket_for(items)
+    found = strings if bucket is strings.few else None
     while part := list(islice(remaining, _SLICE)):
         kinds = set(map(type, part))
         if not _is_plain(part, kinds, found):
             return None
-        if place is strings.listed and kinds == _TEXT:
+        if bucket is strings.listed and kinds == _TEXT:
             strings.listed.update(part)
         state.update(_encode_texts(part) if kinds == _TEXT else encode(part))
     return state.digest()
 
 
 def sorted_if_plain(members: Collection[Any]) -> list[Any] | None:
-    """The members of a set in an order that no hash seed affects."""
+    """Put a set in an order that no hash seed affects. Return None if it is not plain data."""
     kinds = set(map(type, members))
     if len(kinds) == 1 and kinds <= {str, int, bytes}:
         return sorted(members)
@@ -75,19 +78,22 @@ def is_flat(container: Any) -> bool:
 
 
 def _encode_texts(texts: list[str]) -> bytes:
-    """Five times quicker than marshal, which encodes each string on its own."""
+    """Encode strings as one, which is five times quicker than marshalling each on its own."""
     joined = "\0".join(texts)
     return encode(joined if joined.count("\0") == len(texts) - 1 else texts)
 
 
 def _is_plain(level: Collection[Any], kinds: set[type], strings: Strings | None) -> bool:
-    """The check is needed because marshal would take any buffer for `bytes`."""
+    """Check level by level that these are plain data, and collect their strings on the way.
+
+    marshal cannot be left to decide, since it would take any buffer for `bytes`.
+    """
     budget = _GROWTH * (len(level) + _GROWTH)
     for _ in range(_DEPTH):
         if not kinds <= _PLAIN:
             return False
-        if strings and str in kinds and (place := strings.place_for(level)) is not None:
-            place.update(item for item in level if type(item) is str)
+        if strings and str in kinds and (bucket := strings.bucket_for(level)) is not None:
+            bucket.update(item for item in level if type(item) is str)
         if kinds <= SCALARS:
             return True
         if not kinds <= _CONTAINERS:

@@ -20,7 +20,7 @@ MAX_DEPTH = 1_000_000
 
 
 class Fault(NamedTuple):
-    """An object that has no identity."""
+    """An object that cannot be hashed: where it is, its type, and why not."""
 
     path: str
     kind: type
@@ -28,10 +28,12 @@ class Fault(NamedTuple):
 
 
 class Node(NamedTuple):
+    """One object as the hasher sees it: bytes of its own, and the objects that it holds."""
+
     header: bytes
     children: Iterable[tuple[str, Any]] = ()  # each with its step in a path, such as ".name"
     unordered: bool = False
-    lenient: bool = False  # faults below are forgiven
+    lenient: bool = False  # a descendant that cannot be hashed is no fault
 
 
 class Digest(NamedTuple):
@@ -51,7 +53,11 @@ class _Frame:
 
 
 class GraphHasher:
-    """Subclasses say what a node is made of. Results are remembered between calls."""
+    """Visits an object graph without recursion. Subclasses say what each node is made of.
+
+    Each object is described once, and its digest is remembered between calls. So a hasher must be
+    thrown away once the objects that it has seen may have changed.
+    """
 
     def __init__(self) -> None:
         self.seen: dict[int, Any] = {}  # holds every object, so that no address is used twice
@@ -62,11 +68,11 @@ class GraphHasher:
         self._step = ""
 
     def describe(self, value: Any) -> Node:
-        """Raises whatever stops it from doing so."""
+        """Say what a value is made of. Any exception is recorded as a `Fault` of that value."""
         raise NotImplementedError
 
     def digest(self, value: Any, name: str, parts: dict[str, bytes] | None = None) -> Digest:
-        """`parts` receives the digest of each of the value's own attributes."""
+        """Hash a value whose path starts with `name`. `parts` gets each attribute's digest."""
         root = _Frame(Node(b""), iter([(name, value)]), "", -1, 0)
         frames = self._frames = [root]
         while True:

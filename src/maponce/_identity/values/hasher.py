@@ -1,4 +1,4 @@
-"""What a value is made of: its type and its content, never its address."""
+"""Describe any value as a node of the graph: by its type and content, never its address."""
 
 import itertools
 import os
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any, NamedTuple, Protocol
 
-from maponce._identity.declarations import Scope, declaration_of
+from maponce._identity.declarations import Declaration, Scope, declaration_of
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import is_module
@@ -16,13 +16,19 @@ from maponce._identity.values.instances import default_identity
 from maponce._identity.values.registry import Content, Fields, HeldPath, Lenient, Rule, rule_for
 
 _BOUND = (MethodType, BuiltinFunctionType, MethodWrapperType)
+# Our private objects enter digests under these fixed tags, so that they can be renamed or moved.
+_ABSENT_TAG = ("maponce._identity.objects", "ABSENT")
+_CLASS_TAGS: dict[type, str] = {
+    type(objects.ABSENT): "installed maponce._identity.objects._Absent",
+    Declaration: "installed maponce._identity.declarations.Declaration",
+}
 
 
-class Referee(Protocol):
+class CodeLabeller(Protocol):
     """Takes over where a value leads to code, which is followed by name and not by content."""
 
     def label(self, value: Any, described: bool) -> str | None:
-        """What stands for a module, a class or a named function; None for any other value."""
+        """Return the label of a module, a class or a named function; None for other values."""
 
     def note_wrapper(self, function: FunctionType) -> None: ...
 
@@ -37,13 +43,24 @@ class _Plan(NamedTuple):
 
 
 class ValueHasher(GraphHasher):
+    """Hashes data by content, and hands any code that it meets to a `CodeLabeller`.
+
+    Equal values get equal digests in every process: nothing depends on an address, on the hash
+    seed, or on whether equal parts are one object or two.
+    """
+
     def __init__(
-        self, referee: Referee, scope: Scope, sentinels: dict[int, int], *, described: bool = True
+        self,
+        labeller: CodeLabeller,
+        scope: Scope,
+        sentinels: dict[int, int],
+        *,
+        described: bool = True,
     ) -> None:
         super().__init__()
         self.if_named: list[tuple[str, Any]] = []
         self.paths: set[str] = set()
-        self._referee = referee
+        self._labeller = labeller
         self._scope = scope
         self._sentinels = sentinels
         self._described = described  # whether the docstrings of the functions met here count
@@ -67,7 +84,7 @@ class ValueHasher(GraphHasher):
         if kind is Fields:
             return self.fields(b"fields", value, None)
         if callable(value) or is_module(value) or value is os.environ:
-            if (label := self._referee.label(value, self._described)) is not None:
+            if (label := self._labeller.label(value, self._described)) is not None:
                 return Node(b"code " + label.encode())
             if kind in _BOUND:
                 method = value.__func__ if kind is MethodType else value.__name__
@@ -78,7 +95,7 @@ class ValueHasher(GraphHasher):
         return rule.identity
 
     def is_sentinel(self, value: object) -> bool:
-        """Of an object that holds nothing: whether it can still be told from another."""
+        """Whether an object with no attributes is compared by identity, as a marker is."""
         return not callable(value) and objects.lookup(type(value), "__eq__")[0] is object
 
     def content(self, content: Content) -> Node:
@@ -121,12 +138,12 @@ class ValueHasher(GraphHasher):
         kind = type(value)
         header, identity, default, _ = self._plans.get(kind) or self._plan(kind)
         if kind is FunctionType:
-            self._referee.note_wrapper(value)
+            self._labeller.note_wrapper(value)
         made_of = identity(value) if identity else NotImplemented
         if made_of is NotImplemented:
             made_of = default(value)
             if type(made_of) is Fields and not made_of.values and self.is_sentinel(value):
-                name = objects.installed_constant(value)
+                name = _ABSENT_TAG if value is objects.ABSENT else objects.installed_constant(value)
                 made_of = name or self._sentinels.setdefault(id(value), len(self._sentinels))
         if type(made_of) is Fields:
             return self.fields(header, made_of, value)
@@ -135,9 +152,9 @@ class ValueHasher(GraphHasher):
         return Node(header + b"as", [("", made_of)])
 
     def _plan(self, kind: type) -> _Plan:
-        declared = declaration_of(kind)
+        declared, label = declaration_of(kind), self._labeller.label(kind, False)
         plan = self._plans[kind] = _Plan(
-            f"{self._referee.label(kind, False)}:".encode(),
+            f"{_CLASS_TAGS.get(kind, label)}:".encode(),
             self.identity_from(rule_for(kind), kind),
             default_identity(kind),
             self._scope.under(declared) if declared else self._scope,
@@ -146,7 +163,7 @@ class ValueHasher(GraphHasher):
 
 
 class SurveyHasher(ValueHasher):
-    """Finds code, state and paths, and does not spend time on bulk data."""
+    """Finds code, state and paths but skips bulk data, for a map that needs no digest."""
 
     def content(self, content: Content) -> Node:
         return Node(b"content")

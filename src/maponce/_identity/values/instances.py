@@ -13,20 +13,23 @@ from maponce._identity.values.registry import Fields, Lenient
 
 
 def default_identity(cls: type) -> Callable[[Any], object]:
-    """A library's pickle knows best what its objects hold. The user's may leave out too much."""
+    """Choose how to describe the instances of a class: by their attributes or by their pickle.
+
+    A library's pickle knows best what its objects hold. The user's may leave out too much.
+    """
     if cls is FunctionType:
-        return _wrapper
+        return _unnamed_function
     if cls in copyreg.dispatch_table or not objects.has_plain_layout(cls):
         return _reduced
     author = objects.pickling_author(cls)
     if author is None:
         return lambda value: Fields(objects.attributes_of(value))
     is_reduced = not vars(author).keys().isdisjoint(("__reduce__", "__reduce_ex__"))
-    return _reduced if is_reduced or not is_user_class(author) else _with_what_is_dropped
+    return _reduced if is_reduced or not is_user_class(author) else _all_attributes
 
 
-def _wrapper(function: FunctionType) -> Fields:
-    """An installed function that no name leads to: a decorator's wrapper, or a lambda."""
+def _unnamed_function(function: FunctionType) -> Fields:
+    """Describe an installed function that has no importable name, such as a decorator's wrapper."""
     code = function.__code__
     place = (function.__globals__.get("__name__"), code.co_qualname, usage_of(code).digest)
     closure = {name: objects.cell_value(cell) for name, cell in objects.closure_of(function)}
@@ -34,7 +37,7 @@ def _wrapper(function: FunctionType) -> Fields:
     return Fields({"__code__": place, "__defaults__": defaults, **closure, **vars(function)})
 
 
-def _with_what_is_dropped(value: Any) -> Fields:
+def _all_attributes(value: Any) -> Fields:
     """What the user's `__getstate__` leaves out may still affect rows, so it counts if it can."""
     attributes = objects.attributes_of(value)
     try:
@@ -49,7 +52,7 @@ def _with_what_is_dropped(value: Any) -> Fields:
 
 
 def _reduced(value: Any) -> Fields:
-    """The pickle protocol's account of an object, which is all there is to see of native state."""
+    """Describe an object as pickle would, which is the only way to see native state."""
     cls = type(value)
     reducer = copyreg.dispatch_table.get(cls)
     reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
@@ -82,7 +85,7 @@ def _named_parts(
 
 
 def _beyond_the_reducer(value: Any) -> dict[str, Any]:
-    """A base's reducer does not know what a subclass adds. A subclass's may forget its base."""
+    """Find what a pickle may miss: attributes that a subclass adds, or the items of its base."""
     cls = type(value)
     extras = {f"__dict__.{name}": item for name, item in objects.attributes_of(value).items()}
     if (author := objects.pickling_author(cls)) and is_user_class(author):

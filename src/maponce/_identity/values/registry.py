@@ -1,4 +1,4 @@
-"""One registry gives a type its identity and its way to a worker."""
+"""The rules that say how the instances of a type are hashed, watched and sent to a worker."""
 
 import contextlib
 import functools
@@ -24,7 +24,7 @@ _ADAPTERS = {
 
 @dataclass(frozen=True)
 class Rule:
-    """How to treat instances of a type. Each part is inherited on its own."""
+    """How to treat instances of a type. A part that is None is inherited from the bases."""
 
     identity: Callable[[Any], object] | None = None  # a value that stands for the object
     state: Callable[[Any], object] | None = None  # a cheaper one that changes when it is mutated
@@ -66,7 +66,7 @@ _registered: dict[type | str, Rule] = {}
 
 
 def nothing(_value: object) -> None:
-    """The identity of what carries no meaning, and the state of what use does not change."""
+    """Use as `identity` if no row can depend on the object, or as `state` if it never changes."""
 
 
 def register(
@@ -101,7 +101,7 @@ def rule_for(cls: type) -> Rule:
 
 
 def registered_rule(cls: type) -> Rule:
-    """What `register` was told about a class."""
+    """The part of a class's rule that the user gave to `register`."""
     return _rules(cls).registered
 
 
@@ -115,14 +115,14 @@ def _rules(cls: Any) -> _Rules:
         rule
         for base in cls.__mro__
         for key, rule in reversed(_registered.items())
-        if key is base or (isinstance(key, str) and _names(key, base, wake=True))
+        if key is base or (isinstance(key, str) and _is_name_of(key, base, wake=True))
     )
     builtin = _merged(
         rule
         for base in cls.__mro__
         for key, rule in _adapter_for(base).items()
         if key is base
-        or (isinstance(key, str) and key.endswith(f".{base.__name__}") and _names(key, base))
+        or (isinstance(key, str) and key.endswith(f".{base.__name__}") and _is_name_of(key, base))
     )
     identity = registered.identity or registered.reduce
     merged = _merged([Rule(identity, identity, registered.reduce), builtin])
@@ -152,7 +152,8 @@ def _adapter_for(cls: type) -> Mapping[type | str, Rule]:
     return rules
 
 
-def _names(dotted: str, cls: type, *, wake: bool = False) -> bool:
+def _is_name_of(dotted: str, cls: type, *, wake: bool = False) -> bool:
+    """Whether a dotted name leads to this class. `wake` lets a lazy package import it."""
     module, _, name = dotted.rpartition(".")
     if dotted == f"{cls.__module__}.{cls.__qualname__}" or find(module, name) is cls:
         return True

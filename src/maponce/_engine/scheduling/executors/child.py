@@ -1,4 +1,4 @@
-"""The life of a worker process."""
+"""What runs in a local worker process: its set-up, and the loop that answers tasks."""
 
 import gc
 import os
@@ -6,6 +6,7 @@ import pickle
 import random
 import signal
 import sys
+from multiprocessing import current_process
 from typing import Any
 
 import pyarrow as pa
@@ -31,12 +32,14 @@ _THREAD_VARIABLES = (
 def serve(
     connection: Any,
     parent_pid: int,
+    authkey: bytes,
     rank: int,
     threads: int,
     inherited: tuple[Job, Identity] | None,
 ) -> None:
     """Answer tasks until an empty message. Without a fork, the first message brings the job."""
     die_with_parent(parent_pid)
+    current_process().authkey = authkey
     # The parent decides how Ctrl-C ends the work. Programs that the function starts must ignore it
     # too, as they do after SIG_IGN: what one printed before it died would be stored as a result.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -60,28 +63,28 @@ def serve(
         return
     while message := connection.recv_bytes():
         connection.send_bytes(pack_reply(worker.run(pickle.loads(message))))
-    if (util := _unused_library_util()) is not None:
+    if (util := _standard_hooks()) is not None:
         util._run_finalizers()  # which flushes its queues
 
 
 def _renew_shared_objects() -> None:
-    """Do for the other process library what each does for itself after a fork.
+    """Run the standard module's after-fork hooks, which `multiprocess` knows nothing of.
 
     Without this, workers would talk to a `Manager` over one socket and get each other's answers.
     """
-    if (util := _unused_library_util()) is not None:
+    if (util := _standard_hooks()) is not None:
         util._finalizer_registry.clear()
         util._run_after_forkers()
 
 
-def _unused_library_util() -> Any:
-    """`multiprocess` starts the workers whenever it is loaded."""
+def _standard_hooks() -> Any:
+    """Return `multiprocessing.util` if it is loaded and `multiprocess` started this worker."""
     started_by = getattr(sys.modules.get("multiprocess"), "parent_process", None)
     return sys.modules.get("multiprocessing.util") if started_by and started_by() else None
 
 
 def reseed() -> None:
-    """Forked workers would otherwise all draw the same numbers."""
+    """Seed the global generators anew, or forked workers would all draw the same numbers."""
     random.seed()
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
@@ -90,13 +93,13 @@ def reseed() -> None:
 
 
 def limit_thread_pools(threads: int) -> None:
-    """For the libraries that are yet to be imported."""
+    """Limit the threads of libraries that are yet to be imported, unless the user has."""
     for name in _THREAD_VARIABLES:
         os.environ.setdefault(name, str(threads))
 
 
 def share_threads(identity: Identity, threads: int, *, forked: bool) -> None:
-    """For the libraries that are already loaded."""
+    """Limit the threads of libraries that are already loaded, and so ignore the environment."""
     pa.set_cpu_count(threads)
     if identity.footprint.reaches(*_BLAS_USERS):
         from threadpoolctl import threadpool_limits  # finding the libraries takes a while

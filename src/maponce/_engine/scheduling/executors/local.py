@@ -1,6 +1,6 @@
 """Workers as child processes, supervised directly: a Pool never returns a dead worker's task."""
 
-import importlib
+import importlib.util
 import os
 import pickle
 import signal
@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing import current_process
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -35,7 +36,11 @@ class _Child(NamedTuple):
 
 
 class LocalPool:
-    """Starts a worker when its lane gets its first task, so a map with no work starts none."""
+    """Runs tasks in child processes, one for each lane.
+
+    A worker starts when its lane gets a task, so a map with no work starts none. Each task is
+    answered by one `Reply` or one `Death`, and no worker outlives this process.
+    """
 
     def __init__(self, job: Job, identity: Identity, size: int) -> None:
         self._job, self._identity, self._size = job, identity, size
@@ -50,7 +55,7 @@ class LocalPool:
             self._shipment = [pickle.dumps(job), ship(identity)]
 
     def lanes(self) -> range:
-        """A job that is over in a moment gains nothing from more workers than cores."""
+        """Return the lanes that may take work. Those beyond the cores join only a job that lasts."""
         is_long = len(self._job.table) > self._size * tuning.FIRST_TASK_ROWS
         is_young = time.monotonic() - self._began < tuning.EXTRA_WORKERS_AFTER_SECONDS
         if is_long and is_young and not self._job.spec.with_rank:
@@ -85,7 +90,7 @@ class LocalPool:
             is_unwatched = len(ends) > MOST_HANDLES_IN_A_WAIT and child.connection.poll()
             if child.connection in ready or is_unwatched or not child.process.is_alive():
                 self._busy.discard(lane)
-                news.append((lane, self._hear(lane, child)))
+                news.append((lane, self._receive(lane, child)))
         return news
 
     def close(self) -> None:
@@ -107,10 +112,17 @@ class LocalPool:
         if forks:  # what each would otherwise work out for itself
             self._job.table.resolve_rows()
             watch_of(self._identity)
-        process = context.Process(
-            target=serve, args=(theirs, os.getpid(), lane, threads, inherited)
+        # A `Manager` of the standard module admits only processes that have its key.
+        arguments = (
+            theirs,
+            os.getpid(),
+            bytes(current_process().authkey),
+            lane,
+            threads,
+            inherited,
         )
-        with _leave_to_start(self._library, forks):
+        process = context.Process(target=serve, args=arguments)
+        with _ready_to_start(self._library, forks):
             process.start()
         theirs.close()
         return _Child(process, ours)
@@ -120,7 +132,7 @@ class LocalPool:
             for message in messages:
                 self._children[lane].connection.send_bytes(message)
 
-    def _hear(self, lane: int, child: _Child) -> Reply | Death:
+    def _receive(self, lane: int, child: _Child) -> Reply | Death:
         with suppress(EOFError, OSError):
             if child.connection.poll():
                 return unpack_reply(child.connection.recv_bytes())
@@ -140,8 +152,8 @@ class LocalPool:
 
 
 def _process_library() -> Any:
-    """`multiprocess` if the user has it loaded: code written for `datasets` asks it who it is."""
-    name = next((name for name in PROCESS_LIBRARIES if name in sys.modules), "multiprocessing")
+    """Import `multiprocess`, or the standard module on a Python that it has no release for."""
+    name = next(filter(importlib.util.find_spec, PROCESS_LIBRARIES))
     importlib.import_module(f"{name}.connection")
     return sys.modules[name]
 
@@ -158,8 +170,11 @@ def _reason_to_spawn(job: Job, identity: Identity) -> str | None:
 
 
 @contextmanager
-def _leave_to_start(library: Any, forks: bool) -> Iterator[None]:
-    """Set aside what the library holds against a new process, and what it would do to the user."""
+def _ready_to_start(library: Any, forks: bool) -> Iterator[None]:
+    """Let a worker start from a daemon or a script with no main guard, and leave no trace of it.
+
+    Starting a process would otherwise fix the start method, which the user may yet want to set.
+    """
     current, main = library.current_process(), sys.modules["__main__"]
     with _starting, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*fork.* may lead to deadlocks", DeprecationWarning)

@@ -1,8 +1,8 @@
 """Rules for the types of other libraries. `registry` loads a module when one of them turns up.
 
 An adapter starts from all that an object holds and takes out what it knows to be meaningless, so
-an attribute from a newer version is hashed and never missed. What it cannot make sense of, it
-raises, and the map falls back with a warning.
+an attribute from a newer version is hashed and never missed. If it cannot make sense of an object
+it raises, and the map runs uncached, with a warning.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from maponce._identity.values.registry import Content, Fields
 
 
 def without(*names: str) -> Callable[[Any], Fields]:
-    """The identity of an object that is its attributes, less those that start with these names."""
+    """Make an identity of an object's attributes, less those that start with these names."""
 
     def identity(value: Any) -> Fields:
         items = attributes_of(value).items()
@@ -28,6 +28,8 @@ def content_of(make_bytes: Callable[[], Any]) -> Content:
 
 
 def refuse(reason: str) -> Callable[[Any], object]:
+    """Make an identity for a type that cannot be hashed. The warning gives the reason."""
+
     def identity(_value: object) -> object:
         raise TypeError(reason)
 

@@ -46,7 +46,7 @@ def _restore_language(nlp: Any, state: tuple[dict[str, Any], dict[str, Any], set
 
 
 def _lexemes_set_by_hand(vocab: Any) -> dict[str, tuple[int, str]]:
-    """Use adds lexemes. Only one that differs from what it would be made as again says anything."""
+    """Find the lexemes that the user has edited. The rest are added by use and can be remade."""
     getters = vocab.lex_attr_getters
     flags = [(1 << bit, getter) for bit, getter in getters.items() if bit < _FLAG_BITS]
 
@@ -101,7 +101,7 @@ def _pipe_identity(pipe: Any) -> Fields:
 
 
 def _model_identity(model: Any) -> Fields:
-    """`to_bytes` has the weights and sizes, but skips code."""
+    """Hash the weights and sizes through `to_bytes`, and the layers' code, which that skips."""
     code = [
         (node._func, [item for item in node.attrs.values() if callable(item)])
         for node in model.walk()
@@ -115,7 +115,7 @@ def _doc_identity(doc: Any) -> object:
 
 
 def _with_setting(name: str) -> Rule:
-    """For a type whose pickle forgets one attribute."""
+    """Make the rule for a type whose own pickle forgets one attribute."""
 
     def reduce(value: Any) -> Any:
         maker, arguments = value.__reduce__()[:2]

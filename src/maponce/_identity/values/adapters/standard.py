@@ -82,7 +82,7 @@ def _property(cls: type[property], *accessors: Any) -> property:
 
 
 def _decimal_settings(context: Any) -> object:
-    """Without the flags, which every inexact result sets."""
+    """Describe a decimal context without its flags, which every inexact result sets."""
     names = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
     traps = sorted(signal.__name__ for signal, is_on in context.traps.items() if is_on)
     return [getattr(context, name) for name in names], traps
@@ -170,7 +170,7 @@ def _reduce_thread_local(local: Any) -> Any:
 
 
 def _reduce_exception(error: Any) -> Any:
-    """Its own pickle calls the constructor, which may take other arguments than it stores."""
+    """Rebuild an exception without its constructor, which may not take the stored `args`."""
     cls = type(error)
     if objects.pickling_author(cls) is not BaseException:
         return NotImplemented
@@ -206,7 +206,7 @@ def _iterator_identity(iterator: Any) -> object:
 
 
 def _made_by(maker: Any, arguments: Any) -> Rule:
-    """For a type that is hashed and shipped by the same few arguments."""
+    """Make the rule for a type that is hashed and shipped by its constructor's arguments."""
     return Rule(arguments, reduce=lambda value: (maker or type(value), arguments(value)))
 
 

@@ -20,7 +20,7 @@ def _arrow_column(column: Any) -> object:
 
 
 def _pandas_values(labelled: Any) -> object:
-    """Of a Series or an Index."""
+    """Describe the values of a Series or an Index, without their labels."""
     dtype = labelled.dtype
     if isinstance(dtype, np.dtype):
         return labelled.to_numpy()
@@ -41,7 +41,7 @@ def _pandas_index(index: Any) -> object:
 
 
 def _pandas_extras(table: Any) -> dict[str, Any]:
-    """What a subclass or the user has attached."""
+    """Collect the index, and the attributes that a subclass or the user has attached."""
     attached = {
         key: item for key, item in vars(table).items() if key in table._metadata or key[0] != "_"
     }

@@ -97,7 +97,7 @@ def _encoding_arguments(encoding: Any) -> dict[str, Any]:
 
 
 def _reduce_encoding(encoding: Any) -> Any:
-    """By value: its own pickle is often just a name, which a worker would have to download."""
+    """Send an encoding by value. Its own pickle is a name, which a worker would have to fetch."""
     extras = without("_core_bpe")(encoding).values
     return _load_encoding, (type(encoding), _encoding_arguments(encoding), extras)
 

@@ -61,7 +61,7 @@ def _digest(tensor: Any) -> str:
 
 
 def _block_digests(data: Any) -> list[bytes]:
-    """One core cannot keep up with memory. The pool ends here, so that a fork finds no threads."""
+    """Hash blocks on several cores. The pool ends here, so that a later fork finds no threads."""
     blocks = [data[start : start + _BLOCK_BYTES] for start in range(0, len(data), _BLOCK_BYTES)]
     if len(blocks) == 1:
         return [_block_digest(data)]
@@ -115,7 +115,7 @@ def _is_hook_table(name: str, table: object) -> bool:
 
 
 def _module_state(module: Any) -> Fields:
-    """A function may call `eval()` or `to(device)`, and a library keeps caches on its modules."""
+    """Describe what is watched of a module: not its mode, its device or a library's caches."""
     if is_user_class(type(module)):
         values = module_identity(module).values
         return Fields(

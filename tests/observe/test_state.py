@@ -6,6 +6,7 @@ import pytest
 
 from maponce._identity import identify
 from maponce._observe import Observer
+from maponce._observe.state import may_keep_state
 
 STATEFUL = {
     "set": ("seen = set()\nf = lambda row: seen.add(row['text'])", "seen"),
@@ -203,7 +204,7 @@ def test_only_a_function_with_something_to_change_is_mutable():
     script = define(
         "import math\nK, V = (1, 'a'), []\nf = lambda: math.floor(K[0]) in V\ng = lambda: V"
     )
-    assert [identify(script[name], {}).mutable for name in "fg"] == [False, True]
+    assert [may_keep_state(identify(script[name], {})) for name in "fg"] == [False, True]
 
 
 def test_a_skipped_mutation_is_known_to_other_functions_until_the_object_is_replaced():

@@ -95,9 +95,11 @@ class Watch:
         hashers: dict[Scope, _StateHasher] = {}
         for slot, has_state in self._slots.items():
             self._looking_at = slot.name
-            value, scope = slot.place.read(), slot.watched_under or Scope()
+            value, scope = slot.binding.read(), slot.watched_under or Scope()
             was_empty = slot.value is None or slot.value is objects.ABSENT
-            if was_empty and self._is_load(slot.place.holder, slot.place.key, value, named=True):
+            if was_empty and self._is_load(
+                slot.binding.holder, slot.binding.key, value, named=True
+            ):
                 value = slot.value
             if not has_state and not slot.rebound and value is slot.value:
                 yield slot, _Snapshot(value, b"", {})

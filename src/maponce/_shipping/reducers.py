@@ -28,6 +28,7 @@ from maponce._identity.inspect.origin import (
     namespace_of,
     origin_of_name,
 )
+from maponce._identity.values import restore
 from maponce._identity.values.registry import rule_for
 from maponce._shipping import rebuild
 
@@ -66,8 +67,8 @@ class Reducers:
         self._reached: dict[int, list[str]] = defaultdict(list)
         self._narrowed: set[int] = set()
         for slot in footprint.slots.values():
-            if slot.place.reader is not bindings.read_fixed and slot.value is not objects.ABSENT:
-                self._reached[id(slot.place.holder)].append(slot.place.key)
+            if slot.binding.reader is not bindings.read_fixed and slot.value is not objects.ABSENT:
+                self._reached[id(slot.binding.holder)].append(slot.binding.key)
             if not slot.whole:
                 cls = slot.value if objects.is_class(slot.value) else type(slot.value)
                 self._narrowed.update(map(id, (slot.value, *cls.__mro__)))
@@ -79,7 +80,7 @@ class Reducers:
         for code in list(self._footprint.code.values()):
             yield code.value
         for slot in list(self._footprint.slots.values()):
-            (reader, holder, key), value = slot.place, slot.place.read()
+            (reader, holder, key), value = slot.binding, slot.binding.read()
             if slot.route and value is not objects.ABSENT and installed.is_the_users(value):
                 yield Call(rebuild.patch, *slot.route, value)
             elif reader is bindings.read_global and (
@@ -101,12 +102,12 @@ class Reducers:
             name = _BUILTIN_TYPES.get(id(value))
             return (getattr, (types, name)) if name else NotImplemented
         if value is os.environ:
-            return rebuild.installed, ("os", "environ")
+            return restore.installed, ("os", "environ")
         if callable(value) and (place := installed.name_of(value)):
             # Pickle would copy the generator that `random.random` is bound to.
             is_bound = place[0] in objects.GLOBAL_GENERATORS
             is_ordinary = kind in (FunctionType, types.BuiltinFunctionType) and not is_bound
-            return NotImplemented if is_ordinary else (rebuild.installed, place)
+            return NotImplemented if is_ordinary else (restore.installed, place)
         if (reducer := rule_for(kind).reduce) and (reduced := reducer(value)) is not NotImplemented:
             return reduced
         return self._function(value) if kind is FunctionType else self._instance(value)
@@ -165,7 +166,7 @@ class Reducers:
         for _, cell in objects.closure_of(function):
             if (value := objects.cell_value(cell)) is not objects.ABSENT:
                 steps.append(Call(setattr, cell, "cell_contents", value))
-        return [Call(rebuild.set_attributes, function, details), *steps]
+        return [Call(restore.set_attributes, function, details), *steps]
 
     def _class(self, cls: type) -> Any:
         if id(cls) not in self._narrowed:
@@ -220,11 +221,11 @@ class Reducers:
             if is_user_class(cls):
                 self._add_to_walk(cls)
             elif base and (name := _constant_name(value)):
-                return rebuild.installed, name
+                return restore.installed, name
             if not base or objects.pickling_author(cls) or cls in copyreg.dispatch_table:
                 return NotImplemented
             attributes = objects.attributes_of(value)
-        return rebuild.instance, (cls, base), attributes, None, None, rebuild.set_own_attributes
+        return restore.instance, (cls, base), attributes, None, None, restore.set_own_attributes
 
 
 def _is_added_builtin(name: str, value: object) -> bool:

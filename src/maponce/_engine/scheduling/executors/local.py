@@ -55,7 +55,7 @@ class LocalPool:
             self._shipment = [pickle.dumps(job), ship(identity)]
 
     def lanes(self) -> range:
-        """Return the lanes that may take work. Those beyond the cores join only a job that lasts."""
+        """Return the lanes that may take work. Those beyond the cores join only a long job."""
         is_long = len(self._job.table) > self._size * tuning.FIRST_TASK_ROWS
         is_young = time.monotonic() - self._began < tuning.EXTRA_WORKERS_AFTER_SECONDS
         if is_long and is_young and not self._job.spec.with_rank:

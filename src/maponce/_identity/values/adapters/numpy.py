@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from maponce._digest import Hash
+from maponce._identity.values import restore
 from maponce._identity.values.adapters import without
 from maponce._identity.values.registry import Content, Fields, HeldPath, Rule, nothing
-from maponce._shipping import rebuild
 
 _COPY_BYTES = 1 << 24
 # A read-only mapping larger than this counts as its file, whose digest is remembered by stat.
@@ -88,7 +88,7 @@ RULES: dict[type | str, Rule] = {
     "numpy.random.RandomState": Rule(
         lambda generator: None if _is_global(generator) else generator.get_state(legacy=False),
         reduce=lambda generator: (
-            (rebuild.installed, ("numpy.random", "rand.__self__"))
+            (restore.installed, ("numpy.random", "rand.__self__"))
             if _is_global(generator)
             else NotImplemented
         ),

@@ -8,9 +8,9 @@ from spacy.tokens.underscore import Underscore
 
 from maponce._identity.inspect.objects import attributes_of
 from maponce._identity.inspect.origin import is_user_class
+from maponce._identity.values import restore
 from maponce._identity.values.adapters import content_of, without
 from maponce._identity.values.registry import Fields, Rule, nothing
-from maponce._shipping import rebuild
 
 _EXTENSIONS = ("doc_extensions", "span_extensions", "token_extensions")
 _FLAG_BITS = 64
@@ -35,7 +35,7 @@ def _language_identity(nlp: Any) -> Fields:
 
 def _reduce_language(nlp: Any) -> Any:
     state = (attributes_of(nlp), _extensions(), nlp.Defaults.stop_words)
-    return rebuild.instance, (type(nlp), object), state, None, None, _restore_language
+    return restore.instance, (type(nlp), object), state, None, None, _restore_language
 
 
 def _restore_language(nlp: Any, state: tuple[dict[str, Any], dict[str, Any], set[str]]) -> None:
@@ -119,7 +119,7 @@ def _with_setting(name: str) -> Rule:
 
     def reduce(value: Any) -> Any:
         maker, arguments = value.__reduce__()[:2]
-        return maker, arguments, {name: getattr(value, name)}, None, None, rebuild.set_attributes
+        return maker, arguments, {name: getattr(value, name)}, None, None, restore.set_attributes
 
     return Rule(lambda value: reduce(value)[1:3], nothing, reduce)
 

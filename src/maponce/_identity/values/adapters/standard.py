@@ -17,9 +17,9 @@ from typing import Any
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import is_user_class
+from maponce._identity.values import restore
 from maponce._identity.values.adapters import content_of, refuse, without
 from maponce._identity.values.registry import Fields, HeldPath, Rule, nothing
-from maponce._shipping import rebuild
 
 _STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
 _kept_alive: list[object] = []
@@ -72,7 +72,7 @@ def _cached_property(function: Any, name: str) -> object:
 
 def _reduce_property(prop: Any) -> Any:
     arguments = (type(prop), prop.fget, prop.fset, prop.fdel)
-    return _property, arguments, objects.attributes_of(prop), None, None, rebuild.set_own_attributes
+    return _property, arguments, objects.attributes_of(prop), None, None, restore.set_own_attributes
 
 
 def _property(cls: type[property], *accessors: Any) -> property:
@@ -111,13 +111,13 @@ def _reduce_enum(member: Any) -> Any:
         without("_inverted_")(member).values,
         None,
         None,
-        rebuild.set_own_attributes,
+        restore.set_own_attributes,
     )
 
 
 def _enum_member(cls: type, base: type, content: tuple[object, ...], name: str) -> object:
-    member = rebuild.instance(cls, base, *content)
-    rebuild.set_own_attributes(member, {"_name_": name})
+    member = restore.instance(cls, base, *content)
+    restore.set_own_attributes(member, {"_name_": name})
     return member
 
 
@@ -160,12 +160,12 @@ def _reduce_context_variable(variable: Any) -> Any:
 def _reduce_thread_local(local: Any) -> Any:
     state = dict(local.__dict__)
     return (
-        rebuild.instance,
+        restore.instance,
         (type(local), _thread._local),
         state,
         None,
         None,
-        rebuild.set_attributes,
+        restore.set_attributes,
     )
 
 
@@ -176,12 +176,12 @@ def _reduce_exception(error: Any) -> Any:
         return NotImplemented
     native = next(base for base in cls.__mro__ if base.__module__ == "builtins")
     return (
-        rebuild.instance,
+        restore.instance,
         (cls, native, *error.args),
         vars(error),
         None,
         None,
-        rebuild.set_own_attributes,
+        restore.set_own_attributes,
     )
 
 
@@ -233,7 +233,7 @@ RULES: dict[type | str, Rule] = {
         lambda code: usage_of(code).digest,
         reduce=lambda code: (marshal.loads, (marshal.dumps(code),)),
     ),
-    types.CellType: Rule(objects.cell_value, reduce=lambda _: (rebuild.cell, ())),
+    types.CellType: Rule(objects.cell_value, reduce=lambda _: (restore.cell, ())),
     staticmethod: _made_by(None, lambda method: (method.__func__,)),
     classmethod: _made_by(None, lambda method: (method.__func__,)),
     property: Rule(

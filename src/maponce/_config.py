@@ -1,6 +1,7 @@
 """Settings of this process."""
 
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,14 @@ def are_progress_bars_disabled() -> bool:
         return not _switches.progress_bars
     names = ("MAPONCE_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS")
     return any(os.environ.get(name, "").lower() in ("1", "true", "yes", "on") for name in names)
+
+
+def parse_size(size: int | str) -> int:
+    """Return the bytes in a size such as `500MB`, `1.5TiB` or a plain number."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([KMGTP])(I?))?B?", str(size).strip().upper())
+    if not match:
+        raise ValueError(f"{size!r} is not a size: write it like 500MB, 20GB or 1.5TiB")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " KMGTP".index(match[2] or " "))
 
 
 def cache_root(chosen: str | os.PathLike[str] | None = None) -> Path:

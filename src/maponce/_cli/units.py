@@ -3,20 +3,21 @@
 import re
 from argparse import ArgumentTypeError
 
+from maponce._config import parse_size
+
 _PREFIXES = " KMGTP"
 _SECONDS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
-_NUMBER = r"(\d+(?:\.\d+)?) ?"
 
 
 def size(text: str) -> int:
-    match = re.fullmatch(_NUMBER + r"(?:([KMGTP])(I?))?B?", text.strip().upper())
-    if not match:
-        raise ArgumentTypeError(f"{text!r} is not a size: write it like 500MB, 20GB or 1.5TiB")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** _PREFIXES.index(match[2] or " "))
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def duration(text: str) -> float:
-    match = re.fullmatch(_NUMBER + "([wdhms])", text.strip())
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([wdhms])", text.strip())
     if not match and text.strip() != "0":
         raise ArgumentTypeError(f"{text!r} is not an age: write it like 90m, 12h, 30d or 2w")
     return float(match[1]) * _SECONDS[match[2]] if match else 0.0

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from maponce import _drafts
 from maponce._store import layout, locks
 from maponce._store.layout import Cache
 from maponce._store.run import Run
@@ -142,7 +143,7 @@ def _remove_leftovers(cache: Cache, now: float) -> None:
         for name in layout.names_in(folder):
             is_memo = layout.DIGEST.fullmatch(name)
             life = _MEMO_LIFE_S if is_memo else _DRAFT_LIFE_S
-            if (is_memo or layout.DRAFT.fullmatch(name)) and _age(folder / name, now) > life:
+            if (is_memo or _drafts.NAME.fullmatch(name)) and _age(folder / name, now) > life:
                 with suppress(OSError):
                     (folder / name).unlink()
 

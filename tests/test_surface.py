@@ -1,6 +1,7 @@
 """The public names and signatures are promises. surface.txt lists them.
 
 After adding to them, write it again with: python tests/test_surface.py > tests/surface.txt
+surface-released.txt is the list as it was released. It is never edited.
 """
 
 import dataclasses
@@ -10,6 +11,8 @@ import inspect
 import pkgutil
 import re
 from pathlib import Path
+
+import pytest
 
 import maponce
 from maponce._cli import _parser
@@ -61,6 +64,61 @@ def surface():
 
 def test_the_surface_is_the_listed_one():
     assert list(surface()) == (TESTS / "surface.txt").read_text().splitlines()
+
+
+def signatures_in(lines):
+    """Each line's name, with its signature if it has one."""
+    found = {}
+    for line in lines:
+        name, parameters = re.fullmatch(r"([^(<]*?)(\(.*\))?(?: < .*)?", line).groups()
+        found[name] = parameters and inspect.signature(eval(f"lambda {parameters[1:-1]}: 0"))
+    return found
+
+
+def serves(new, old):
+    """Whether each call that fits the old signature means the same in the new."""
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in new.parameters.values())
+    for position, was in enumerate(old.parameters.values()):
+        now = new.parameters.get(was.name)
+        if was.kind is was.VAR_KEYWORD:
+            fits = takes_any
+        elif was.kind is was.KEYWORD_ONLY:
+            fits = takes_any if now is None else was.default in (was.empty, now.default)
+        else:
+            fits = now is not None and list(new.parameters).index(was.name) == position
+            fits = fits and now.kind == was.kind and was.default in (was.empty, now.default)
+        if not fits:
+            return False
+    added = (p for name, p in new.parameters.items() if name not in old.parameters)
+    return all(
+        p.default is not p.empty or p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL) for p in added
+    )
+
+
+def test_everything_released_is_still_served():
+    lines = (TESTS / "surface-released.txt").read_text().splitlines()
+    released, current = signatures_in(lines), signatures_in(surface())
+    assert released.keys() - current.keys() == set()
+    for name, old in released.items():
+        if name.startswith("maponce.DatasetDict.") and str(old) == "(self, *args, **kwargs)":
+            old = released[name.replace("DatasetDict", "Dataset")]  # to which it passed them on
+        assert old is None or serves(current[name] or signature_at(name), old), name
+    for name, bases in (line.split(" < ") for line in lines if " < " in line):
+        ancestors = {kind.__name__ for kind in pkgutil.resolve_name(name).__mro__}
+        assert set(bases.split(", ")) <= ancestors, name
+
+
+def signature_at(name):
+    return inspect.signature(pkgutil.resolve_name(name))
+
+
+@pytest.mark.parametrize(
+    "changed",
+    ["(b=1, *, c=2)", "(a, *, b=1, c=2)", "(a, b=0, c=2)", "(a, b=1)", "(a, b=1, *, c=2, d)"],
+)
+def test_a_changed_signature_is_noticed(changed):
+    old, new = signatures_in(["old(a, b=1, *, c=2)", f"new{changed}"]).values()
+    assert serves(old, old) and not serves(new, old)
 
 
 def test_no_module_shows_a_name_of_ours_that_it_does_not_export():

@@ -4,17 +4,11 @@ from typing import TYPE_CHECKING
 
 from maponce import exceptions, features, utils
 from maponce._api.column import Column
+from maponce._api.combining import concatenate_datasets, interleave_datasets
 from maponce._api.compat import IterableDataset, IterableDatasetDict
-from maponce._api.dataset import Dataset
-from maponce._api.dataset_dict import DatasetDict
-from maponce._api.functions import (
-    concatenate_datasets,
-    from_hf,
-    interleave_datasets,
-    load_dataset,
-    load_from_disk,
-)
+from maponce._api.dataset import Dataset, DatasetDict
 from maponce._api.info import DatasetInfo, DownloadMode, NamedSplit, Split, VerificationMode
+from maponce._api.loading import from_hf, load_dataset, load_from_disk
 from maponce._api.unsupported import missing_name as _missing_name
 from maponce._config import disable_caching, enable_caching, is_caching_enabled
 from maponce._version import __version__

@@ -4,13 +4,7 @@ import importlib
 import sys
 from typing import Any
 
-_INSTALL_NAMES = {
-    "PIL": "maponce[image]",
-    "datasets": "maponce[hub]",
-    "ray": "maponce[ray]",
-    "soundfile": "maponce[audio]",
-    "soxr": "maponce[audio]",
-}
+_DISTRIBUTIONS = {"PIL": "pillow"}  # where the name to install is not the name to import
 
 
 def require(module: str, purpose: str) -> Any:
@@ -21,8 +15,8 @@ def require(module: str, purpose: str) -> Any:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != package:
             raise
-        target = _INSTALL_NAMES.get(package, package)
-        raise ImportError(f'{purpose} needs {package}: pip install "{target}"') from error
+        target = _DISTRIBUTIONS.get(package, package)
+        raise ImportError(f"{purpose} needs {package}: pip install {target}") from error
 
 
 def is_subclass(kind: type, module: str, name: str) -> bool:

@@ -68,7 +68,7 @@ def test_our_features_work_in_their_streams():
     assert (row["image"].size, repr(row["n"])) == ((3, 2), "1.0")
 
 
-def test_without_the_extra_the_error_gives_the_install_line():
+def test_without_datasets_the_error_gives_the_install_line():
     script = """
     sys.modules["datasets"] = None
     try:
@@ -76,7 +76,7 @@ def test_without_the_extra_the_error_gives_the_install_line():
     except ImportError as error:
         print(json.dumps(str(error)))
     """
-    assert 'pip install "maponce[hub]"' in run(script)
+    assert "pip install datasets" in run(script)
 
 
 def test_identity_comes_from_the_data_and_not_from_their_fingerprint():

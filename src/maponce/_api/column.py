@@ -20,7 +20,7 @@ class Column(Sequence[Any]):
 
     def __init__(self, source: Any, column_name: str) -> None:
         """`source` is a dataset, or a column of dicts."""
-        table, format = source._holder_of(column_name)
+        table, format = source._table_with(column_name)
         # A transform sees the whole row, even if one column of its output is wanted.
         self._table: Table = (
             table if format.transform else table.project({column_name: column_name})
@@ -30,6 +30,7 @@ class Column(Sequence[Any]):
 
     @property
     def features(self) -> Feature:
+        """The column's type."""
         return self._table.features[self._name]
 
     def __len__(self) -> int:
@@ -62,7 +63,7 @@ class Column(Sequence[Any]):
         shown = [repr(self[row]) for row in range(min(_SHOWN, len(self)))]
         return f"Column([{', '.join(shown + ['...'] * (len(self) > _SHOWN))}])"
 
-    def _holder_of(self, key: str) -> tuple[Table, Format]:
+    def _table_with(self, key: str) -> tuple[Table, Format]:
         view = self._table.columns[self._name]
         if not isinstance(view.feature, dict) or key not in view.feature:
             raise ValueError(
@@ -76,9 +77,10 @@ class Column(Sequence[Any]):
 
 
 class TableData:
-    """A dataset's rows as a pyarrow Table: it answers like one, and `.table` is one."""
+    """What `ds.data` returns. It has the members of a pyarrow Table, and `.table` is a real one."""
 
     def __init__(self, table: pa.Table) -> None:
+        """`source` is the dataset that has the column, or the `Column` of dicts that has it."""
         self.table = table
 
     def __getattr__(self, name: str) -> Any:

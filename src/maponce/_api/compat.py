@@ -5,7 +5,8 @@ That class accepts no virtual subclasses, but `isinstance` also asks an object f
 """
 
 import sys
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from maponce import _ops as ops
 from maponce._api.info import DatasetInfo, saved_fields
@@ -33,13 +34,16 @@ _THEIR_INTERNALS = (
 
 
 def their_class(name: str, own: type) -> type:
-    """The class of this name in `datasets`, if the user has imported that library."""
+    """Return the class of this name in `datasets` if that library is imported, or else `own`."""
     found = getattr(sys.modules.get("datasets"), name, None)
     return found if isinstance(found, type) else own
 
 
 def _caller_is_datasets() -> bool:
-    """Its functions, such as the `concatenate_datasets` that TRL calls, need its own classes."""
+    """Whether the property is read by code in `datasets`, which needs objects of its own classes.
+
+    TRL, for one, passes our datasets to their `concatenate_datasets`.
+    """
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("datasets.")
 
 
@@ -55,7 +59,11 @@ class PosesAsDataset(Readable, metaclass=_ExplainsAbsence):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         # The default would ask `__class__`.
-        return object.__new__, (type(self),), {k: v for k, v in vars(self).items() if k != "_twin"}
+        return (
+            object.__new__,
+            (type(self),),
+            {k: v for k, v in vars(self).items() if k != "_as_theirs"},
+        )
 
     def __getattr__(self: Any, name: str) -> Any:
         if name in _INFO_FIELDS:
@@ -68,21 +76,21 @@ class PosesAsDataset(Readable, metaclass=_ExplainsAbsence):
                 "kwargs": dict(format.options),
             }[name[8:]]
         if name in _THEIR_INTERNALS:
-            return getattr(self._twin, name)
+            return getattr(self._as_theirs, name)
         missing_method("Dataset", name)
 
     @property
     def features(self) -> Features:
         """The type of each column. It is a copy: to change a type, use `cast`."""
-        return self._twin.features if _caller_is_datasets() else super().features
+        return self._as_theirs.features if _caller_is_datasets() else super().features
 
     @property
     def info(self) -> DatasetInfo:
         """The description, the origin and the features."""
-        return self._twin.info if _caller_is_datasets() else super().info
+        return self._as_theirs.info if _caller_is_datasets() else super().info
 
     @cached_property
-    def _twin(self) -> Any:
+    def _as_theirs(self) -> Any:
         return ops.bridging.to_hf(self._subject, saved_fields(self._info), self._split)
 
     def _get_cache_file_path(self: Any, fingerprint: str) -> str:
@@ -102,7 +110,10 @@ class PosesAsDatasetDict:
 
 
 class _StandsFor(type):
-    """Streams are `datasets`' own objects. These names exist without it, for annotations."""
+    """The metaclass of a name that forwards to the class of the same name in `datasets`.
+
+    Streams are that library's objects, but annotations must be able to name them without it.
+    """
 
     def __instancecheck__(cls, instance: object) -> bool:
         return issubclass(type(instance), their_class(cls.__name__, cls))
@@ -119,6 +130,16 @@ class _StandsFor(type):
 class IterableDataset(metaclass=_StandsFor):
     """Stands for `datasets.IterableDataset`, which `streaming=True` returns."""
 
+    if TYPE_CHECKING:
+
+        def __iter__(self) -> Iterator[dict[str, Any]]: ...
+        def __getattr__(self, name: str) -> Any: ...
+
 
 class IterableDatasetDict(metaclass=_StandsFor):
     """Stands for `datasets.IterableDatasetDict`, which `streaming=True` returns."""
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, split: str) -> IterableDataset: ...
+        def __getattr__(self, name: str) -> Any: ...

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from maponce import _ops as ops
 from maponce._api.info import saved_fields
@@ -17,20 +17,31 @@ if TYPE_CHECKING:
 
 
 class Exportable(Readable):
-    """Formats and transforms do not apply to any of these. The writers are imported on use."""
+    """These methods ignore the dataset's format, and import their writers only when called."""
 
+    @overload
+    def to_dict(
+        self, batch_size: int | None = None, batched: Literal[False] = False
+    ) -> dict[str, list[Any]]: ...
+    @overload
+    def to_dict(
+        self, batch_size: int | None = None, batched: bool = ...
+    ) -> Iterator[dict[str, list[Any]]]: ...
     def to_dict(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """The columns as lists. Images and sounds stay bytes and paths."""
+        """Return the columns as lists, or with `batched` an iterator of such dicts.
+
+        Images and sounds are not decoded: they stay bytes and paths.
+        """
         if batched:
             return (_as_dict(part) for part in self._parts(batch_size))
         return _as_dict(self._table)
 
     def to_list(self) -> list[dict[str, Any]]:
-        """The rows as dicts. Images and sounds stay bytes and paths."""
+        """Return the rows as dicts. Images and sounds stay bytes and paths."""
         return rows_of(self.column_names, list(_as_dict(self._table).values()))
 
     def to_pandas(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """A pandas frame, or with `batched` an iterator of them."""
+        """Return a pandas frame, or with `batched` an iterator of frames of `batch_size` rows."""
         parts = self._parts(batch_size) if batched else [self._table]
         frames = (formats.to_pandas(part.read(), part.features, media=False) for part in parts)
         return frames if batched else next(frames)
@@ -42,7 +53,7 @@ class Exportable(Readable):
         schema_overrides: Any = None,
         rechunk: bool = True,
     ) -> Any:
-        """A polars frame, or with `batched` an iterator of them."""
+        """Return a polars frame, or with `batched` an iterator of frames of `batch_size` rows."""
         parts = self._parts(batch_size) if batched else [self._table]
         frames = (
             formats.to_polars(p.read(), schema_overrides=schema_overrides, rechunk=rechunk)
@@ -60,7 +71,13 @@ class Exportable(Readable):
         escape_formulas: bool = False,
         **options: Any,
     ) -> int:
-        """Write exact values as CSV, atomically. `escape_formulas` is for spreadsheets."""
+        """Write the exact values as CSV, atomically, and return the number of bytes written.
+
+        Args:
+            path_or_buf: A path, or an open file.
+            escape_formulas: Keep a spreadsheet from running cells that look like formulas.
+            **options: Those of pandas' `to_csv`, such as `sep`, `header` and `columns`.
+        """
         from maponce._io.write.export import write_csv
 
         return write_csv(
@@ -75,7 +92,17 @@ class Exportable(Readable):
         storage_options: Any = None,
         **options: Any,
     ) -> int:
-        """Write JSON lines, or with `lines=False` one array, atomically."""
+        """Write JSON lines, atomically, and return the number of bytes written.
+
+        >>> size = Dataset.from_dict({"n": [1, 2]}).to_json("rows.jsonl")
+        >>> from pathlib import Path
+        >>> Path("rows.jsonl").read_text().split()
+        ['{"n":1}', '{"n":2}']
+
+        Args:
+            path_or_buf: A path, or an open file.
+            **options: Those of pandas' `to_json`, such as `lines=False` for one array.
+        """
         from maponce._io.write.export import write_json
 
         return write_json(self._table, local_only(path_or_buf), **options)
@@ -87,7 +114,13 @@ class Exportable(Readable):
         storage_options: Any = None,
         **options: Any,
     ) -> int:
-        """Write Parquet, atomically."""
+        """Write Parquet, atomically, and return the number of bytes written.
+
+        Args:
+            path_or_buf: A path, or an open binary file.
+            batch_size: The rows in a row group.
+            **options: Those of pyarrow's `ParquetWriter`, such as `compression`.
+        """
         from maponce._io.write.export import write_parquet
 
         return write_parquet(self._table, local_only(path_or_buf), batch_size=batch_size, **options)
@@ -100,7 +133,21 @@ class Exportable(Readable):
         num_proc: int | None = None,
         storage_options: Any = None,
     ) -> None:
-        """Write a folder that `load_from_disk` of either library opens, atomically."""
+        """Write a folder that `load_from_disk` of either library opens, atomically.
+
+        >>> Dataset.from_dict({"n": [1, 2]}).save_to_disk("saved")
+        >>> Dataset.load_from_disk("saved")["n"]
+        Column([1, 2])
+
+        Args:
+            dataset_path: The folder. A dataset that was saved there before is replaced.
+            max_shard_size: The size of each file, in bytes or like "500MB".
+            num_shards: The number of files, in place of `max_shard_size`.
+
+        Raises:
+            PermissionError: The dataset reads its rows from that folder.
+            TypeError: The format cannot be saved, as with a transform.
+        """
         from maponce._io.saved.saving import save
 
         save(
@@ -111,11 +158,15 @@ class Exportable(Readable):
         )
 
     def to_hf(self) -> Any:
-        """This dataset as a `datasets.Dataset`, over the same memory wherever that is possible."""
+        """Return this dataset as a `datasets.Dataset`, over the same data wherever possible.
+
+        Raises:
+            ImportError: `datasets` is not installed.
+        """
         return ops.bridging.to_hf(self._subject, saved_fields(self._info), self._split)
 
     def to_iterable_dataset(self, num_shards: int | None = 1) -> Any:
-        """A `datasets.IterableDataset` of these rows."""
+        """Return a `datasets.IterableDataset` of these rows, in `num_shards` shards."""
         return self.to_hf().to_iterable_dataset(num_shards)
 
     def push_to_hub(self, repo_id: str, *args: Any, **kwargs: Any) -> Any:

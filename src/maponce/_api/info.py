@@ -32,7 +32,7 @@ class Split:
 
 
 class DownloadMode(enum.Enum):
-    """Whether `load_dataset` may use its cache. For local files, only the first does."""
+    """Whether `load_dataset` may use its cache. All but the first read local files again."""
 
     REUSE_DATASET_IF_EXISTS = "reuse_dataset_if_exists"
     REUSE_CACHE_IF_EXISTS = "reuse_cache_if_exists"
@@ -67,6 +67,7 @@ class DatasetInfo:
     size_in_bytes: int | None = None
 
     def copy(self) -> Self:
+        """Return a copy, whose fields can be set without changing this one."""
         return copy.copy(self)
 
 
@@ -82,7 +83,10 @@ _SAVED_FIELDS = (
 
 
 def info_from(source: Mapping[str, Any] | object | None) -> DatasetInfo:
-    """From a saved dict, or a `DatasetInfo` of either library. Features come from the table."""
+    """Make an info from a saved dict, or from a `DatasetInfo` of either library.
+
+    Its features are left out: a dataset takes those from its table.
+    """
     fields = source if isinstance(source, Mapping) else vars(source) if source is not None else {}
     names = {field.name for field in dataclasses.fields(DatasetInfo)} - {"features"}
     return DatasetInfo(**{name: fields[name] for name in names if fields.get(name) is not None})

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Mapping
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -45,6 +46,18 @@ _NAMES = {
     "config": "set MAPONCE_CACHE_DIR for the cache folder",
     "load_metric": "use the `evaluate` package",
 }  # fmt: skip
+# These tell `datasets` where to put intermediate files. They never change the rows.
+_STORAGE_ARGUMENTS = frozenset({
+    "batch_size", "cache_file_name", "disable_nullable", "indices_cache_file_name",
+    "keep_in_memory", "load_from_cache_file", "num_proc", "test_indices_cache_file_name",
+    "train_indices_cache_file_name", "writer_batch_size",
+})  # fmt: skip
+
+
+def accept_storage_arguments(storage: Mapping[str, Any]) -> None:
+    """Reject any keyword in a method's `**storage` that `datasets` would not know either."""
+    if unknown := storage.keys() - _STORAGE_ARGUMENTS:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
 
 def missing_method(owner: str, name: str) -> NoReturn:
@@ -64,6 +77,7 @@ def missing_name(module: str, name: str) -> NoReturn:
 
 
 def local_only(path: Any) -> Any:
+    """Return the path as it is, unless it is a URL."""
     if isinstance(path, str) and re.match(r"[a-z][a-z0-9+]+://", path, re.IGNORECASE):
         raise UnsupportedError(
             f"maponce reads and writes local paths only, not {path}: {_VIA_TO_HF}"

@@ -27,6 +27,7 @@ _lent: set[Files] = set()
 
 
 def library(purpose: str = "This") -> Any:
+    """Import `datasets`. If it is missing, the error says that `purpose` needs it."""
     return require("datasets", purpose)
 
 
@@ -35,7 +36,7 @@ def their_features(features: Mapping[str, Any]) -> Any:
 
 
 def from_hf(dataset: Any, root: Path) -> Subject:
-    """Its identity comes from the data: their fingerprint can be random, or stale."""
+    """Convert their dataset. It is identified by its data: their fingerprint can be stale."""
     schema = dataset.data.table.schema.with_metadata(dataset.features.arrow_schema.metadata)
     features = Features.from_arrow_schema(schema)
     table = _from_their_files(dataset.data, features, root) or Table.from_arrow(
@@ -97,7 +98,7 @@ def _shape_of(view: ColumnView) -> object:
 
 
 def _as_their_table(datasets: Any, table: Table) -> Any:
-    """Over our files if every column is in files, so that it too pickles as paths."""
+    """Make their kind of table: over our files if all columns have some, so it pickles as paths."""
     tables = datasets.table
     columns = [_as_their_column(tables, name, view.storage) for name, view in table.columns.items()]
     if columns and all(column is not None for column in columns):
@@ -134,7 +135,10 @@ def _as_their_column(tables: Any, name: str, storage: Storage) -> Any:
 
 
 def _from_their_files(data: Any, features: Features, root: Path) -> Table | None:
-    """Whole or sliced files are opened as files: these are hashed once, and pickle as paths."""
+    """Open the files under their table, or return None if it is more than slices of whole files.
+
+    Files are hashed only once and pickle as paths, which a table in memory does not.
+    """
     tables = []
     for row in getattr(data, "blocks", [[data]]):
         if len(row) != 1 or not hasattr(row[0], "replays"):

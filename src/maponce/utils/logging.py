@@ -46,18 +46,22 @@ def set_verbosity(verbosity: int) -> None:
 
 
 def set_verbosity_debug() -> None:
+    """Log everything."""
     set_verbosity(DEBUG)
 
 
 def set_verbosity_info() -> None:
+    """Log hits and misses, as well as warnings and errors."""
     set_verbosity(INFO)
 
 
 def set_verbosity_warning() -> None:
+    """Log only warnings and errors."""
     set_verbosity(WARNING)
 
 
 def set_verbosity_error() -> None:
+    """Log only errors."""
     set_verbosity(ERROR)
 
 

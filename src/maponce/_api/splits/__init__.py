@@ -1,0 +1,1 @@
+"""The methods of `DatasetDict`, in the groups of the `Dataset` methods that they apply."""

@@ -47,7 +47,7 @@ def detached(array: pa.Array) -> pa.Array:
 
 
 def copied(array: pa.Array) -> pa.Array:
-    """For what comes from polars, which hands on numpy's memory marked as read-only."""
+    """Copy an array from polars, which may be a view of numpy's memory marked as read-only."""
     return array if is_byte_string(array.type) else pa.concat_arrays([array])
 
 

@@ -84,7 +84,7 @@ def undictionary(array: pa.Array) -> list[pa.Array]:
 
 
 def _largest_cell(array: pa.Array) -> int:
-    """No less than what any one cell adds to a buffer of offsets, at any level."""
+    """An upper bound on the bytes or items in any one cell, at any level of nesting."""
     if pa.types.is_struct(array.type):
         return max(map(_largest_cell, map(array.field, range(array.type.num_fields))), default=0)
     if not (buffers.is_list(array.type) or buffers.is_byte_string(array.type)):

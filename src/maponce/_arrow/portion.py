@@ -44,6 +44,12 @@ _INT_LISTS, _INT32_LISTS = List(Value("int64")), List(Value("int32"))
 
 @dataclass(frozen=True)
 class Portion:
+    """Some rows of an output column, encoded before the column's final type is known.
+
+    It keeps enough about the values to give, in any wider type, the array that encoding them in
+    that type would have given. Where it cannot, `would_lose` says so.
+    """
+
     array: pa.Array
     stored: Feature
     own: "Feature | None"  # the type of the values by themselves; None if it can be read off them
@@ -115,7 +121,7 @@ class Portion:
         return infer(decode(self.array, self.stored)).feature
 
     def would_lose(self, target: Feature) -> bool:
-        """Whether only the function's own values could give this portion in the target type."""
+        """Whether the function must run again to give these rows in the target type."""
         return not self.exact and self.values is None and _disturbs(self.stored, target)
 
     def array_as(self, target: Feature) -> pa.Array:
@@ -133,7 +139,7 @@ def common_feature(
 
 
 def _union(features: Sequence[Feature], merge_keys: bool) -> Feature:
-    """Most are the very object that came before."""
+    """Unify features, skipping the many that are the same object as the one before."""
     changes = [now for before, now in pairwise(features) if now is not before]
     return reduce(partial(unify, merge_keys=merge_keys), changes, features[0])
 
@@ -175,7 +181,7 @@ def _blurs(source: Feature, target: Feature) -> bool:
 
 
 def _disturbs(stored: Feature, target: Feature) -> bool:
-    """Whether a change of type touches a place where blurred values may stand."""
+    """Whether a change of type needs the original values, where the stored ones are inexact."""
     if stored in (target, NULL):
         return False
     if isinstance(stored, dict) and isinstance(target, dict):

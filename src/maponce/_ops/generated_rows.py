@@ -30,7 +30,7 @@ _Chunk = dict[str, Portion]
 def tables_of(
     start: Callable[[], Iterable[Any]], observer: Observer, features: Features | None, folder: Path
 ) -> Iterator[pa.Table]:
-    """`folder` has room for a second copy of the rows."""
+    """Run a generator. Without `features`, its rows wait in `folder` until the types are known."""
     chunks = _chunks(start, observer, features)
     if features is None:
         return _unified(chunks, folder)
@@ -61,7 +61,7 @@ def _chunks(
 
 
 def _as_it_is_now(value: Any) -> Any:
-    """A generator may fill the same list, dict or array again for the next row."""
+    """Copy a value, as a generator may fill the same list, dict or array for the next row."""
     kind = type(value)
     if kind is dict and not _CHANGEABLE.isdisjoint(map(type, value.values())):
         return {key: _as_it_is_now(item) for key, item in value.items()}

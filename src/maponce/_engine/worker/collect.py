@@ -33,11 +33,14 @@ _ABSENT: Any = object()
 
 
 class Collector:
-    """Collects the results of the calls on one window."""
+    """Turns the results of the calls on one window into one output.
 
-    def __init__(self, job: Job, window: Window, span: range, settled: Features) -> None:
+    It merges what each call returned with what the call assigned to, or deleted from, its input.
+    """
+
+    def __init__(self, job: Job, window: Window, span: range, final_types: Features) -> None:
         self._job, self._window, self._span = job, window, span
-        self._encoder = Encoder(job, window, span, settled)
+        self._encoder = Encoder(job, window, span, final_types)
 
     def from_rows(self, results: list[Any]) -> Output:
         if self._job.spec.operation == "filter":
@@ -77,7 +80,7 @@ class Collector:
         return self._encoder.output(found, self._common_length(found))
 
     def _plain_updates(self, results: list[Any], kinds: set[type]) -> list[dict[str, Any]] | None:
-        """`_updates` for all calls at once, if each returned a new dict, or each its own row."""
+        """A shortcut for `_updates`, for when all calls returned dicts, or all their own rows."""
         if kinds == {dict} and not self._window.edits:
             return results
         if kinds != {LazyRow} or not (edits := edits_if_own_rows(results, self._window)):
@@ -103,13 +106,13 @@ class Collector:
                 "it must return a dict of columns, or None"
             )
         if edits and removed:
-            for name in edits.keys() & removed:  # the edit would count, had the input lacked it
+            for name in edits.keys() & removed:  # an input without it would keep the edit
                 self._window.array(name)
             edits = {name: value for name, value in edits.items() if name not in removed}
         return {**edits, **result} if edits else dict(result)
 
     def _filled(self, name: str, cells: list[Any], results: list[Any]) -> Any:
-        """A column that only some rows set: the others keep their input, or hold None."""
+        """Fill the gaps in a column that only some rows set, with their input or with None."""
         kept = name in self._job.kept
         if all(cell is DELETED or (cell is _ABSENT and not kept) for cell in cells):
             return DELETED
@@ -160,7 +163,7 @@ class Collector:
         return next(iter(lengths.values()), 0)
 
     def _from_table(self, table: pa.Table) -> Output:
-        """A returned table replaces the batch."""
+        """Take a table that the function returned as the whole output, in place of the batch."""
         self._window.saw_whole_row = True  # it would drop any further column too
         features = Features.from_arrow_schema(table.schema)
         found: dict[str, Any] = dict.fromkeys(self._job.kept, DELETED)

@@ -1,4 +1,4 @@
-"""A function's columns of Python values, encoded. Those that it left as they were are skipped."""
+"""Encoding the columns that a function wrote, and skipping those that it left as they were."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -24,10 +24,14 @@ _TEXT = Value("string")
 
 
 class Encoder:
-    """`settled` holds the column types that are already known to be final."""
+    """Encodes the columns of one output.
 
-    def __init__(self, job: Job, window: Window, span: range, settled: Features) -> None:
-        self._job, self._window, self._span, self._settled = job, window, span, settled
+    A column gets the type that `features=` declares, else the one in `final_types`, which the
+    rest of the run has already fixed, else the type that its values call for.
+    """
+
+    def __init__(self, job: Job, window: Window, span: range, final_types: Features) -> None:
+        self._job, self._window, self._span, self._final_types = job, window, span, final_types
 
     def output(
         self,
@@ -60,7 +64,7 @@ class Encoder:
         written: Mapping[str, Portion],
         length: int,
     ) -> dict[str, Portion]:
-        """Under `features=`: passing columns that change type, and columns that nobody set."""
+        """Make the columns that `features=` adds: inputs cast to a new type, and unset ones."""
         passing = [name for name in self._job.kept if name not in written and name not in dropped]
         self._check_declared(passing)
         extras = {}
@@ -98,8 +102,8 @@ class Encoder:
                 return Portion(
                     encode_as(values, declared[name]), declared[name], declared[name], True
                 )
-            if name in self._settled:
-                final = self._settled[name]
+            if name in self._final_types:
+                final = self._final_types[name]
                 fits = final == self._job.preferred(name)
                 return Portion(encode_as(values, final, Mode.WIDEN), final, final, fits)
             return Portion.encode(
@@ -120,7 +124,10 @@ class Encoder:
         return are_same and (snapshot is None or snapshot.still_holds())
 
     def _is_unchanged(self, name: str, values: Any, portion: Portion) -> bool:
-        """Only a column that was read is compared, since comparing it makes it an input."""
+        """Whether a written column equals its input.
+
+        A column that the function did not read is never compared: that would make it an input.
+        """
         if name not in self._window.arrays or name not in self._job.kept or not portion.exact:
             return False
         feature, old = self._job.table.features[name], self._input_array(name)

@@ -7,6 +7,7 @@ every read has to be seen: what was read decides what may be reused.
 import copy
 from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping, Sized
 from sys import getrefcount, version_info
+from types import MappingProxyType
 from typing import Any, Self
 
 import pyarrow as pa
@@ -48,11 +49,11 @@ class MediaCells:
         return map(self.__getitem__, range(len(self)))
 
     def stored(self, index: int) -> Any:
-        """The cell as bytes and a path."""
+        """Return the cell undecoded, as bytes and a path."""
         return decode(self._column.slice(index, 1), self._feature, media=False)[0]
 
     def current(self, index: int) -> Any:
-        """The decoded cell if it has been changed in place, and else the stored one."""
+        """Return the decoded cell if it was changed in place, and otherwise the stored one."""
         value, before = self._decoded.get(index, (None, None))
         return value if before is not None and snapshot(value) != before else self.stored(index)
 
@@ -61,29 +62,36 @@ class MediaCells:
 
 
 class Window:
-    """Consecutive rows of a table, and what the function has done with them.
+    """The rows that are decoded together, and a record of what the function did with them.
 
-    A snapshot is taken of each `watched` column as it is decoded.
+    The table is private, so that no column can be read unrecorded: `array` adds the column to
+    `arrays`, and any question about which columns exist sets `saw_whole_row`.
+    A snapshot is taken of each `watched` column as it is decoded, to notice changes in place.
     """
 
     def __init__(self, table: Table, rows: range, watched: Container[str] = ()) -> None:
-        self.table, self.rows, self._watched = table, rows, watched
+        self._columns, self.rows, self._watched = table.columns, rows, watched
         self.snapshots: dict[str, Snapshot] = {}
         self.cells: dict[str, Any] = {}  # the columns that have been decoded
-        self.arrays: dict[str, pa.ChunkedArray] = {}
+        self._arrays: dict[str, pa.ChunkedArray] = {}
+        self.arrays = MappingProxyType(self._arrays)  # the columns that have been read
         self.saw_whole_row = False
-        self.edits: dict[int, dict[str, Any]] = {}  # of each row that was changed; a batch is 0
+        self.edits: dict[int, dict[str, Any]] = {}  # assignments, by row; a batch is row 0
         self.has_deletions = False
-        self.lists: dict[str, list[Any]] = {}  # as handed to a batch: copies, so that changes show
+        self.lists: dict[str, list[Any]] = {}  # copies of `cells` that a batch may change
 
     def array(self, name: str) -> pa.ChunkedArray:
         if name not in self.arrays:
-            self.arrays[name] = self.table.columns[name].read(self.rows)
+            self._arrays[name] = self._columns[name].read(self.rows)
         return self.arrays[name]
+
+    def has(self, name: str) -> bool:
+        """Whether the column exists. If it does, it counts as read: the answer depends on it."""
+        return name in self._columns and self.array(name) is not None
 
     def names(self) -> list[str]:
         self.saw_whole_row = True
-        return list(self.table.columns)
+        return list(self._columns)
 
     def weight(self) -> int:
         """About how many bytes have been decoded."""
@@ -93,10 +101,10 @@ class Window:
     def __getitem__(self, name: str) -> Any:
         if name in self.cells:
             return self.cells[name]
-        if name not in self.table.columns:
+        if not self.has(name):
             self.saw_whole_row = True
             raise KeyError(name)
-        feature = self.table.columns[name].feature
+        feature = self._columns[name].feature
         make = MediaCells if holds_media(feature) else decode
         values: Any
         values = self.cells[name] = make(self.array(name), feature)
@@ -124,9 +132,7 @@ class Lazy(MutableMapping[str, Any]):
     def __delitem__(self, name: str) -> None:
         if (self._edits or {}).get(name) is DELETED:
             raise KeyError(name)
-        if name in self._window.table.columns:
-            self._window.array(name)  # it counts as read: without the column, this would fail
-        elif name not in (self._edits or ()):
+        if not self._window.has(name) and name not in (self._edits or ()):
             self._window.saw_whole_row = True
             raise KeyError(name)
         self._window.has_deletions = True

@@ -24,7 +24,7 @@ def of_rows(results: Sequence[Any], span: range) -> Output:
 
 
 def of_batch(result: Any, span: range, batched: bool) -> Output:
-    """Without `batched`, the function was given a frame of one row."""
+    """Make the mask of one call. Without `batched`, that call was on a frame of one row."""
     for method in ("to_pylist", "tolist", "to_list"):
         if hasattr(result, method):
             result = getattr(result, method)()

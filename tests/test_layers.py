@@ -2,6 +2,7 @@ import ast
 import graphlib
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import maponce
@@ -59,12 +60,37 @@ def test_the_store_never_sees_a_function():
     assert not layer_pairs() & {("_store", "_identity"), ("_view", "_identity")}
 
 
-def test_modules_load_without_a_cycle():
+def executed(node):
+    """Every node that can run, in functions too. An import for annotations alone never does."""
+    yield node
+    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from executed(child)
+
+
+def circle_in(sources):
     graph = {
-        module: {t for t in imports(ast.parse(path.read_text("utf-8")).body) if t in MODULES}
-        for module, path in MODULES.items()
+        module: set(imports(executed(ast.parse(source)))) & sources.keys()
+        for module, source in sources.items()
     }
-    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return []
+
+
+def test_no_modules_import_each_other():
+    assert circle_in({name: path.read_text("utf-8") for name, path in MODULES.items()}) == []
+
+
+def test_a_circle_is_found_though_it_hides_in_a_function():
+    assert circle_in({"a": "import b", "b": "def late():\n    from a import x"})
+
+
+def test_no_folder_is_a_long_flat_list():
+    counts = Counter(path.parent for path in MODULES.values() if path.name != "__init__.py")
+    assert [folder.name for folder, count in counts.items() if count > 17] == []
 
 
 def test_a_plain_job_imports_no_optional_library():

@@ -48,7 +48,7 @@ def show(cache: Cache, arguments: Namespace) -> Report:
     lines += [f"  {_link_text(link)}" for link in summary.lineage]
     if manifest is None:
         return Report(data, lines, ok=not run.is_finished)
-    if (result := Result.open(run, manifest, run.try_hold())) is None:
+    if (result := Result.open(run, manifest, run.try_pin())) is None:
         raise CommandError(f"a file in {run.path} is damaged: run `maponce verify --repair`")
     table = result.table()
     span = range(min(arguments.rows, len(table)))

@@ -9,7 +9,7 @@ from maponce._arrow import buffers
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import same_feature
 from maponce._engine.reuse import inputs
-from maponce._engine.reuse.coverage import Board
+from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.spec import Job
 from maponce._engine.worker import outputs
 from maponce._engine.worker.outputs import Output
@@ -39,12 +39,12 @@ class Assembly:
 class Incomplete:
     """Some shards were rejected. Compute their rows again, in the types that are now settled."""
 
-    settled: Features
+    final_types: Features
 
 
-def assemble(job: Job, board: Board, *, can_recompute: bool) -> Assembly | Incomplete:
-    shards = [shard for name in list(board.cover) if (shard := _open(board, name))]
-    if len(shards) != len(board.cover) or not board.is_complete:
+def assemble(job: Job, coverage: Coverage, *, can_recompute: bool) -> Assembly | Incomplete:
+    shards = [shard for name in list(coverage.cover) if (shard := _open(coverage, name))]
+    if len(shards) != len(coverage.cover) or not coverage.is_complete:
         return Incomplete(Features())
     layout = outputs.plan_layout([output for shard in shards for output in shard.outputs], job)
     narrow = [shard for shard in shards if not same_feature(shard.features, layout.written)]
@@ -52,24 +52,24 @@ def assemble(job: Job, board: Board, *, can_recompute: bool) -> Assembly | Incom
     lossy = [s for s in narrow if any(outputs.would_lose(o, layout.written) for o in s.outputs)]
     if lossy and can_recompute:
         for shard in lossy:
-            board.reject(shard.name)
+            coverage.reject(shard.name)
         return Incomplete(layout.written)
     for shard in narrow:
-        widened = board.run.add_copy(board.fingerprint, _widened(job, shard, layout.written))
-        board.reject(shard.name)
-        board.add(widened)
+        widened = coverage.run.add_copy(coverage.fingerprint, _widened(job, shard, layout.written))
+        coverage.reject(shard.name)
+        coverage.add(widened)
         shard.name = widened or shard.name
     try:
-        entries = [_entry(board, shard) for shard in shards]
+        entries = [_entry(coverage, shard) for shard in shards]
     except FileNotFoundError:  # another process has finished the run, and tidied it
         return Incomplete(Features())
     return _describe(job, shards, entries, layout)
 
 
-def _open(board: Board, name: ShardName) -> _Shard | None:
-    pieces = list(read_pieces(board.run.path / name.name, name.start))
-    if not pieces or pieces[-1].span.stop != name.stop or not board.run.holds(name):
-        board.reject(name)
+def _open(coverage: Coverage, name: ShardName) -> _Shard | None:
+    pieces = list(read_pieces(coverage.run.path / name.name, name.start))
+    if not pieces or pieces[-1].span.stop != name.stop or not coverage.run.has_intact(name):
+        coverage.reject(name)
         return None
     features = Features.from_arrow_schema(pieces[0].batch.schema)
     return _Shard(
@@ -92,10 +92,10 @@ def _widened(job: Job, shard: _Shard, features: Features) -> Iterator[Stored]:
         )
 
 
-def _entry(board: Board, shard: _Shard) -> ShardEntry:
+def _entry(coverage: Coverage, shard: _Shard) -> ShardEntry:
     name, start, stop, checksum = shard.name
     rows = sum(output.length for output in shard.outputs)
-    return ShardEntry(name, start, stop, rows, (board.run.path / name).stat().st_size, checksum)
+    return ShardEntry(name, start, stop, rows, (coverage.run.path / name).stat().st_size, checksum)
 
 
 def _describe(

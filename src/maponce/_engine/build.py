@@ -7,16 +7,16 @@ from dataclasses import replace
 from maponce._engine import explain, notices, tuning
 from maponce._engine.assemble import Assembly, Incomplete, assemble
 from maponce._engine.explain import Account, Site
-from maponce._engine.lookup import examine, look_up
 from maponce._engine.plan import Plan
 from maponce._engine.progress import Progress
 from maponce._engine.reuse.adopt import Search, donors_of
-from maponce._engine.reuse.coverage import Board
+from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.scheduling.executors import open_pool
 from maponce._engine.scheduling.scheduler import Scheduler
 from maponce._engine.worker.protocol import Reply
 from maponce._observe.memos import clear_stale_memos
 from maponce._results.result import Result
+from maponce._results.validity import examine
 from maponce._store.claims import Claims
 from maponce._store.gc import remove_if_unused
 from maponce._store.run import Pin, Run
@@ -32,12 +32,12 @@ class _OutOfOrder(Exception):
     """The function has changed its state, and had not been given all the rows before."""
 
 
-def build(plan: Plan, spent: Run | None, account: Account, site: Site) -> Result | None:
+def build(plan: Plan, outdated: Run | None, account: Account, site: Site) -> Result | None:
     """None if the function never returned anything."""
     clear_stale_memos(plan.identity.footprint)
     for attempt in range(_ATTEMPTS):
         builder = _Builder(plan, account, site, alone=attempt > 0)
-        result = builder.run(spent)
+        result = builder.run(outdated)
         if result is not None or builder.returned_nothing:
             return result
     raise CacheError(
@@ -84,9 +84,9 @@ class _Builder:
         self._state: list[str] = []
         self._has_returned = self._has_warned = False
         self._abandoned: list[Run] = []
-        self._board: Board
+        self._coverage: Coverage
 
-    def run(self, spent: Run | None) -> Result | None:
+    def run(self, outdated: Run | None) -> Result | None:
         plan = self._plan
         donors = donors_for(plan)
         title = plan.options.desc or f"{plan.spec.operation}({plan.identity.name})"
@@ -96,14 +96,16 @@ class _Builder:
                 closing(open_pool(plan.job, plan.identity, plan.options)) as pool,
                 Progress(title, len(plan.table)) as progress,
             ):
-                self._board = Board(*self._open_run(private, spent), plan.fingerprint, plan.judge)
+                self._coverage = Coverage(
+                    *self._open_run(private, outdated), plan.fingerprint, plan.judge
+                )
                 scheduler = Scheduler(
-                    plan.job, plan.identity, self._board, pool, progress, self._hear
+                    plan.job, plan.identity, self._coverage, pool, progress, self._hear
                 )
                 scheduler.take_stock()
-                if not self._board.run.is_finished:
-                    self._board.adopt(donors)
-                progress.start_at(self._board.covered_rows)
+                if not self._coverage.run.is_finished:
+                    self._coverage.adopt(donors)
+                progress.start_at(self._coverage.covered_rows)
                 assembly = self._complete(scheduler)
         except _OutOfOrder:
             return self._await_others()
@@ -112,9 +114,9 @@ class _Builder:
                 remove_if_unused(run)
         if assembly is None:
             return self._result_of_winner()
-        return self._finish(assembly, spent)
+        return self._finish(assembly, outdated)
 
-    def _open_run(self, private: bool, spent: Run | None = None) -> tuple[Run, Pin]:
+    def _open_run(self, private: bool, outdated: Run | None = None) -> tuple[Run, Pin]:
         plan, step = self._plan, self._plan.output_step
         record = {
             "fingerprint": plan.fingerprint,
@@ -130,7 +132,7 @@ class _Builder:
             explain.step_record(plan, self._site),
             record,
             private=private,
-            after=spent,
+            after=outdated,
         )
         step.note_call(explain.call_key(plan, self._site))
         if not plan.is_kept:
@@ -142,15 +144,15 @@ class _Builder:
         while True:
             try:
                 scheduler.cover()
-                if self._board.run.is_finished:
+                if self._coverage.run.is_finished:
                     return None
-                outcome = assemble(self._plan.job, self._board, can_recompute=not self._state)
+                outcome = assemble(self._plan.job, self._coverage, can_recompute=not self._state)
             except Exception as error:
                 self._note_how_to_keep_rows(error)
                 raise
             if not isinstance(outcome, Incomplete):
                 return outcome
-            scheduler.settled = outcome.settled or scheduler.settled
+            scheduler.final_types = outcome.final_types or scheduler.final_types
 
     def _hear(self, reply: Reply, first_row: int) -> None:
         self._has_returned |= reply.returned
@@ -164,14 +166,14 @@ class _Builder:
     def _go_on_alone(self, first_row: int) -> None:
         """Rows made before any change of state are still right, but none after it."""
         self._plan.output_step.mark_stateful()
-        kept = self._board.cover
+        kept = self._coverage.cover
         if self._plan.workers is None:
             kept = [shard for shard in kept if shard.stop <= first_row]
             if sum(shard.stop - shard.start for shard in kept) < first_row:
                 raise _OutOfOrder
-        if not self._board.run.is_private or kept != self._board.cover:
-            self._abandoned.append(self._board.run)
-            self._board.move_to(*self._open_run(private=True), kept)
+        if not self._coverage.run.is_private or kept != self._coverage.cover:
+            self._abandoned.append(self._coverage.run)
+            self._coverage.move_to(*self._open_run(private=True), kept)
 
     def _await_others(self) -> Result:
         """Only a process that started at the first row can get this result right."""
@@ -181,7 +183,7 @@ class _Builder:
             ]
             someone_is_at_work = any(map(_has_claimants, unfinished))
             time.sleep(_POLL_SECONDS)
-            if hit := look_up(self._plan).hit:
+            if hit := self._plan.look_up().hit:
                 notices.stateful(self._plan, self._state)
                 return hit
             if not someone_is_at_work and not any(
@@ -194,48 +196,50 @@ class _Builder:
                 )
 
     def _result_of_winner(self) -> Result | None:
-        verdict = examine(self._plan, self._board.run)
+        verdict = examine(self._coverage.run, self._plan.demands)
         return verdict if isinstance(verdict, Result) else None
 
-    def _finish(self, assembly: Assembly, spent: Run | None) -> Result | None:
-        plan, board = self._plan, self._board
+    def _finish(self, assembly: Assembly, outdated: Run | None) -> Result | None:
+        plan, coverage = self._plan, self._coverage
         manifest = replace(
             assembly.manifest, workers=plan.workers if assembly.manifest.state else None
         )
         if not assembly.returned:  # it is run for its side effects, so run it next time too
             self.returned_nothing = True
-            board.run.retire()
-            board.pin.dispose_at_end()
+            coverage.run.retire()
+            coverage.pin.dispose_at_end()
             return None
         if not plan.is_kept:
             return Result.open(
-                board.run, board.run.publish(plan.fingerprint, manifest) or manifest, board.pin
+                coverage.run,
+                coverage.run.publish(plan.fingerprint, manifest) or manifest,
+                coverage.pin,
             )
         is_random = bool(manifest.drew_random) and plan.subject.from_memory
         if assembly.moved_files or is_random:
             if assembly.moved_files:
                 notices.moved_files(plan, assembly.moved_files)
-            shared = board.run
-            board.move_to(*self._open_run(private=True), board.cover)
-            board.run.retire()
-            board.pin.dispose_at_end()
+            shared = coverage.run
+            coverage.move_to(*self._open_run(private=True), coverage.cover)
+            coverage.run.retire()
+            coverage.pin.dispose_at_end()
             remove_if_unused(shared)
-            return Result.open(board.run, manifest, board.pin)
+            return Result.open(coverage.run, manifest, coverage.pin)
         manifest = replace(manifest, dependencies=plan.identity.dependencies())
         is_costly = time.time_ns() - plan.job.started_ns > tuning.SYNC_AFTER_SECONDS * 1e9
-        published = board.run.publish(plan.fingerprint, manifest, sync=is_costly)
+        published = coverage.run.publish(plan.fingerprint, manifest, sync=is_costly)
         if published is None:
             return self._result_of_winner()
         if plan.options.force:
             for run in plan.step.runs_on(plan.input_key):
-                if run.number < board.run.number:
+                if run.number < coverage.run.number:
                     run.retire()
-        elif spent and not spent.needs_newer_maponce() and not spent.is_sound():
-            spent.retire()
-        return Result.open(board.run, published, board.pin)
+        elif outdated and not outdated.needs_newer_maponce() and not outdated.has_all_shards():
+            outdated.retire()
+        return Result.open(coverage.run, published, coverage.pin)
 
     def _note_how_to_keep_rows(self, error: Exception) -> None:
-        plan, done = self._plan, self._board.covered_rows
+        plan, done = self._plan, self._coverage.covered_rows
         if done and plan.is_kept and not self._state and not isinstance(error, CacheError):
             error.add_note(
                 f"{done} of {len(plan.table)} rows are finished, and the same call will resume. "

@@ -7,10 +7,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from maponce._digest import digest_of
-from maponce._engine.lookup import Lookup
 from maponce._engine.plan import Plan
 from maponce._identity import changes
 from maponce._messages import printable, user_frame
+from maponce._results.validity import Lookup
 from maponce._store.records import Record
 from maponce._store.run import Run
 from maponce._store.step import Step, steps_of_call

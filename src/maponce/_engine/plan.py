@@ -11,6 +11,7 @@ from maponce._engine.spec import Job, Options, Spec
 from maponce._identity import Identity, digest_of_value
 from maponce._observe.randomness import reaches_randomness
 from maponce._platform import cached_property
+from maponce._results.validity import Demands, Lookup, look_up
 from maponce._store.layout import Cache
 from maponce._store.step import Step, temporary_cache
 from maponce._view.formats import Format
@@ -94,7 +95,14 @@ class Plan:
 
     @cached_property
     def judge(self) -> Judge:
-        return Judge(self.job, self.input_key, keeps_random_rows=not self.subject.from_memory)
+        return Judge(self.job, self.input_key, self.demands)
+
+    @property
+    def demands(self) -> Demands:
+        return Demands(self.workers, keeps_random_rows=not self.subject.from_memory)
+
+    def look_up(self) -> Lookup:
+        return look_up(self.step, self.input_key, self.demands) if self.is_cacheable else Lookup()
 
     @cached_property
     def job(self) -> Job:

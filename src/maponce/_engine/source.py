@@ -15,9 +15,8 @@ from maponce._digest import HASH_EPOCH, FileStat, digest_of, random_digest
 from maponce._engine import tuning
 from maponce._engine.progress import Progress
 from maponce._messages import warn
-from maponce._platform import cached_property
-from maponce._results import outside
 from maponce._results.result import Result
+from maponce._results.validity import Lookup, look_up
 from maponce._store import layout, records
 from maponce._store.claims import Claims
 from maponce._store.digests import content_digest
@@ -46,7 +45,7 @@ class StartOver(Exception):
     """Raised by a producer to have what it wrote dropped, and to be called again."""
 
 
-class Verdict(NamedTuple):
+class Review(NamedTuple):
     """What is known only once the producer has ended."""
 
     keep: bool = True
@@ -59,44 +58,29 @@ class Production:
     input_key: str
     lineage: tuple[LineageStep, ...]  # ends with this step
     produce: Produce
-    review: Callable[[], Verdict] = Verdict
+    review: Callable[[], Review] = Review
     force: bool = False
 
     def table(self) -> Table:
         """The cached result, or else a new one. Of several processes, one produces it."""
         while True:
             runs = self.step.runs_on(self.input_key)
-            if not self.force and (result := self._find(runs)):
-                return result.table()
+            found = Lookup() if self.force else look_up(self.step, self.input_key)
+            if found.hit:
+                return found.hit.table()
             last = self.lineage[-1]
             run, pin = self.step.open_run(
                 self.input_key,
                 {"operation": last.operation, "name": last.name},
                 {"fingerprint": last.fingerprint, "lineage": lineage_record(self.lineage)},
                 private=self.force,
-                after=next((run for run in runs if run in self._spent), None),
+                after=found.outdated,
             )
             with Claims(run) as claims:
                 if _wait_for_turn(claims) and (result := self._write(run, pin, claims.claimant)):
                     for older in runs if self.force else ():
                         older.retire()
                     return result.table()
-
-    @cached_property
-    def _spent(self) -> set[Run]:
-        """Finished runs that turned out to be of no use."""
-        return set()
-
-    def _find(self, runs: Sequence[Run]) -> Result | None:
-        for run in runs:
-            if run.is_finished and not run.is_retired:
-                pin = run.try_hold()
-                manifest = run.read_manifest()
-                holds = manifest and not outside.changed_outside(run.cache, manifest.files)
-                if manifest and holds and (result := Result.open(run, manifest, pin)):
-                    return result
-                self._spent.add(run)
-        return None
 
     def _write(self, run: Run, pin: Pin, claimant: str) -> Result | None:
         part, fingerprint = run.path / layout.part_name(0, claimant), self.lineage[-1].fingerprint
@@ -105,8 +89,8 @@ class Production:
             writer, rows = self._fill(part)
             with records.writing(part):
                 checksum = writer.finish()
-            verdict = self.review()
-            if not verdict.keep:
+            review = self.review()
+            if not review.keep:
                 run, pin = self.step.open_run(self.input_key, {}, run.record, private=True)
                 pin.dispose_at_end()
             shard = run.seal(part, fingerprint, _EVERYTHING, checksum)
@@ -117,10 +101,10 @@ class Production:
             return None
         entry = ShardEntry(shard.name, 0, 1, rows, writer.size, checksum)
         manifest = Manifest(
-            [entry], writer.features, list(writer.features), rows, verdict.files or {}
+            [entry], writer.features, list(writer.features), rows, review.files or {}
         )
         is_costly = time.monotonic() - began > tuning.SYNC_AFTER_SECONDS
-        published = run.publish(fingerprint, manifest, sync=is_costly) if verdict.keep else manifest
+        published = run.publish(fingerprint, manifest, sync=is_costly) if review.keep else manifest
         return Result.open(run, published, pin) if published else None
 
     def _fill(self, part: Path) -> tuple[ShardWriter, int]:
@@ -146,13 +130,13 @@ def load_source(
     step, content = digest_of(HASH_EPOCH, "load", recipe), content_digest(cache, file)
     fingerprint = digest_of(step, content)
 
-    def review() -> Verdict:
+    def review() -> Review:
         nonlocal fingerprint
         if FileStat.of(file) == before:
-            return Verdict()
+            return Review()
         warn(f"{file} changed while it was read, so its rows are not cached", FingerprintWarning)
         fingerprint = random_digest()
-        return Verdict(keep=False)
+        return Review(keep=False)
 
     lineage = (LineageStep(fingerprint, "load", name),)
     table = Production(Step(cache, step), content, lineage, produce, review, force).table()

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from maponce._arrow.features import Feature
 from maponce._arrow.schema import Features
@@ -11,7 +11,11 @@ from maponce._engine import tuning
 from maponce._platform import cached_property
 from maponce._store.layout import Cache
 from maponce._view.formats import Format
+from maponce._view.selection import Positions
 from maponce._view.table import Table
+
+# Row numbers of the input, in rising order: a range with step 1, or an array of int64.
+Rows: TypeAlias = Positions
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,25 @@ class Spec:
         table.require(self.remove_columns, "remove_columns")
 
     def as_key(self, table: Table) -> dict[str, Any]:
+        """The arguments under their stored names, whose spelling and order are part of every key.
+
+        A new argument must be left out while it has its default, or every cache would be retired.
+        """
         removed = sorted(set(self.remove_columns))
         return {
-            **vars(self),
-            "features": self.features and self.features.to_dict(),
+            "operation": self.operation,
+            "batched": self.batched,
+            "batch_size": self.batch_size,
+            "drop_last_batch": self.drop_last_batch,
+            "with_indices": self.with_indices,
+            "with_rank": self.with_rank,
+            "split": self.split,
+            "input_columns": self.input_columns,
             # `remove_columns=ds.column_names` stays the same step when the input gains a column.
             "remove_columns": "all" if len(removed) == len(table.columns) else removed,
+            "features": self.features and self.features.to_dict(),
+            "try_original_type": self.try_original_type,
+            "merge_keys": self.merge_keys,
         }
 
 

@@ -11,7 +11,6 @@ from maponce._digest import digest_of
 from maponce._engine import explain, notices
 from maponce._engine.build import build, reusable_rows
 from maponce._engine.explain import Explanation
-from maponce._engine.lookup import look_up
 from maponce._engine.plan import Plan
 from maponce._engine.progress import say
 from maponce._engine.spec import Options, Spec
@@ -67,7 +66,7 @@ class Transform:
     def explain(self, request: Request) -> Explanation:
         plan = self._plan(request, warn=False)
         name, total = plan.identity.name, len(plan.table)
-        lookup = look_up(plan)
+        lookup = plan.look_up()
         if lookup.hit and not plan.options.force:
             return Explanation(name, True, plan.fingerprint, (), (), total, 0)
         reasons, hints = explain.account_for(plan, lookup, self._site, asked=True)
@@ -116,7 +115,7 @@ class Transform:
         return Outcome(derived(plan, table), result_key(plan) if is_plain else None)
 
     def _find_or_build(self, plan: Plan) -> Result | None:
-        lookup = look_up(plan)
+        lookup = plan.look_up()
         if lookup.hit and not plan.options.force:
             notices.moved_dependencies(plan, lookup.hit.manifest)
             if lookup.hit.manifest.state and plan.workers is None:
@@ -128,7 +127,7 @@ class Transform:
         while self._skipped:
             replay, _ = self._skipped.pop(0)
             build(replay.for_side_effects(), None, explain.Account(), self._site)
-        return build(plan, lookup.spent, account, self._site)
+        return build(plan, lookup.outdated, account, self._site)
 
 
 def result_key(plan: Plan) -> str:

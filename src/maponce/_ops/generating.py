@@ -12,7 +12,7 @@ from maponce._arrow.schema import Features
 from maponce._config import is_caching_enabled
 from maponce._digest import HASH_EPOCH, digest_of, random_digest
 from maponce._engine import notices
-from maponce._engine.source import Production, Verdict
+from maponce._engine.source import Production, Review
 from maponce._engine.spec import Options, Spec
 from maponce._engine.transform import Request, Transform
 from maponce._identity import identify
@@ -22,6 +22,7 @@ from maponce._ops import combining, creating
 from maponce._ops.chain import begin
 from maponce._ops.generated_rows import tables_of
 from maponce._results import outside
+from maponce._results.validity import look_up
 from maponce._store.layout import Cache
 from maponce._store.step import Step, temporary_cache
 from maponce._view.selection import even_share
@@ -83,8 +84,7 @@ class _Work:
         return Step(Cache(Path(self.root)), self.step_key)
 
     def is_done(self, count: int) -> bool:
-        shards = (self.step.runs_on(digest_of(index, count)) for index in range(count))
-        return all(any(run.is_finished for run in runs) for runs in shards)
+        return all(look_up(self.step, digest_of(index, count)).hit for index in range(count))
 
     def table(self, index: int, count: int) -> Any:
         kwargs = {name: _share(value, index, count) for name, value in self.kwargs.items()}
@@ -97,9 +97,9 @@ class _Work:
             start = partial(self.generator, **kwargs)
             return tables_of(start, observers[-1], self.features, self.step.path)
 
-        def review() -> Verdict:
+        def review() -> Review:
             files = outside.record_outside(cache, observers[-1].report().files)
-            return Verdict(not outside.changed_outside(cache, files), files)
+            return Review(not outside.changed_outside(cache, files), files)
 
         return Production(self.step, digest_of(index, count), (self.link,), produce, review).table()
 

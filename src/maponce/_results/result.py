@@ -29,7 +29,7 @@ class Result:
             for shard in manifest.shards:
                 path = run.path / shard.name
                 stat = FileStat.of(path)
-                if stat.size != shard.size or not run.holds(shard):
+                if stat.size != shard.size or not run.has_intact(shard):
                     return None
                 refs.append(FileRef(str(path), shard.checksum, stat))
             files = Files(refs, pin)

@@ -83,17 +83,17 @@ class Run:
     def names(self) -> list[str]:
         return layout.names_in(self.path)
 
-    def hold(self) -> Pin:
+    def pin(self) -> Pin:
         key = (os.getpid(), self.path)
         pin = _pins.get(key)
         if pin is None or not (self.path / f"{locks.own_name()}.pin").exists():
             pin = _pins[key] = Pin(self)
         return pin
 
-    def try_hold(self) -> Pin | None:
+    def try_pin(self) -> Pin | None:
         """None if the cache is read-only, or the run is gone."""
         try:
-            return self.hold()
+            return self.pin()
         except OSError:
             return None
 
@@ -119,9 +119,9 @@ class Run:
     def is_used_by_others(self) -> bool:
         return any(owner != locks.own_name() for owner in self.users())
 
-    def is_sound(self) -> bool:
+    def has_all_shards(self) -> bool:
         manifest = self.read_manifest()
-        return manifest is not None and all(map(self.holds, manifest.shards))
+        return manifest is not None and all(map(self.has_intact, manifest.shards))
 
     def file_sizes(self) -> dict[int, int]:
         """The size of each of our files here, by inode."""
@@ -145,7 +145,7 @@ class Run:
             pass
         return False
 
-    def holds(self, shard: ShardName | ShardEntry, *, recheck: bool = False) -> bool:
+    def has_intact(self, shard: ShardName | ShardEntry, *, recheck: bool = False) -> bool:
         """Whether a shard is there with the content that it was sealed with."""
         try:
             path = self.path / shard.name

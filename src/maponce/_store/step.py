@@ -79,7 +79,7 @@ class Step:
                     if not self.read_record():
                         records.write(self.path / layout.STEP_RECORD, step_record)
                     run = Run(self.cache, run.path)
-                    return run, run.hold()
+                    return run, run.pin()
             raise FileNotFoundError("its folders keep disappearing")
 
     def note_call(self, call: str) -> None:

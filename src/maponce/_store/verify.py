@@ -25,7 +25,7 @@ def find_damage(run: Run) -> list[Damage]:
         manifest.shards if manifest else list(filter(None, map(layout.parse_shard_name, names)))
     )
     for shard in shards:
-        if not run.holds(shard, recheck=True):
+        if not run.has_intact(shard, recheck=True):
             is_there = (run.path / shard.name).exists()
             found.append(Damage(shard.name, "fails its checksum" if is_there else "is missing"))
     # A run that was finished or removed meanwhile has lost files for good reason.

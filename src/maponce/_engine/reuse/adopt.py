@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from maponce._engine.reuse import inputs, tiling
 from maponce._engine.spec import Job
-from maponce._results import outside
+from maponce._results.validity import Demands, may_reuse
 from maponce._store.layout import ShardName
 from maponce._store.run import Run
 from maponce._store.shard import Piece, Stored, read_pieces, stretches
@@ -43,17 +43,11 @@ class Judge:
 
     job: Job
     input_key: str
-    keeps_random_rows: bool
+    demands: Demands
 
     def accepts(self, piece: Piece, written: Collection[str] = ()) -> bool:
         """The tests that need no look at the input rows."""
-        return (
-            not piece.state
-            and (self.keeps_random_rows or piece.drew_random is None)
-            and not outside.changed_outside(
-                self.job.cache, piece.files, {*written, *piece.written_files}
-            )
-        )
+        return may_reuse(self.job.cache, piece, self.demands, written)
 
     def fits_grid(self, span: range) -> bool:
         total, unit = len(self.job.table), self.job.unit
@@ -105,7 +99,9 @@ class Search:
                 usable = [stored for stored in moved if self._is_usable(stored, donor, written)]
                 if not usable:
                     continue
-                is_sound = checksum is not None and donor.holds(ShardName(name, 0, 0, checksum))
+                is_sound = checksum is not None and donor.has_intact(
+                    ShardName(name, 0, 0, checksum)
+                )
                 whole = checksum if is_sound and len(usable) == len(pieces) else None
                 for stretch in stretches(s for s in usable if is_sound or s.is_intact()):
                     yield self._take(Match(donor, name, stretch, whole))

@@ -13,7 +13,7 @@ from maponce._store.run import Pin, Run
 from maponce._store.shard import read_pieces
 
 
-class Board:
+class Coverage:
     def __init__(self, run: Run, pin: Pin, fingerprint: str, judge: Judge) -> None:
         self.run, self.pin, self.fingerprint, self._judge = run, pin, fingerprint, judge
         self.total = len(judge.job.table)
@@ -87,7 +87,9 @@ class Board:
             self.add(run.add_link(self.fingerprint, old.path / shard.name, span, shard.checksum))
 
     def _is_usable(self, shard: ShardName) -> bool:
-        if not (self._judge.fits_grid(range(shard.start, shard.stop)) and self.run.holds(shard)):
+        if not (
+            self._judge.fits_grid(range(shard.start, shard.stop)) and self.run.has_intact(shard)
+        ):
             return False
         pieces = [stored.piece for stored in read_pieces(self.run.path / shard.name, shard.start)]
         covers_its_rows = sum(piece.rows for piece in pieces) == shard.stop - shard.start

@@ -13,7 +13,7 @@ from maponce._arrow.schema import Features
 from maponce._engine import tuning
 from maponce._engine.progress import Progress
 from maponce._engine.reuse import tiling
-from maponce._engine.reuse.coverage import Board
+from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.scheduling.crashes import Crashes
 from maponce._engine.spec import Job
 from maponce._engine.worker.calls import is_async
@@ -47,13 +47,13 @@ class Scheduler:
         self,
         job: Job,
         identity: Identity,
-        board: Board,
+        coverage: Coverage,
         pool: Pool,
         progress: Progress,
         on_reply: Callable[[Reply, int], None],
     ) -> None:
-        self.settled = Features()
-        self._job, self._board, self._pool, self._progress = job, board, pool, progress
+        self.final_types = Features()
+        self._job, self._coverage, self._pool, self._progress = job, coverage, pool, progress
         self._on_reply = on_reply
         self._lanes: dict[int, _Lane] = {}
         self._crashes = Crashes(job.unit)
@@ -65,14 +65,14 @@ class Scheduler:
 
     def take_stock(self) -> None:
         """Take in what earlier and other processes have left in the run."""
-        claims = Claims(self._board.run)
+        claims = Claims(self._coverage.run)
         if not (survey := claims.glance()).is_finished:
-            self._absorb(self._board.unseen(survey.names, survey.peers.__contains__), claims)
+            self._absorb(self._coverage.unseen(survey.names, survey.peers.__contains__), claims)
 
     def cover(self) -> None:
         """Return when every row is in a shard, or another process has finished the run."""
         with self._presence:
-            self._claims = self._presence.enter_context(Claims(self._board.run))
+            self._claims = self._presence.enter_context(Claims(self._coverage.run))
             try:
                 while self._step():
                     pass
@@ -81,13 +81,13 @@ class Scheduler:
                 raise
 
     def _step(self) -> bool:
-        if self._claims.run != self._board.run:
+        if self._claims.run != self._coverage.run:
             self._claims.withdraw()
-            self._claims = self._presence.enter_context(Claims(self._board.run))
+            self._claims = self._presence.enter_context(Claims(self._coverage.run))
         began = time.monotonic()
         with self._claims.survey() as survey:
             at_work = {*survey.peers, self._claims.claimant}
-            unseen = self._board.unseen(survey.names, at_work.__contains__)
+            unseen = self._coverage.unseen(survey.names, at_work.__contains__)
             tasks = {} if unseen or survey.is_finished else self._assign(survey)
             if not survey.is_finished:
                 lanes = self._lanes.values()
@@ -106,15 +106,15 @@ class Scheduler:
         return self._await_news(survey)
 
     def _absorb(self, names: list[str], claims: Claims) -> None:
-        self._board.absorb(names)
+        self._coverage.absorb(names)
         for part in filter(None, map(layout.PART.fullmatch, names)):
             if claims.is_certainly_gone(part[2]):
-                self._board.clear(self._board.run.path / part[0])
+                self._coverage.clear(self._coverage.run.path / part[0])
 
     def _await_news(self, survey: Survey) -> bool:
         lanes = self._lanes.values()
         done = (
-            self._board.covered_rows
+            self._coverage.covered_rows
             + survey.unsealed_rows
             + sum(len(lane.unsealed) for lane in lanes)
         )
@@ -126,7 +126,7 @@ class Scheduler:
         return not self._is_done()
 
     def _is_done(self) -> bool:
-        return self._board.is_complete and not any(lane.task for lane in self._lanes.values())
+        return self._coverage.is_complete and not any(lane.task for lane in self._lanes.values())
 
     def _pace(self, looking_seconds: float) -> None:
         wanted = looking_seconds * max(1, len(self._lanes)) / _LOOKING_SHARE
@@ -138,11 +138,11 @@ class Scheduler:
             (number, self._lanes.setdefault(number, _Lane())) for number in self._pool.lanes()
         ]
         # A function with state has to see the rows in order, so one process tries it first.
-        self._vouched |= survey.vouched or bool(self._board.cover)
+        self._vouched |= survey.vouched or bool(self._coverage.cover)
         if not self._vouched and survey.taken and not any(lane.span for _, lane in offered):
             return {}
         tasks = {}
-        free = tiling.gaps(self._board.total, [*self._board.cover, *self._taken(survey)])
+        free = tiling.gaps(self._coverage.total, [*self._coverage.cover, *self._taken(survey)])
         for number, lane in sorted(offered, key=lambda entry: not entry[1].span):
             if lane.task is None and (task := self._next_task(lane, free, survey, len(offered))):
                 lane.task = tasks[number] = task
@@ -168,12 +168,12 @@ class Scheduler:
         rows = careful or rows
         return Task(
             rows,
-            self._board.run.path,
+            self._coverage.run.path,
             self._claims.claimant,
             self._task_seconds,
             commit=careful is not None or (bool(survey.peers) and not self._vouched),
             ends_stretch=rows.stop == stretch.stop,
-            settled=self.settled,
+            final_types=self.final_types,
         )
 
     def _task_rows(self, lane: _Lane, free: list[range], sharers: int) -> int:
@@ -203,7 +203,7 @@ class Scheduler:
         if isinstance(news, Death):
             self._salvage_lane(number)
             rows = task.rows if task else range(0)
-            self._crashes.note(news, rows, self._board.covered_rows, len(self._lanes))
+            self._crashes.note(news, rows, self._coverage.covered_rows, len(self._lanes))
             return
         if news.error is None:
             reserved = max(news.unsealed.stop, news.promised)
@@ -212,20 +212,20 @@ class Scheduler:
         self._vouched |= news.state == []
         self._on_reply(news, lane.unsealed.start)
         for sealed in news.sealed:
-            self._board.seal(sealed)
+            self._coverage.seal(sealed)
         if news.error is not None:
             raise news.error
 
     def _salvage_lane(self, number: int) -> None:
         mark = f"-{self._claims.claimant}-{lane_tag(number)}"
-        for name in self._board.run.names():
+        for name in self._coverage.run.names():
             if mark in name and layout.PART.fullmatch(name):
-                self._board.salvage(self._board.run.path / name, own=True)
+                self._coverage.salvage(self._coverage.run.path / name, own=True)
 
     def _wind_down(self) -> None:
         """Have the workers seal what they hold. Whoever is too slow leaves a part to salvage."""
         deadline = time.monotonic() + tuning.GRACE_SECONDS
-        closing = Task(range(0), self._board.run.path, self._claims.claimant)
+        closing = Task(range(0), self._coverage.run.path, self._claims.claimant)
         while any(lane.task or lane.span for lane in self._lanes.values()):
             for number, lane in self._lanes.items():
                 if lane.span and lane.task is None:

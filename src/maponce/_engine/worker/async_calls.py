@@ -34,7 +34,7 @@ class AsyncCaller:
         self._loop = _loop_for(os.getpid(), threading.get_ident())
         self._under_way: deque[tuple[Round, list[asyncio.Task[Any]]]] = deque()
 
-    def run(self, span: range, seconds: float, settled: Features, emit: Emit) -> None:
+    def run(self, span: range, seconds: float, final_types: Features, emit: Emit) -> None:
         deadline = time.monotonic() + seconds
         if not self._under_way:
             self.promised = span.start
@@ -46,7 +46,7 @@ class AsyncCaller:
                     self._drive(asyncio.wait(tasks, timeout=max(0.0, deadline - time.monotonic())))
             if all(task.done() for task in tasks):
                 self._under_way.popleft()
-                round_.conclude(*_results_of(tasks), settled, emit)
+                round_.conclude(*_results_of(tasks), final_types, emit)
                 span = span[len(round_.window.rows) :]
             if time.monotonic() > deadline:
                 return

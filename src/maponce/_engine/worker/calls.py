@@ -35,7 +35,7 @@ Emit: TypeAlias = Callable[[Window, Output], None]
 class Caller(Protocol):
     promised: int  # calls are under way up to this row
 
-    def run(self, span: range, seconds: float, settled: Features, emit: Emit) -> None:
+    def run(self, span: range, seconds: float, final_types: Features, emit: Emit) -> None:
         """Emit outputs from the start of the span on, until it ends or the time is up."""
 
     def abandon(self) -> None:
@@ -80,7 +80,7 @@ class Round:
         return columns
 
     def conclude(
-        self, results: list[Any], error: BaseException | None, settled: Features, emit: Emit
+        self, results: list[Any], error: BaseException | None, final_types: Features, emit: Emit
     ) -> None:
         """Emit what the finished calls made, then raise what the next one raised."""
         span = self.window.rows
@@ -90,7 +90,7 @@ class Round:
             error.add_note(f"while running {self._identity.name} on {rows_text(failed or span)}")
         try:
             if results:
-                collector = Collector(self._job, self.window, done, settled)
+                collector = Collector(self._job, self.window, done, final_types)
                 collect = collector.from_batch if self._is_one_call else collector.from_rows
                 output = collect(results[0] if self._is_one_call else results)
                 self._watched.difference_update(output.written)
@@ -148,14 +148,14 @@ class PlainCaller:
             min(tuning.FIRST_WINDOW_ROWS, job.window_rows) if self._is_row_wise else job.unit
         )
 
-    def run(self, span: range, seconds: float, settled: Features, emit: Emit) -> None:
+    def run(self, span: range, seconds: float, final_types: Features, emit: Emit) -> None:
         with _alarm(seconds) as time_is_up:
             while span:
                 was_quick = self._is_quick
                 with _collecting_rarely(was_quick):
                     while span and self._is_quick == was_quick:
                         began = time.monotonic()
-                        span = span[self._run_window(span, time_is_up, settled, emit) :]
+                        span = span[self._run_window(span, time_is_up, final_types, emit) :]
                         self._is_quick = time.monotonic() - began < tuning.QUICK_WINDOW_SECONDS
                         if time_is_up:
                             return
@@ -163,7 +163,7 @@ class PlainCaller:
     def abandon(self) -> None:
         pass
 
-    def _run_window(self, span: range, time_is_up: Sized, settled: Features, emit: Emit) -> int:
+    def _run_window(self, span: range, time_is_up: Sized, final_types: Features, emit: Emit) -> int:
         round_, error = self._new_round(span[: self._rows]), None
         results: list[Any] = []
         began = time.monotonic()
@@ -172,7 +172,7 @@ class PlainCaller:
                 round_.call(self._function, results, time_is_up)
         except BaseException as raised:
             error = raised
-        round_.conclude(results, error, settled, emit)
+        round_.conclude(results, error, final_types, emit)
         if not self._is_row_wise:
             return self._rows
         self._resize(round_.window, len(results), time.monotonic() - began)

@@ -16,7 +16,7 @@ class Task:
     seconds: float = 0.0  # answer after about this long, leaving the rest
     commit: bool = False
     ends_stretch: bool = False  # no free row follows, so seal once all of these are done
-    settled: Features = field(default_factory=Features)
+    final_types: Features = field(default_factory=Features)
 
 
 class Sealed(NamedTuple):

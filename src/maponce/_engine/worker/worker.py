@@ -88,7 +88,7 @@ class Worker:
         is_last = not task.rows
         try:
             if task.rows:
-                self._caller.run(task.rows, task.seconds, task.settled, self._accept)
+                self._caller.run(task.rows, task.seconds, task.final_types, self._accept)
                 done = max(0, self._unsealed().stop - start)
                 reply.rows_per_second = done / max(time.monotonic() - began, 1e-6)
                 is_last = task.ends_stretch and done == len(task.rows)
@@ -173,7 +173,7 @@ class Worker:
         copied = {n for n in features if any(o.passes(n, self._job) for o in pending.outputs)}
         read = None if pending.saw_whole_row or not pending.read else sorted(pending.read | copied)
         digests = {}
-        if not self._task.settled:  # types that other rows forced do not hold for another input
+        if not self._task.final_types:  # types that other rows forced do not hold for another input
             digests = inputs.input_digests(
                 self._job, joined.span, read, features, joined.resized, pending.digest
             )

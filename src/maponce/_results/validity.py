@@ -1,0 +1,71 @@
+"""Whether stored work still holds. Maps, loads, generators and commands all ask here.
+
+A key covers what is known before the function runs. What was seen only while it ran is recorded
+beside the rows, and compared here with the world as it is today. No lock is taken, so a read-only
+cache serves hits.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from maponce._results import outside
+from maponce._results.result import Result
+from maponce._store.layout import Cache
+from maponce._store.run import Run
+from maponce._store.shard import Piece
+from maponce._store.step import Step
+
+
+class Demands(NamedTuple):
+    """What a call asks of a stored result, beyond its key."""
+
+    workers: int | None = None  # a function with state has one copy of it in each
+    keeps_random_rows: bool = True
+
+
+@dataclass
+class Lookup:
+    hit: Result | None = None
+    outdated: Run | None = None  # the newest finished run, if it no longer holds
+    objections: list[str] = field(default_factory=list)  # the reasons that it does not
+
+
+def look_up(step: Step, input_key: str, demands: Demands = Demands()) -> Lookup:  # noqa: B008
+    """Open the newest finished run on this input that is still valid."""
+    found = Lookup()
+    for run in step.runs_on(input_key):
+        if run.is_retired or not run.is_finished:
+            continue
+        verdict = examine(run, demands)
+        if isinstance(verdict, Result):
+            return Lookup(verdict)
+        if found.outdated is None and verdict:
+            found.outdated, found.objections = run, verdict
+    return found
+
+
+def examine(run: Run, demands: Demands) -> Result | list[str]:
+    """Open the run if it is still valid; otherwise return the reasons that it is not."""
+    pin = run.try_pin()  # first, so that `gc` either sees the pin or has hidden the manifest
+    manifest = run.read_manifest()
+    if manifest is None:
+        if run.needs_newer_maponce():
+            return ["the cached result needs a newer maponce"]
+        return ["the cached result's manifest is damaged"] if run.is_finished else []
+    if changed := outside.changed_outside(run.cache, manifest.files):
+        return [f"the file {path} changed" for path in changed]
+    if manifest.state and manifest.workers != demands.workers:
+        return ["num_proc changed, and the function keeps state"]
+    if manifest.drew_random and not demands.keeps_random_rows:
+        return [f"the function draws from {manifest.drew_random}"]
+    return Result.open(run, manifest, pin) or ["a file of the cached result is damaged or gone"]
+
+
+def may_reuse(cache: Cache, piece: Piece, demands: Demands, written: Collection[str] = ()) -> bool:
+    """Whether a piece may stand in a new result. `written` holds the files that its run wrote."""
+    return (
+        not piece.state
+        and (demands.keeps_random_rows or piece.drew_random is None)
+        and not outside.changed_outside(cache, piece.files, {*written, *piece.written_files})
+    )

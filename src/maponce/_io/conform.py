@@ -31,7 +31,7 @@ def same_columns(left: Features, right: Features) -> bool:
 
 
 def merge(builder: str, file: str, known: Features, found: Features) -> Features:
-    """The columns of both, in the order of first sight, with types that hold both."""
+    """Add the columns `found` in a file to those `known` so far, widening types as needed."""
     rule = {"csv": _unify_cells, "json": unify}.get(builder, _unify_stored)
     merged = {}
     for name in known | found:
@@ -109,7 +109,7 @@ def _as_text(value: object) -> str | None:
 
 
 def _unify_cells(left: Feature, right: Feature) -> Feature:
-    """Every cell of a CSV file is text, so text is what mixed kinds have in common."""
+    """The common type of two CSV columns: the wider number, or else text, which any cell is."""
     if left == right or NULL in (left, right):
         return right if left == NULL else left
     return max(left, right, key=NUMBERS.index) if left in NUMBERS and right in NUMBERS else TEXT

@@ -100,3 +100,13 @@ def test_a_line_over_the_limit_is_refused(load, small_blocks, monkeypatch):
 def test_files_that_only_look_like_data(load, content, message):
     with pytest.raises(DatasetGenerationError, match=message):
         load.table("t.csv", content)
+
+
+def test_a_zero_byte_does_not_make_a_file_utf_16(load):
+    assert load.rows("t.txt", "a\0bcdefg\n") == [{"text": "a\0bcdefg"}]
+
+
+def test_a_bad_byte_in_a_wide_encoding_is_placed_on_its_line(load):
+    content = b"\xfe\xff" + ("line\n" * 9).encode("utf-16-be") + b"\xdc\0\0a"
+    with pytest.raises(DatasetGenerationError, match="line 10: "):
+        load.table("t.txt", content)

@@ -164,7 +164,7 @@ def test_a_file_cut_between_batches_does_not_load(cache, sizes_known):
 def test_bad_arguments_are_refused_before_anything_is_written(cache):
     with pytest.raises(ValueError, match="split name"):
         saving.save("d", {"../up": numbers(1)})
-    with pytest.raises(ValueError, match="max_shard_size"):
+    with pytest.raises(ValueError, match="not a size"):
         saving.save("d", numbers(1), max_shard_size="big")
     with pytest.raises(TypeError, match="format"):
         saving.save("d", part(pa.table({"n": [1]}), {"format_kwargs": {"transform": print}}))

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
-from maponce._digest import random_digest
+from maponce import _drafts
 from maponce.exceptions import UnsupportedError
 
 Target: TypeAlias = str | os.PathLike[str] | BinaryIO
@@ -49,15 +49,10 @@ def writing(target: Target) -> Iterator[Counted]:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".writing-{random_digest()}")
-    try:
-        with durable(draft) as stream:
-            with suppress(OSError):
-                shutil.copymode(path, draft)
-            yield Counted(stream)
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with _drafts.replacing(path) as draft, durable(draft) as stream:
+        with suppress(OSError):
+            shutil.copymode(path, draft)
+        yield Counted(stream)
 
 
 @contextmanager

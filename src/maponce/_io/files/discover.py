@@ -66,7 +66,7 @@ def folder_files(folder: Path) -> list[str]:
 
 
 def split_by_name(files: list[str], folder: Path) -> SplitFiles:
-    """The splits that shard names, else folder names, else file names give; else all is train."""
+    """Sort files into splits by shard, folder or file names. With no such names, all is train."""
     start = len(os.path.join(folder, ""))
     names = {file: file[start:].replace(os.sep, "/") for file in files}
     shards: SplitFiles = {split: [] for split in _SPLIT_WORDS}

@@ -1,6 +1,7 @@
 """A text file of any encoding, handed out as checked UTF-8 in blocks of whole lines."""
 
 import codecs
+import json
 import re
 
 import numpy as np
@@ -12,25 +13,14 @@ from maponce._io.read.options import EncodedOptions
 BLOCK_BYTES = 4 << 20
 
 _LINE_END = re.compile(rb"\r\n?|\n")
-# The mark of UTF-32 begins with that of UTF-16, so it is tried first.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-# Without a mark, the wide encodings show in the zero bytes of the first characters.
-_UNMARKED = {
-    rb"([^\0]\0\0\0){2}": "utf-32-le",
-    rb"(\0\0\0[^\0]){2}": "utf-32-be",
-    rb"([^\0]\0){3}": "utf-16-le",
-    rb"(\0[^\0]){3}": "utf-16-be",
-}
 
 
 class Lines:
-    """Lines may end in LF, CRLF or CR. Their ends are kept as they are."""
+    """A cursor over a text file that knows its line number, for error messages.
+
+    Whatever the file's encoding, all bytes handed out are valid UTF-8. Lines may end in LF, CRLF
+    or CR, and keep their ends.
+    """
 
     def __init__(self, entry: Entry, options: EncodedOptions) -> None:
         self.name = entry.name
@@ -39,10 +29,10 @@ class Lines:
         self._buffer = b""
         self._start = 0
         head = self._stream.read(16)
-        self._encoding, mark = _detect(head, options.encoding)
+        self._encoding = _encoding_of(head, options.encoding)
         self._decoder = codecs.getincrementaldecoder(self._encoding)(options.encoding_errors)
         self._ended = not head
-        self._buffer = self._transcode(head[mark:])
+        self._buffer = self._transcode(head)
 
     def peek(self, size: int) -> bytes:
         """The next bytes, which stay unread. They may end inside a line or a character."""
@@ -90,12 +80,13 @@ class Lines:
             self._buffer, self._start = self._buffer[self._start :] + self._transcode(raw), 0
 
     def _transcode(self, raw: bytes) -> bytes:
-        if self._encoding == "utf-8" and raw.isascii() and not self._decoder.getstate()[0]:
+        if self._encoding.startswith("utf-8") and raw.isascii() and not self._decoder.getstate()[0]:
             return raw
         try:
             return self._decoder.decode(raw, final=not raw).encode(errors="replace")
         except UnicodeDecodeError as error:
-            before = error.object[: error.start].decode(self._encoding, "replace").encode()
+            valid = max(0, len(raw) - len(error.object) + error.start)
+            before = self._decoder.decode(raw[:valid]).encode()
             line = self.number + count_lines(self._buffer[self._start :] + before)
             cause = (
                 f"the byte {error.object[error.start]:#04x} is not valid {self._encoding}. Pass "
@@ -121,12 +112,13 @@ def with_line_feeds(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def _detect(head: bytes, chosen: str) -> tuple[str, int]:
-    """The encoding, and the size of its mark. A mark is certain, so it overrules the option."""
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding, len(mark)
-    if chosen in ("utf-8", "utf-16", "utf-32"):
-        found = (name for pattern, name in _UNMARKED.items() if re.match(pattern, head))
-        return next(found, chosen if chosen == "utf-8" else f"{chosen}-le"), 0
-    return chosen, 0
+def _encoding_of(head: bytes, chosen: str) -> str:
+    """A byte-order mark is certain, so it overrules the option. Zero bytes are only a hint."""
+    found = json.detect_encoding(head)
+    if found in ("utf-8-sig", "utf-16", "utf-32"):
+        return found
+    if chosen not in ("utf-8", "utf-16", "utf-32"):
+        return chosen
+    if found != "utf-8" and found == json.detect_encoding(head[4:]):  # not just a stray zero
+        return found
+    return chosen if chosen == "utf-8" else f"{chosen}-le"

@@ -24,7 +24,11 @@ _CHEAP_RESTART_BYTES = 16 << 20
 
 
 class Reading:
-    """The attempts at reading a file. Each begins with the types that the last one found."""
+    """Reads a file into tables that all have one schema.
+
+    When a late row needs a wider type, the call raises `StartOver`. The next call begins with the
+    types found so far, and types only widen, so the attempts come to an end.
+    """
 
     def __init__(self, builder: str, file: Path, options: Options, known: Features) -> None:
         self._builder = builder

@@ -29,7 +29,11 @@ def load_splits(
 def load_files(
     files: Mapping[str, tuple[str, Options]], root: Path, force: bool
 ) -> dict[str, Source]:
-    """Each file in its own types, then again in the common ones if those are wider."""
+    """Load the files so that all have the same columns and types.
+
+    Each is first loaded alone, so that its cache entry serves whatever it is combined with. Only a
+    file whose types are narrower than the common ones is read a second time.
+    """
     sources = {file: _load(file, *how, Features(), root, force) for file, how in files.items()}
     _check_headers({file: sources[file] for file in files if files[file][0] == "csv"})
     common = Features()
@@ -70,7 +74,7 @@ def _load(
 
 
 def _check_headers(sources: Mapping[str, Source]) -> None:
-    """A CSV file with names of its own has most likely lost its header, and a row with it."""
+    """Refuse CSV files whose names differ: one likely has no header, and would lose a row."""
     headers = {file: list(source.table.features) for file, source in sources.items()}
     fullest = max(headers, key=lambda file: len(headers[file]), default="")
     for file, names in headers.items():

@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from maponce._arrow.schema import Features, portable_schema
+from maponce._config import parse_size
 from maponce._digest import digest_of
 from maponce._engine.source import Source, open_files
 from maponce._io.conform import empty_table
@@ -30,7 +31,6 @@ _STATE = "state.json"
 _INFO = "dataset_info.json"
 _SPLITS = "dataset_dict.json"
 _SHARD = re.compile(r"data-\d{5,}-of-\d{5,}\.arrow")
-_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(I?))?B?\s*")
 _DEFAULT_SHARD_SIZE = "500MB"
 _FORMAT_KEYS = {
     "type": "_format_type",
@@ -42,6 +42,8 @@ _FORMAT_KEYS = {
 
 @dataclass(frozen=True)
 class Saved:
+    """One split as `save_to_disk` stores it: its rows, and the settings that go with them."""
+
     table: Table
     fingerprint: str
     split: str | None
@@ -59,7 +61,9 @@ def save(
     """Replace the dataset in a folder, all at once. Other files in the folder stay."""
     if max_shard_size is not None and num_shards is not None:
         raise ValueError("pass max_shard_size or num_shards, not both")
-    shard_bytes = _in_bytes(_DEFAULT_SHARD_SIZE if max_shard_size is None else max_shard_size)
+    shard_bytes = parse_size(_DEFAULT_SHARD_SIZE if max_shard_size is None else max_shard_size)
+    if not shard_bytes:
+        raise ValueError(f"max_shard_size must be at least a byte, not {max_shard_size!r}")
     folder = local_path(path)
     parts = {"": saved} if isinstance(saved, Saved) else {str(k): v for k, v in saved.items()}
     if not isinstance(saved, Saved) and (bad := [n for n in parts if not _is_plain_name(n)]):
@@ -175,7 +179,7 @@ def _numbered_slices(table: Table, shard_bytes: int) -> Iterator[tuple[int, pa.T
 
 
 def _listing(folder: Path) -> list[Path]:
-    """The files of the dataset in a folder, each before those that it names."""
+    """The files of the dataset in a folder. An index file comes before the files it lists."""
     files = _split_listing(folder)
     if (folder / _SPLITS).is_file():
         files.insert(0, folder / _SPLITS)
@@ -206,14 +210,6 @@ def _refuse_own_files(folder: Path, parts: Mapping[str, Saved]) -> None:
             f"the dataset reads its rows from {folder}, so it cannot be saved there: choose "
             "another folder"
         )
-
-
-def _in_bytes(size: int | str) -> int:
-    if not (match := _SIZE.fullmatch(str(size).upper())) or not float(match[1]):
-        raise ValueError(f"max_shard_size must be bytes or a size like '500MB', not {size!r}")
-    number, prefix, binary = match.groups()
-    unit: int = (1024 if binary else 1000) ** " KMGT".index(prefix or " ")
-    return max(1, round(float(number) * unit))
 
 
 def _is_plain_name(name: str) -> bool:

@@ -23,7 +23,7 @@ _DRAFT = ".saving-"
 
 
 def readable(folder: Path) -> Path:
-    """Where the last whole copy is."""
+    """The folder to read from: `.saved` while a commit is unfinished, else the folder itself."""
     return folder / _COMMITTED if (folder / _COMMITTED).is_dir() else folder
 
 
@@ -36,7 +36,10 @@ def reading(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing(folder: Path, listing: Callable[[Path], list[Path]]) -> Iterator[Path]:
-    """An empty draft to fill. `listing` gives a copy's files, each before those that it names."""
+    """Yield an empty draft folder, and make its files the folder's own when the block ends.
+
+    `listing` names the files of the dataset in a folder, index files first.
+    """
     created = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f"{_DRAFT}{random_digest()}"
@@ -58,7 +61,7 @@ def replacing(folder: Path, listing: Callable[[Path], list[Path]]) -> Iterator[P
 
 
 def _write_plan(folder: Path, draft: Path, listing: Callable[[Path], list[Path]]) -> None:
-    """The old files are listed now, as the first to go is the one that names the others."""
+    """Note which files to remove and add, so that a later save can finish an interrupted one."""
     old = [str(file.relative_to(folder)) for file in listing(folder)]
     new = [str(file.relative_to(draft)) for file in reversed(listing(draft))]
     for name in new:

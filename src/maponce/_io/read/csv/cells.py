@@ -59,7 +59,7 @@ class CellReader:
                 yield Cells(texts, list(rows).__getitem__)
 
     def _block(self) -> bytes:
-        """Lines that most likely end where a record does."""
+        """The next block, with more lines added if it seems to end inside a quoted field."""
         parts = [self._lines.block()]
         quote = (self._dialect.quote or "").encode()
         odd = len(quote) == 1 and count_byte(parts[0], quote) % 2

@@ -24,6 +24,8 @@ _PLAIN_NAME = re.compile(r"[^\W\d][\w.-]*( [\w.-]+){0,2}")
 
 @dataclass(frozen=True)
 class Layout:
+    """How to read the rows of one CSV file."""
+
     dialect: Dialect
     names: list[str]
     unnamed: frozenset[str]  # the columns that exist only if a cell in them has a value

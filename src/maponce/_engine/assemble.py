@@ -37,7 +37,7 @@ class Assembly:
 
 @dataclass(frozen=True)
 class Incomplete:
-    """Some shards were rejected. Compute their rows again, in the types that are now settled."""
+    """Some shards were rejected. Compute their rows again, in the types that are now final."""
 
     final_types: Features
 

@@ -106,10 +106,6 @@ def part_name(start: int, claimant: str, tag: str = "") -> str:
     return f"{start}-{claimant}-{tag}{os.urandom(4).hex()}.part"
 
 
-def draft_name() -> str:
-    return f".{os.urandom(8).hex()}.draft"
-
-
 def run_name(number: int, *, private: bool) -> str:
     return f"{number}-{os.urandom(4).hex()}" if private else str(number)
 

@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from maponce import _drafts
 from maponce._digest import Hash
 from maponce._store import layout
 from maponce.exceptions import CacheError
@@ -53,16 +54,9 @@ def read(path: Path) -> Record | None:
 
 def write(path: Path, body: Mapping[str, Any], *, replace: bool = True) -> bool:
     """Put the whole record in place, or none of it. False if `replace` is off and one is there."""
-    draft = path.with_name(layout.draft_name())
-    try:
+    with _drafts.replacing(path) if replace else _drafts.inside(path.parent) as draft:
         draft.write_bytes(pack(body))
-        if replace:
-            draft.replace(path)
-            return True
-        return link(draft, path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+        return replace or link(draft, path)
 
 
 def link(source: Path, target: Path) -> bool:
@@ -74,14 +68,11 @@ def link(source: Path, target: Path) -> bool:
     except FileNotFoundError:
         raise
     except OSError:  # another user's file, or a filesystem without hard links
-        draft = target.with_name(layout.draft_name())
-        try:
+        with _drafts.inside(target.parent) as draft:
             shutil.copyfile(source, draft)
             if target.exists():
                 return False
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
     return True
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from maponce import _drafts
 from maponce._arrow.schema import Features
 from maponce._platform import cached_property
 from maponce._store import digests, layout, locks, records
@@ -182,8 +183,8 @@ class Run:
 
     def add_copy(self, fingerprint: str, pieces: Iterable[Stored]) -> ShardName | None:
         """Write consecutive pieces of one schema as a new shard."""
-        draft, writer, start, stop = self.path / layout.draft_name(), None, 0, 0
-        try:
+        writer, start, stop = None, 0, 0
+        with _drafts.inside(self.path) as draft:
             with records.writing(self.path), NewFile(draft) as file:
                 for stored in pieces:
                     if writer is None:
@@ -195,9 +196,6 @@ class Run:
                     return None
                 checksum = writer.finish()
             return self.seal(draft, fingerprint, range(start, stop), checksum)
-        finally:
-            with suppress(OSError):
-                draft.unlink()
 
     def salvage(
         self, fingerprint: str, file: Path, start: int, accepts: Callable[[Stored], bool]
@@ -250,7 +248,7 @@ class Run:
     def own_files(self) -> list[Path]:
         """The files here that maponce wrote. Others, such as caches of `datasets`, are left out."""
         fixed = {layout.RUN_RECORD, layout.MANIFEST, layout.CONDEMNED_MANIFEST, layout.RETIRED_MARK}
-        patterns = (layout.PART, layout.CLAIMS, layout.PIN, layout.DRAFT)
+        patterns = (layout.PART, layout.CLAIMS, layout.PIN, _drafts.NAME)
         return [
             self.path / name
             for name in self.names()

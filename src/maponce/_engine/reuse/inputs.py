@@ -98,7 +98,7 @@ def matches_input(job: Job, start: int, piece: Piece, stored: Collection[str]) -
 
 def linked_files_stamp(table: Table) -> str:
     """Changes when a file behind an image or a sound may have. Costs one stat for each."""
-    stamp, unsettled = Hash(), 0.0
+    stamp, wait = Hash(), 0.0
     for name, feature in table.features.items():
         if holds_media(feature):
             for start in range(0, len(table), _CATCH_UP_ROWS):
@@ -107,8 +107,8 @@ def linked_files_stamp(table: Table) -> str:
                 ):
                     stat = stat_of(path)
                     stamp.update(repr(stat and stat.portable).encode())
-                    unsettled = max(unsettled, stat.seconds_until_trusted() if stat else 0)
-    time.sleep(unsettled)
+                    wait = max(wait, stat.seconds_until_trusted() if stat else 0)
+    time.sleep(wait)
     return stamp.hexdigest()
 
 

@@ -34,7 +34,7 @@ class _Pending:
 
     def __init__(self, job: Job, start: int) -> None:
         self.outputs: list[Output] = []
-        self.start = start
+        self.start, self._table = start, job.table
         self.digest = InputDigest(job, start)
         self.read: set[str] = set()
         self.saw_whole_row = job.digests_whole_rows
@@ -47,7 +47,7 @@ class _Pending:
         self.outputs.append(output)
         for name, column in window.arrays.items():
             # Rows in their stored order cost nothing to read again, in one go at the commit.
-            if not isinstance(window.table.columns[name].selection.positions, range):
+            if not isinstance(self._table.columns[name].selection.positions, range):
                 self.digest.feed(name, output.span.start, column.slice(0, len(output.span)))
 
 

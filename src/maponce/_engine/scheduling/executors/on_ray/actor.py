@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from maponce import _drafts
 from maponce._digest import is_same_file, stat_of
 from maponce._engine.scheduling.executors.child import limit_thread_pools, reseed, share_threads
 from maponce._engine.scheduling.executors.errors import pack_reply
@@ -22,7 +23,6 @@ from maponce._engine.worker.worker import Worker
 from maponce._identity import Identity
 from maponce._identity.summary import environment_of
 from maponce._shipping import receive
-from maponce._store import layout
 from maponce._store.layout import Cache
 from maponce._store.shard import NewFile
 from maponce._version import __version__
@@ -97,7 +97,7 @@ def _shares_cache(landmark: Path, gateway: GatewayClient) -> bool:
     """The path proves nothing: it may be another disk, a copy, or a read-only mount."""
     if not landmark.exists():
         return False
-    token = landmark.with_name(layout.draft_name())
+    token = landmark.with_name(_drafts.new_name())
     try:
         token.touch()
         return gateway.ask(Gateway.collect, token)

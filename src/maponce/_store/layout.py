@@ -43,7 +43,6 @@ OWNER_LOCK = re.compile(rf"({_OWNER})\.lock")
 PIN = re.compile(rf"({_OWNER})\.pin")
 CLAIMS = re.compile(rf"({_CLAIMANT})\.claims")
 PART = re.compile(rf"(\d+)-({_CLAIMANT})-[0-9a-f]+\.part")
-DRAFT = re.compile(r"\.[0-9a-f]{16}\.draft")
 _RANGED_SHARD = re.compile(r"cache-.+-(\d+)-(\d+)-([0-9a-f]{32})\.arrow", re.DOTALL)
 
 

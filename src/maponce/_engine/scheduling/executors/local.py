@@ -46,6 +46,7 @@ class LocalPool:
         self._job, self._identity, self._size = job, identity, size
         self._children: dict[int, _Child] = {}
         self._busy: set[int] = set()
+        self._killed: set[int] = set()
         self._unsent: dict[int, list[bytes]] = {}
         self._shipment: list[bytes] = []
         self._library = _process_library()
@@ -93,6 +94,14 @@ class LocalPool:
                 news.append((lane, self._receive(lane, child)))
         return news
 
+    def kill(self, lane: int) -> None:
+        """End a lane's worker at once. The next `wait` reports its `Death`, and no reply."""
+        if lane in self._children:
+            self._unsent.pop(lane, None)
+            self._killed.add(lane)
+            self._children[lane].process.kill()
+            self._children[lane].process.join()
+
     def close(self) -> None:
         for lane, child in self._children.items():
             if lane in self._busy:
@@ -134,7 +143,7 @@ class LocalPool:
 
     def _receive(self, lane: int, child: _Child) -> Reply | Death:
         with suppress(EOFError, OSError):
-            if child.connection.poll():
+            if lane not in self._killed and child.connection.poll():
                 return unpack_reply(child.connection.recv_bytes())
         code = self._reap(lane, _EXIT_PATIENCE_S)
         if code >= 0:
@@ -144,6 +153,7 @@ class LocalPool:
 
     def _reap(self, lane: int, patience: float) -> int:
         process, connection = self._children.pop(lane)
+        self._killed.discard(lane)
         process.join(patience)
         process.kill()
         process.join()

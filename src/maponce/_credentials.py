@@ -1,0 +1,95 @@
+"""Recognise credentials, so that none reaches a key, a record or a stored error.
+
+The tests are narrow on purpose. What is taken for a credential is left out of fingerprints, so a
+setting that was mistaken for one, such as `EOS_TOKEN`, would give stale hits.
+"""
+
+import functools
+import os
+import re
+
+MASK = "***"
+# Shorter values are stand-ins such as "EMPTY", which also occur in ordinary text.
+_SHORTEST = 8
+
+_NAME = re.compile(
+    r"""(\w+_)?(
+        api_?keys? | (pg)?passw(or)?d | authorization | auth_header
+      | (access|account|admin|private|secret|subscription)_key | access_key_id
+      | (access|ad|api|auth|bearer|bot|oauth|private|refresh|sas|security|session)_token
+      | (hf|hf_hub|hugging_?face(_?hub)?|gh|github|gitlab|databricks|slack|vault)_token
+      | (anthropic|cohere|gemini|groq|mistral|openai|openrouter)_(key|token)
+    ) | \w+_secret(_\w+)?""",
+    re.VERBOSE,
+)
+# A secret that is mixed into rows, as in pseudonymising; or a name that only points to a secret.
+_NOT_FOR_ACCESS = re.compile(
+    r"(\w+_)?(salt|pepper|seed|hash|hmac|mask|redacted|fake)(_\w+)?"
+    r"|(has|is|use|no)_\w+|\w+_secret_(\w+_)?(name|id|arn|file|path|dir|url|length|pattern|regex)"
+)
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
+_URL = re.compile(r"(?<=\w)://[^\s\"'<>]+")
+_USER_INFO = re.compile(r"^(://[^/?#:@]*:)[^/?#]+(?=@)|^(://)[^/?#:@]{20,}(?=@)")
+_PARAMETER = re.compile(r"(?<=[?&])([\w.-]+)=([^&#]+)")
+_SIGNED_URL_PARAMETER = re.compile(
+    r"sig|signature|awsaccesskeyid|googleaccessid|x-(amz|goog)-(signature|credential)", re.I
+)
+_SCHEME = re.compile(r"\b(Bearer|Basic) +(?=[\w.~+/-]*[\d=._-][\w=])[\w.~+/=-]{8,}")
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w-])([\w-]{6,64})(["']?(?:: +|[:=])b?["']?(?:(?:Bearer|Basic|Token) +)?)"""
+    r"""([^\s"'&,;)}]{8,})"""
+)
+
+_remembered: set[str] = set()
+
+
+@functools.lru_cache(maxsize=4096)
+def is_credential(name: str) -> bool:
+    """Whether an environment variable, attribute, header or query parameter is a credential."""
+    words = _WORD_BREAK.sub("_", name).strip("_").lower()
+    return bool(_NAME.fullmatch(words)) and not _NOT_FOR_ACCESS.fullmatch(words)
+
+
+def remember(value: str) -> None:
+    """Have `scrub` remove this value from now on."""
+    if len(value) >= _SHORTEST:
+        _remembered.add(value)
+
+
+def in_environment() -> list[str]:
+    """The values of the credential variables that are set."""
+    values = (os.environ.get(name, "") for name in os.environ if is_credential(name))
+    return [value for value in values if len(value) >= _SHORTEST]
+
+
+def mask_urls(text: str) -> str:
+    """Mask the passwords, keys and signatures in the URLs of a text, and keep the addresses."""
+    return _URL.sub(_mask_url, text) if "://" in text else text
+
+
+def scrub(text: str) -> str:
+    """Mask, in an error's text, each credential that this process knows and the usual shapes.
+
+    This errs towards masking, so it is for text that people read and never for a key.
+    """
+    for value in sorted({*_remembered, *in_environment()}, key=len, reverse=True):
+        text = text.replace(value, MASK)
+    text = _SCHEME.sub(rf"\1 {MASK}", mask_urls(text))
+    return _ASSIGNMENT.sub(_mask_assignment, text)
+
+
+def _mask_url(url: re.Match[str]) -> str:
+    return _PARAMETER.sub(_mask_parameter, _USER_INFO.sub(rf"\1\2{MASK}", url[0]))
+
+
+def _mask_parameter(parameter: re.Match[str]) -> str:
+    name, value = parameter.groups()
+    # A short `key=` or `token=` is as likely to select a record as to grant access.
+    is_long_key = name in ("key", "token") and len(value) >= 32 and "." not in value[-8:]
+    is_secret = is_long_key or is_credential(name) or _SIGNED_URL_PARAMETER.fullmatch(name)
+    return f"{name}={MASK}" if is_secret else parameter[0]
+
+
+def _mask_assignment(assignment: re.Match[str]) -> str:
+    name, between, _ = assignment.groups()
+    return name + between + MASK if is_credential(name) else assignment[0]

@@ -2,12 +2,16 @@
 
 __all__ = [
     "CacheError",
+    "DataWarning",
     "DatasetGenerationError",
     "DependencyWarning",
+    "FailureWarning",
     "FingerprintWarning",
     "MaponceWarning",
     "RandomnessWarning",
+    "RemoteWarning",
     "ShippingError",
+    "StaleResultError",
     "StatefulWarning",
     "UnhashableError",
     "UnsupportedError",
@@ -35,6 +39,10 @@ class WorkerError(RuntimeError):
     """Workers keep dying on the same rows, or cannot run the function that was hashed."""
 
 
+class StaleResultError(RuntimeError):
+    """`recheck` computed rows of a cached result again, and got other values."""
+
+
 class UnsupportedError(NotImplementedError, AttributeError):
     """A part of `datasets` that maponce leaves out. The message says what to use instead."""
 
@@ -57,3 +65,15 @@ class RandomnessWarning(MaponceWarning):
 
 class DependencyWarning(MaponceWarning):
     """A cached result was computed with other versions of indirect dependencies."""
+
+
+class DataWarning(MaponceWarning):
+    """A file or a column has two plausible readings. The message says how to choose the other."""
+
+
+class FailureWarning(MaponceWarning):
+    """Some calls of a function failed, and `on_error` skipped their rows or filled in None."""
+
+
+class RemoteWarning(MaponceWarning):
+    """The remote cache is slow, down or damaged, so the work went on without it."""

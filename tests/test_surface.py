@@ -1,7 +1,7 @@
-"""The public names and signatures are promises. surface.txt lists them.
+"""The public names and signatures are promises. surface.txt lists each that was ever made.
 
-After adding to them, write it again with: python tests/test_surface.py > tests/surface.txt
-surface-released.txt is the list as it was released. It is never edited.
+The list only grows: a signature that gains a parameter gets a new line below its old one.
+`python tests/test_surface.py` adds what is new.
 """
 
 import dataclasses
@@ -18,6 +18,7 @@ import maponce
 from maponce._cli import _parser
 
 TESTS = Path(__file__).parent
+LIST = TESTS / "surface.txt"
 
 
 def public_modules():
@@ -62,17 +63,35 @@ def surface():
         )
 
 
-def test_the_surface_is_the_listed_one():
-    assert list(surface()) == (TESTS / "surface.txt").read_text().splitlines()
+def test_everything_public_is_listed():
+    listed = LIST.read_text().splitlines()
+    assert [line for line in surface() if line not in listed] == [], f"run: python {__file__}"
 
 
-def signatures_in(lines):
-    """Each line's name, with its signature if it has one."""
-    found = {}
-    for line in lines:
-        name, parameters = re.fullmatch(r"([^(<]*?)(\(.*\))?(?: < .*)?", line).groups()
-        found[name] = parameters and inspect.signature(eval(f"lambda {parameters[1:-1]}: 0"))
-    return found
+def name_in(line):
+    return re.match(r"[^(<]*", line)[0].strip()
+
+
+def signature_in(line):
+    parameters = line.partition("(")[2].removesuffix(")")
+    return inspect.signature(eval(f"lambda {parameters}: 0")) if "(" in line else None
+
+
+def grown(listed, current):
+    """The list with each new line below the older ones of its name, or else below its neighbour."""
+    lines, place = list(dict.fromkeys(listed)), 0
+    for line in current:
+        same = [at for at, old in enumerate(lines) if name_in(old) == name_in(line)]
+        place = same[-1] + 1 if same else place
+        if line not in lines:
+            lines.insert(place, line)
+            place += 1
+    return lines
+
+
+def test_the_list_grows_in_place():
+    listed, current = ["a(x)", "gone", "c"], ["a(x, y=1)", "b", "c", "d"]
+    assert grown(listed, current) == ["a(x)", "a(x, y=1)", "b", "gone", "c", "d"]
 
 
 def serves(new, old):
@@ -95,15 +114,18 @@ def serves(new, old):
     )
 
 
-def test_everything_released_is_still_served():
-    lines = (TESTS / "surface-released.txt").read_text().splitlines()
-    released, current = signatures_in(lines), signatures_in(surface())
-    assert released.keys() - current.keys() == set()
-    for name, old in released.items():
+def test_everything_listed_is_still_served():
+    listed = LIST.read_text().splitlines()
+    oldest = {name_in(line): line for line in reversed(listed)}
+    current = {name_in(line): signature_in(line) for line in surface()}
+    assert oldest.keys() - current.keys() == set()
+    for line in listed:
+        name, old = name_in(line), signature_in(line)
         if name.startswith("maponce.DatasetDict.") and str(old) == "(self, *args, **kwargs)":
-            old = released[name.replace("DatasetDict", "Dataset")]  # to which it passed them on
-        assert old is None or serves(current[name] or signature_at(name), old), name
-    for name, bases in (line.split(" < ") for line in lines if " < " in line):
+            # It passed them on to the method of each split.
+            old = signature_in(oldest[name.replace("DatasetDict", "Dataset")])
+        assert old is None or serves(current[name] or signature_at(name), old), line
+    for name, bases in (line.split(" < ") for line in listed if " < " in line):
         ancestors = {kind.__name__ for kind in pkgutil.resolve_name(name).__mro__}
         assert set(bases.split(", ")) <= ancestors, name
 
@@ -117,7 +139,7 @@ def signature_at(name):
     ["(b=1, *, c=2)", "(a, *, b=1, c=2)", "(a, b=0, c=2)", "(a, b=1)", "(a, b=1, *, c=2, d)"],
 )
 def test_a_changed_signature_is_noticed(changed):
-    old, new = signatures_in(["old(a, b=1, *, c=2)", f"new{changed}"]).values()
+    old, new = signature_in("(a, b=1, *, c=2)"), signature_in(changed)
     assert serves(old, old) and not serves(new, old)
 
 
@@ -136,4 +158,4 @@ def test_the_reference_names_everything():
 
 
 if __name__ == "__main__":
-    print(*surface(), sep="\n")
+    LIST.write_text("\n".join(grown(LIST.read_text().splitlines(), surface())) + "\n")

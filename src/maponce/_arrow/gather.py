@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
+from maponce._arrow.sizes import cell_sizes, largest_cell
+from maponce._platform import cached_property
 
 # A `take` costs as much as about this many one-row slices.
 _ROWS_PER_TAKE = 6
@@ -46,6 +48,22 @@ class Chunks:
                 raise
             halves = [self.take(half).chunks for half in np.array_split(rows, 2)]
             return pa.chunked_array(halves[0] + halves[1], self._type)
+
+    @cached_property
+    def largest_cell(self) -> int:
+        """In bytes."""
+        return max(map(largest_cell, self.arrays), default=0)
+
+    def sizes(self, rows: Numbers) -> Numbers:
+        """The bytes in each of these cells."""
+        homes = np.searchsorted(self._edges, rows, side="right") - 1
+        order = np.argsort(homes, kind="stable")
+        sizes = np.zeros(len(rows), np.int64)
+        for group in np.split(order, np.flatnonzero(np.diff(homes[order])) + 1):
+            if len(group):
+                home = homes[group[0]]
+                sizes[group] = cell_sizes(self.arrays[home], rows[group] - self._starts[home])
+        return sizes
 
     def _take(self, rows: Numbers) -> pa.Array:
         if len(self.arrays) == 1 and len(rows) > 1:

@@ -13,10 +13,12 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 
+from maponce._arrow.buffers import Numbers
 from maponce._arrow.convert import Mode, convert
 from maponce._arrow.features import Feature, storage_type
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.schema import Features, admit_table
+from maponce._arrow.sizes import total_size
 from maponce._arrow.traits import same_feature
 from maponce._digest import digest_of
 from maponce._platform import cached_property
@@ -30,8 +32,9 @@ from maponce._view.selection import (
 )
 from maponce._view.storage import Derived, Files, InMemory, Joined, OnDisk, Storage, Values
 
-_BATCH_BYTES = 16 << 20
-_FIRST_BATCH_ROWS = 64
+BATCH_BYTES = 16 << 20
+_BATCH_ROWS = 1 << 20
+_FIRST_ROWS_SIZED = 256
 _GROWTH = 4
 
 
@@ -51,6 +54,16 @@ class ColumnView:
         if isinstance(stored, range):
             return self.storage.chunks.slice(stored.start, stored.stop)
         return self.storage.chunks.take(stored)
+
+    def sizes(self, rows: Positions) -> Numbers:
+        return self.storage.chunks.sizes(as_array(pick(self.selection.positions, rows)))
+
+    def most_bytes(self, rows: Positions) -> int:
+        """An upper bound on the bytes in these rows, at a cost that does not grow with them."""
+        stored = self.selection.positions
+        if isinstance(stored, range) and isinstance(rows, range):
+            return sum(map(total_size, self.read(rows).chunks))
+        return self.storage.chunks.largest_cell * len(rows)
 
     def field(self, key: str) -> "ColumnView":
         assert isinstance(self.feature, dict)
@@ -172,18 +185,43 @@ class Table:
         arrays = [view.read(rows) for view in self.columns.values()]
         return pa.Table.from_arrays(arrays, schema=self.schema)
 
+    def row_sizes(self, rows: Positions) -> Numbers:
+        """The bytes that each of these rows takes in Arrow. Only offsets are read."""
+        sizes = (view.sizes(rows) for view in self.columns.values())
+        return sum(sizes, np.zeros(len(rows), np.int64))
+
+    def rows_within(self, rows: Positions, budget: int = BATCH_BYTES) -> int:
+        """How many of these rows, from the first on, fit in `budget` bytes.
+
+        The first row always counts, however large, so that a loop over the answer advances.
+        """
+        views = self.columns.values()
+        if len(rows) < 2 or sum(view.most_bytes(rows) for view in views) <= budget:
+            return len(rows)
+        count, step = 0, _FIRST_ROWS_SIZED
+        while count < len(rows):
+            totals = np.cumsum(self.row_sizes(rows[count : count + step]))
+            if totals[-1] > budget:
+                return max(1, count + int(np.searchsorted(totals, budget, side="right")))
+            count, step, budget = count + len(totals), step * _GROWTH, budget - int(totals[-1])
+        return count
+
+    def spans(self, budget: int = BATCH_BYTES, *, most_rows: int = _BATCH_ROWS) -> Iterator[range]:
+        """All rows in order, cut into stretches that each fit in `budget` bytes."""
+        start = 0
+        while start < len(self):
+            count = self.rows_within(range(start, min(start + most_rows, len(self))), budget)
+            yield range(start, start + count)
+            start += count
+
     def batches(
-        self, rows_per_batch: int | None = None, *, most_rows: int = 1 << 20
+        self, rows_per_batch: int | None = None, *, most_rows: int = _BATCH_ROWS
     ) -> Iterator[pa.Table]:
         """The rows in order. Without a size, each batch is sized to keep memory flat."""
-        start, size = 0, rows_per_batch or min(_FIRST_BATCH_ROWS, most_rows)
-        while start < len(self):
-            batch = self.read(range(start, min(start + size, len(self))))
-            yield batch
-            start += size
-            if rows_per_batch is None:
-                fitting = _BATCH_BYTES * size // (batch.nbytes + 1)
-                size = max(1, min(size * _GROWTH, fitting, most_rows))
+        if rows_per_batch is None:
+            return map(self.read, self.spans(most_rows=most_rows))
+        rows = range(len(self))
+        return (self.read(rows[at : at + rows_per_batch]) for at in rows[::rows_per_batch])
 
     def resolve_rows(self) -> None:
         """Work out the selections that are left until first use, and load what gathers rows."""

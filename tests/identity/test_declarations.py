@@ -1,5 +1,7 @@
 """`transform`, `register`, and what is said of an object that has no identity."""
 
+import functools
+import json
 import sqlite3
 import threading
 
@@ -205,3 +207,20 @@ def test_hasher():
     assert Hasher.hash(lambda: 1) == Hasher.hash(lambda: 1) != Hasher.hash(lambda: 2)
     assert Hasher.hash_bytes([b"a", b"b"]) == Hasher.hash_bytes(b"ab")
     assert len(Hasher.hash(None)) == len(hashed()) == 16
+
+
+@pytest.mark.parametrize(
+    "function", [lambda row: row, functools.partial(max, 1), json.JSONEncoder().encode, len]
+)
+def test_independent_rows_is_read_but_not_hashed(function):
+    declared = transform(independent_rows=True)(function)
+    assert digest(declared) == digest(function)
+    assert identify(functools.partial(declared, k=1), {}).independent_rows
+    assert not identify(function, {}).independent_rows
+    assert not identify(lambda row: declared(row), {}).independent_rows
+
+
+def test_a_second_declaration_keeps_the_first():
+    first, second = (transform(depends_on=[n])(lambda row: row) for n in (1, 2))
+    again = transform(independent_rows=True)
+    assert digest(again(first)) == digest(first) != digest(again(second))

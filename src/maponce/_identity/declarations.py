@@ -22,13 +22,31 @@ class Declaration:
     depends_on: tuple[object, ...]
     ignore: frozenset[str]
     pure: bool
+    independent_rows: bool
+    setup: tuple[Callable[[], object], ...]
 
     @cached_property
     def settings(self) -> dict[str, object]:
-        """What it adds to a fingerprint. Ignored paths may differ per run, so they are counted."""
-        version = None if self.version is None else (self.subject, self.version)
-        options = (self.pure, len(self.ignore))
-        return {"version": version, "depends_on": self.depends_on, "options": options}
+        """The values that it adds to a fingerprint. `independent_rows` changes no row."""
+        settings = {
+            "version": self.version is not None and (self.subject, self.version),
+            "depends_on": self.depends_on,
+            "pure": self.pure,
+            "ignore": len(self.ignore),  # a path among them may differ from run to run
+        }
+        return {name: setting for name, setting in settings.items() if setting}
+
+    def over(self, earlier: "Declaration") -> "Declaration":
+        """Both declarations as one, for a function that is decorated twice."""
+        return Declaration(
+            self.subject,
+            earlier.version if self.version is None else self.version,
+            earlier.depends_on + self.depends_on,
+            earlier.ignore | self.ignore,
+            earlier.pure or self.pure,
+            earlier.independent_rows or self.independent_rows,
+            earlier.setup + self.setup,
+        )
 
 
 class Scope(NamedTuple):
@@ -59,6 +77,8 @@ def transform(
     depends_on: Iterable[object] = (),
     ignore: Iterable[str | os.PathLike[str]] = (),
     pure: bool = False,
+    independent_rows: bool = False,
+    setup: Callable[[], object] | None = None,
 ) -> Callable[[F], F]: ...
 def transform(
     function: F | None = None,
@@ -68,6 +88,8 @@ def transform(
     depends_on: Iterable[object] = (),
     ignore: Iterable[str | os.PathLike[str]] = (),
     pure: bool = False,
+    independent_rows: bool = False,
+    setup: Callable[[], object] | None = None,
 ) -> F | Callable[[F], F]:
     """Declare what a function's fingerprint should hold. Decorates a function, method or class.
 
@@ -77,7 +99,16 @@ def transform(
         depends_on: Files, folders or values that affect the rows but cannot be seen in the code.
         ignore: Names of globals, attributes and environment variables, and paths, to leave out.
         pure: The state that the function changes, such as a memo, does not affect its results.
+        independent_rows: No row's result depends on the other rows of its batch or on its place, so
+            stored rows can be reused one by one. Adding it recomputes nothing.
+        setup: Called with no arguments, once in each process that computes rows, before the first
+            of them. A hit does not call it. Its code counts, and so do the files that it reads.
+
+    Raises:
+        TypeError: An option has the wrong type, or was given by position.
     """
+    if setup is not None and not callable(setup):
+        raise TypeError(f"setup= takes a function, and not the result of calling one: {setup!r}")
     if version is not None and not isinstance(version, str | int):
         raise TypeError(f"version= must be a string or an integer, not {version!r}")
     dependencies, names = _several(depends_on), _several(ignore)
@@ -89,7 +120,12 @@ def transform(
         if not callable(target):
             raise TypeError(f"transform() takes its options by keyword, as version={target!r}")
         marked = target if is_class(target) else _stand_in(target)
-        declaration = Declaration(_subject(target), version, dependencies, ignored, pure)
+        setups = () if setup is None else (setup,)
+        declaration = Declaration(
+            _subject(target), version, dependencies, ignored, pure, independent_rows, setups
+        )
+        if earlier := instance_dict(target).get(ATTRIBUTE):
+            declaration = declaration.over(earlier)
         setattr(marked, ATTRIBUTE, declaration)
         return cast(F, marked)
 
@@ -108,6 +144,19 @@ def declaration_of(value: Any) -> Declaration | None:
         candidates = [lookup(cls, ATTRIBUTE)[1]]
         candidates += [vars(each).get(ATTRIBUTE) for each in methods if type(each) is FunctionType]
     return next((each for each in candidates if type(each) is Declaration), None)
+
+
+def has_independent_rows(function: Any) -> bool:
+    """Whether the function itself is declared so. A helper's rows say nothing of its caller's."""
+    if (declared := declaration_of(function)) and declared.independent_rows:
+        return True
+    return type(function) is functools.partial and has_independent_rows(function.func)
+
+
+def without_stand_in(function: Any) -> Any:
+    """The callable that `transform` wrapped in order to mark it, or else the function itself."""
+    is_bare = type(function) is functools.partial and not (function.args or function.keywords)
+    return function.func if is_bare else function
 
 
 def _subject(target: Any) -> str:

@@ -13,6 +13,7 @@ from maponce._digest import random_digest
 from maponce._identity.code.footprint import Footprint, Slot
 from maponce._identity.code.narrowing import argument_accesses
 from maponce._identity.code.walk import Walk, walk_until_stable
+from maponce._identity.declarations import has_independent_rows
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.distributions import installed_version
 from maponce._identity.inspect.name_uses import usage_of
@@ -49,6 +50,7 @@ class Identity:
         self.transform = transform
         self.hashed = hashed
         self.name = _short_name(function)
+        self.independent_rows = has_independent_rows(function)
         began = time.monotonic()
         self.footprint = self._walk()
         self.seconds_to_hash = time.monotonic() - began

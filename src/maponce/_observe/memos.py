@@ -21,6 +21,18 @@ from maponce._observe.state import holds_state
 _read_once: WeakKeyDictionary[CodeType, dict[str, FileStat | None]] = WeakKeyDictionary()
 # What each `lru_cache` reached when a map last ran with it.
 _filled_under: WeakKeyDictionary[Any, object] = WeakKeyDictionary()
+# The process in which each `setup=` has run. A forked worker runs it again.
+_set_up_in: dict[int, tuple[object, int]] = {}
+
+
+def set_up(footprint: Footprint) -> bool:
+    """Call each `setup=` that this process has not yet called, and say whether there was one."""
+    called = False
+    for setup in footprint.setups():
+        if _set_up_in.get(id(setup), (None, 0))[1] != os.getpid():
+            setup()
+            _set_up_in[id(setup)], called = (setup, os.getpid()), True
+    return called
 
 
 def keepers_of(footprint: Footprint) -> set[CodeType]:
@@ -32,6 +44,7 @@ def keepers_of(footprint: Footprint) -> set[CodeType]:
     values = (slot.value for slot in footprint.slots.values())
     memoised = [
         *footprint.memos,
+        *footprint.setups(),
         *(each.func for each in values if objects.is_cached_property(each)),
     ]
     return keepers.union(filter(None, map(_user_code_in, memoised)))

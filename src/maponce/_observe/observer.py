@@ -9,6 +9,7 @@ from maponce._identity.identity import Identity
 from maponce._observe import audit
 from maponce._observe.files import MAX_FILES, FileLog
 from maponce._observe.held_files import tests_existence
+from maponce._observe.memos import set_up
 from maponce._observe.randomness import GlobalGenerators
 from maponce._observe.state import watch_of
 
@@ -44,11 +45,20 @@ class Observer:
         is_pure = any(declared.pure for declared in identity.footprint.declarations)
         self._follows_memo = is_pure and identity.seconds_to_hash < _QUICK_SECONDS
         self._loaded = 0
+        self._is_set_up = False
         self._tests_existence = tests_existence(identity.footprint)
         audit.install()
 
     def __enter__(self) -> Self:
         audit.listeners.append(self._files)
+        if not self._is_set_up:
+            try:
+                if set_up(self._identity.footprint):
+                    self._watch = watch_of(self._identity, anew=True)
+            except BaseException:
+                self.__exit__()
+                raise
+            self._is_set_up = True
         return self
 
     def __exit__(self, *_error: object) -> None:

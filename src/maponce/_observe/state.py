@@ -222,9 +222,9 @@ def _names_a_memo(name: str) -> bool:
 _watches: "WeakKeyDictionary[Identity, Watch]" = WeakKeyDictionary()
 
 
-def watch_of(identity: Identity) -> Watch:
+def watch_of(identity: Identity, *, anew: bool = False) -> Watch:
     """Return the function's one `Watch`, made on first use so that a hit never pays for it."""
-    if identity not in _watches:
+    if anew or identity not in _watches:
         _watches[identity] = Watch(identity.footprint)
     return _watches[identity]
 

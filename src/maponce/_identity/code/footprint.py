@@ -1,5 +1,6 @@
 """The record of all that a function depends on. `walk` fills it in; everything else reads it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
@@ -77,6 +78,9 @@ class Footprint:
 
     def functions(self) -> list[FunctionType]:
         return [code.value for code in self.code.values() if type(code.value) is FunctionType]
+
+    def setups(self) -> list[Callable[[], object]]:
+        return [setup for declaration in self.declarations for setup in declaration.setup]
 
     def strings(self) -> set[str]:
         return self.constants.union(*(hasher.strings.few for hasher in self.hashers.values()))

@@ -19,7 +19,7 @@ from maponce._identity.code.bindings import Edge, Route, fixed
 from maponce._identity.code.environment import is_environment
 from maponce._identity.code.footprint import Code, Footprint, Slot
 from maponce._identity.code.narrowing import Step, argument_accesses, narrow
-from maponce._identity.declarations import Scope, declaration_of
+from maponce._identity.declarations import Scope, declaration_of, without_stand_in
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.name_uses import CALLED, HELD, WHOLE, Access, Import, usage_of
 from maponce._identity.inspect.origin import is_module, is_user_function, namespace_of
@@ -54,6 +54,9 @@ class Walk:
 
     def call(self, function: Any, kwargs: Mapping[str, Any], transform: Any = None) -> Footprint:
         """Walk `function(row, **kwargs)`, and the transform that prepares its rows."""
+        if (inner := without_stand_in(function)) is not function:
+            self._enter_scope_of(function)
+            function = inner
         if is_user_function(function):
             self._code(function, "fn")  # so that it can be renamed
         self._follow("call", [Edge(fixed(function, "fn"), "fn", [CALLED])])
@@ -126,6 +129,8 @@ class Walk:
                 name = f"{declared.subject.rpartition('.')[2]}.{key}"
                 self._follow("declared", [Edge(fixed(setting, name), name, [WHOLE])])
             self._scope = self._scope.under(declared)
+        for setup in declared.setup:
+            self._follow("declared", [Edge(fixed(setup, "setup"), "setup", [CALLED])])
 
     def _follow(self, reader: Reader, edges: Iterable[Edge], kind: str = "value") -> None:
         footprint, scope = self.footprint, self._scope

@@ -1,3 +1,5 @@
+import gc
+import json
 import os
 
 import pytest
@@ -16,6 +18,8 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 def cache(tmp_path, monkeypatch):
     """Every test, and every process that it starts, gets an empty cache and working folder."""
     monkeypatch.setenv("MAPONCE_CACHE_DIR", str(tmp_path / "cache"))
+    for name in ("REMOTE", "REMOTE_MODE", "REMOTE_KEY", "MAX_SIZE"):
+        monkeypatch.delenv(f"MAPONCE_{name}", raising=False)
     monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "hf-cache"))
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("HF_UPDATE_DOWNLOAD_COUNTS", "0")
@@ -29,6 +33,21 @@ def tiny_pieces(monkeypatch):
     from maponce._engine import tuning
 
     monkeypatch.setattr(tuning, "PIECE_SECONDS", 0)
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the `maponce` command in this process, and return what it printed."""
+    from maponce._cli import main
+
+    def call(*arguments, status=0):
+        gc.collect()  # datasets that are gone hold no pins
+        capsys.readouterr()
+        assert main(arguments) == status
+        out = capsys.readouterr().out
+        return json.loads(out) if "--json" in arguments else out
+
+    return call
 
 
 @pytest.fixture(scope="session")

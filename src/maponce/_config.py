@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -60,8 +60,49 @@ def parse_size(size: int | str) -> int:
 def cache_root(chosen: str | os.PathLike[str] | None = None) -> Path:
     """Return the given folder, else `MAPONCE_CACHE_DIR`, else the platform's user cache folder."""
     if chosen := chosen or os.environ.get("MAPONCE_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
+        return _local_folder(os.fspath(chosen))
     if sys.platform == "darwin":
         return Path.home() / "Library" / "Caches" / "maponce"
     variable = "LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME"
     return Path(os.environ.get(variable) or Path.home() / ".cache").absolute() / "maponce"
+
+
+def _local_folder(chosen: str) -> Path:
+    # `Path("s3://team")` has lost one of its slashes.
+    match = re.match(r"([a-z][a-z0-9+]+):/", chosen, re.IGNORECASE)
+    if match and match[1] != "file":
+        raise ValueError(
+            f"the cache folder (MAPONCE_CACHE_DIR or cache_dir) must be local, but is a "
+            f"{match[1]}:// URL. To share results through a bucket, set MAPONCE_REMOTE to it"
+        )
+    return Path(re.sub(r"^file:(//)?", "", chosen) if match else chosen).expanduser().absolute()
+
+
+def max_cache_bytes() -> int | None:
+    """Return the limit that `MAPONCE_MAX_SIZE` sets, if any."""
+    if not (text := os.environ.get("MAPONCE_MAX_SIZE")):
+        return None
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise ValueError(f"MAPONCE_MAX_SIZE: {error}") from None
+
+
+@dataclass(frozen=True)
+class RemoteSettings:
+    """Where a team shares its results, and what this process may do there."""
+
+    url: str = field(repr=False)  # it may hold a password
+    uploads: bool = False
+    key: bytes | None = field(default=None, repr=False)
+
+
+def remote_settings() -> RemoteSettings | None:
+    """Return what the `MAPONCE_REMOTE` variables say, or None if there is no remote."""
+    if not (url := os.environ.get("MAPONCE_REMOTE", "").strip()):
+        return None
+    mode = os.environ.get("MAPONCE_REMOTE_MODE") or "read"
+    if mode not in ("read", "read-write"):
+        raise ValueError(f"MAPONCE_REMOTE_MODE must be 'read' or 'read-write', not {mode!r}")
+    key = os.fsencode(os.environ.get("MAPONCE_REMOTE_KEY", ""))
+    return RemoteSettings(url, mode == "read-write", key or None)

@@ -54,6 +54,15 @@ class FileStat(NamedTuple):
         stat = os.stat(file)
         return cls(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
+    @classmethod
+    def fresh(cls, path: str | os.PathLike[str]) -> Self:
+        """The stat of a file that is opened first, since only that makes NFS ask its server."""
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+        try:
+            return cls.of(descriptor)
+        finally:
+            os.close(descriptor)
+
     @property
     def portable(self) -> Self:
         """This stat without the device, which each host of a network filesystem numbers anew."""
@@ -72,6 +81,16 @@ def stat_of(path: str) -> FileStat | None:
     """Return the stat of a path, or None if it is absent, unreadable or not a valid path."""
     try:
         return FileStat.of(path)
+    except (OSError, ValueError):
+        return None
+
+
+def fresh_stat_of(path: str) -> FileStat | None:
+    """Like `stat_of`, but never from the attributes that a network filesystem has cached."""
+    try:
+        return FileStat.fresh(path)
+    except PermissionError:
+        return stat_of(path)
     except (OSError, ValueError):
         return None
 

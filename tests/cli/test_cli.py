@@ -1,5 +1,4 @@
 import gc
-import json
 import os
 import subprocess
 import sys
@@ -11,18 +10,6 @@ from kit import calls, load, measure, measured, on_disk, own_files, records
 
 from maponce import Dataset
 from maponce._cli import main
-
-
-@pytest.fixture
-def command(capsys):
-    def call(*arguments, status=0):
-        gc.collect()  # datasets that are gone hold no pins
-        capsys.readouterr()
-        assert main(arguments) == status
-        out = capsys.readouterr().out
-        return json.loads(out) if "--json" in arguments else out
-
-    return call
 
 
 def is_long(row):

@@ -24,3 +24,13 @@ if ! "$python" -c 'import importlib.util as u; exit(not u.find_spec("en_core_web
     "$python" -m spacy download en_core_web_sm
   fi
 fi
+
+# An S3 server, for the tests of the remote cache. tests/s3_server.py looks for it here.
+server=$("$python" -c 'import sys; print(sys.prefix)')/seaweedfs
+if [ ! -x "$server/bin/weed" ] && ! command -v weed >/dev/null; then
+  if ! command -v micromamba >/dev/null; then
+    echo "Install micromamba, or put SeaweedFS's weed on the PATH, then run this again." >&2
+    exit 1
+  fi
+  micromamba create -q -y -p "$server" -c conda-forge seaweedfs
+fi

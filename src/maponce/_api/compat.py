@@ -14,7 +14,7 @@ from maponce._api.reading import Readable
 from maponce._api.unsupported import missing_method
 from maponce._arrow.schema import Features
 from maponce._platform import cached_property
-from maponce._store import layout
+from maponce._store.annexes import Annex
 
 _INFO_FIELDS = (
     "builder_name", "citation", "config_name", "dataset_size", "description", "download_checksums",
@@ -95,9 +95,10 @@ class PosesAsDataset(Readable, metaclass=_ExplainsAbsence):
 
     def _get_cache_file_path(self: Any, fingerprint: str) -> str:
         """Where TRL keeps a map's result. It gives the path back as `cache_file_name`."""
-        folder = self._subject.cache.root / "named"
-        folder.mkdir(parents=True, exist_ok=True)
-        return str(folder / layout.plain_shard_name(fingerprint))
+        annex = Annex.named(self._subject.cache, fingerprint)
+        annex.keep_until_exit({*self._subject.origins, fingerprint})
+        annex.path.parent.mkdir(parents=True, exist_ok=True)
+        return str(annex.path)
 
 
 class PosesAsDatasetDict:

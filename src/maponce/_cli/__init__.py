@@ -19,10 +19,13 @@ _EXIT_CODES = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if arguments.command is maintaining.remove and not (arguments.runs or arguments.source):
+        parser.error("rm needs a RUN, or --source PATH")
     try:
         report: Report = arguments.command(_cache(arguments.cache_dir), arguments)
-    except (CommandError, OSError) as error:
+    except (CommandError, OSError, ValueError) as error:
         report = Report({"error": str(error)}, [], ok=False)
         print(f"maponce: {printable(str(error))}", file=sys.stderr)
     lines = [json.dumps(report.data, indent=2)] if arguments.json else map(printable, report.lines)
@@ -83,7 +86,10 @@ def _parser() -> argparse.ArgumentParser:
 "used, down to --max-size. Results in use are kept.",
     )  # fmt: skip
     gc.add_argument(
-        "--max-size", type=units.size, metavar="SIZE", help="such as 500MB, 20GB or 1.5TiB"
+        "--max-size",
+        type=units.size,
+        metavar="SIZE",
+        help="such as 20GB (default: MAPONCE_MAX_SIZE)",
     )
     gc.add_argument(
         "--older-than",
@@ -92,6 +98,21 @@ def _parser() -> argparse.ArgumentParser:
         help="since last use, such as 90m, 12h, 30d or 2w",
     )
     gc.add_argument("--dry-run", action="store_true", help="only say what would be removed")
+    rm = add(
+        "rm",
+        maintaining.remove,
+        "remove a result or a source, with everything derived from it",
+        "That includes the results to which it lent rows.",
+    )
+    rm.add_argument("runs", nargs="*", metavar="RUN", help=target_help)
+    rm.add_argument(
+        "--source",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a file, folder or URL, in all the versions that were loaded",
+    )
+    rm.add_argument("--dry-run", action="store_true", help="only say what would be removed")
     verify = add("verify", maintaining.verify, "check every file against its checksum")
     verify.add_argument(
         "--repair",

@@ -26,7 +26,7 @@ _Path = tuple[str, ...]
 
 def list_runs(cache: Cache, arguments: Namespace) -> Report:
     summaries = sorted(map(Summary.of, all_runs(cache)), key=lambda summary: summary.last_used)
-    total = disk_use(summary.run for summary in summaries)
+    total = disk_use(cache)
     data = {"root": str(cache.root), "bytes": total, "runs": [s.as_json() for s in summaries]}
     table = [("STEP", "FINGERPRINT", "ROWS", "SIZE", "LAST USE", ""), *_tree(summaries)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

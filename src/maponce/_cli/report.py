@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from maponce._engine.reuse import tiling
 from maponce._store import layout
+from maponce._store.gc import size_of
 from maponce._store.layout import Cache
 from maponce._store.run import Run
 from maponce._store.shard import read_pieces
@@ -52,7 +53,7 @@ class Summary:
                 else "unfinished"
             )
         rows = manifest.rows if manifest else _rows_done(run)
-        return cls(run, lineage, status, rows, sum(run.file_sizes().values()), run.last_used)
+        return cls(run, lineage, status, rows, size_of(run), run.last_used)
 
     @property
     def step(self) -> LineageStep:

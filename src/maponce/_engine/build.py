@@ -19,7 +19,8 @@ from maponce._results.result import Result
 from maponce._results.validity import examine
 from maponce._store.claims import Claims
 from maponce._store.gc import remove_if_unused
-from maponce._store.run import Pin, Run
+from maponce._store.pins import Pin
+from maponce._store.run import Run
 from maponce._store.step import Step, runs_named
 from maponce._view.subject import lineage_record
 from maponce.exceptions import CacheError, WorkerError
@@ -136,7 +137,7 @@ class _Builder:
         )
         step.note_call(explain.call_key(plan, self._site))
         if not plan.is_kept:
-            pin.dispose_at_end()
+            pin.at_end(run.delete_unless_shared)
         return run, pin
 
     def _complete(self, scheduler: Scheduler) -> Assembly | None:
@@ -207,7 +208,7 @@ class _Builder:
         if not assembly.returned:  # it is run for its side effects, so run it next time too
             self.returned_nothing = True
             coverage.run.retire()
-            coverage.pin.dispose_at_end()
+            coverage.pin.at_end(coverage.run.delete_unless_shared)
             return None
         if not plan.is_kept:
             return Result.open(
@@ -222,7 +223,7 @@ class _Builder:
             shared = coverage.run
             coverage.move_to(*self._open_run(private=True), coverage.cover)
             coverage.run.retire()
-            coverage.pin.dispose_at_end()
+            coverage.pin.at_end(coverage.run.delete_unless_shared)
             remove_if_unused(shared)
             return Result.open(coverage.run, manifest, coverage.pin)
         manifest = replace(manifest, dependencies=plan.identity.dependencies())

@@ -17,12 +17,13 @@ from maponce._engine.progress import Progress
 from maponce._messages import warn
 from maponce._results.result import Result
 from maponce._results.validity import Lookup, look_up
-from maponce._store import layout, records
+from maponce._store import gc, layout, origins, records
 from maponce._store.claims import Claims
 from maponce._store.digests import content_digest
 from maponce._store.layout import Cache
 from maponce._store.manifest import Manifest, ShardEntry
-from maponce._store.run import Pin, Run
+from maponce._store.pins import Pin
+from maponce._store.run import Run
 from maponce._store.shard import NewFile, Piece, ShardWriter
 from maponce._store.step import Step
 from maponce._view.storage import FileRef, Files
@@ -80,6 +81,7 @@ class Production:
                 if _wait_for_turn(claims) and (result := self._write(run, pin, claims.claimant)):
                     for older in runs if self.force else ():
                         older.retire()
+                    gc.make_room(result.run)
                     return result.table()
 
     def _write(self, run: Run, pin: Pin, claimant: str) -> Result | None:
@@ -92,7 +94,7 @@ class Production:
             review = self.review()
             if not review.keep:
                 run, pin = self.step.open_run(self.input_key, {}, run.record, private=True)
-                pin.dispose_at_end()
+                pin.at_end(run.delete_unless_shared)
             shard = run.seal(part, fingerprint, _EVERYTHING, checksum)
         finally:
             with suppress(OSError):
@@ -126,18 +128,19 @@ def load_source(
     root: Path, *, name: str, recipe: object, file: Path, produce: Produce, force: bool = False
 ) -> Source:
     """The rows of one file, keyed by its content and by `recipe`, which says how it is read."""
-    cache, before = Cache(root), FileStat.of(file)
+    cache, before = Cache(root), FileStat.fresh(file)
     step, content = digest_of(HASH_EPOCH, "load", recipe), content_digest(cache, file)
     fingerprint = digest_of(step, content)
 
     def review() -> Review:
         nonlocal fingerprint
-        if FileStat.of(file) == before:
+        if FileStat.fresh(file) == before:
             return Review()
         warn(f"{file} changed while it was read, so its rows are not cached", FingerprintWarning)
         fingerprint = random_digest()
         return Review(keep=False)
 
+    origins.note_source(cache, fingerprint, [file])
     lineage = (LineageStep(fingerprint, "load", name),)
     table = Production(Step(cache, step), content, lineage, produce, review, force).table()
     return Source(table, fingerprint)
@@ -147,7 +150,7 @@ def open_files(root: Path, paths: Sequence[str | Path], features: Features | Non
     """Arrow files outside the cache, mapped where they are. Their content is their identity."""
     refs = []
     for path in map(Path, paths):
-        stat = FileStat.of(path)
+        stat = FileStat.fresh(path)
         refs.append(FileRef(str(path.absolute()), content_digest(Cache(root), path), stat))
     tables: list[Table] = []
     for ref in refs:
@@ -171,6 +174,7 @@ def open_files(root: Path, paths: Sequence[str | Path], features: Features | Non
         if tables
         else Table.from_arrow(Features(features or {}).arrow_schema.empty_table())
     )
+    origins.note_source(Cache(root), table.stamp, paths)
     return Source(table, table.stamp)
 
 

@@ -16,6 +16,7 @@ from maponce._engine.progress import say
 from maponce._engine.spec import Options, Spec
 from maponce._identity import Identity, identify
 from maponce._results.result import Result
+from maponce._store import gc
 from maponce._view.subject import Subject
 from maponce._view.table import Table
 
@@ -127,7 +128,10 @@ class Transform:
         while self._skipped:
             replay, _ = self._skipped.pop(0)
             build(replay.for_side_effects(), None, explain.Account(), self._site)
-        return build(plan, lookup.outdated, account, self._site)
+        result = build(plan, lookup.outdated, account, self._site)
+        if result and plan.is_kept:
+            gc.make_room(result.run)
+        return result
 
 
 def result_key(plan: Plan) -> str:

@@ -119,8 +119,10 @@ def _combined(
         first, table, operation, arguments=[arguments, [s.fingerprint for s in subjects]]
     )
     shares_format = all(subject.format == first.format for subject in subjects)
+    joined = set().union(*(subject.origins for subject in subjects)) - first.origins
     return replace(
         result,
+        lineage=(*first.lineage, result.lineage[-1]._replace(joined=tuple(sorted(joined)))),
         format=result.format if shares_format else Format(),
         from_memory=all(s.from_memory for s in subjects),
     )

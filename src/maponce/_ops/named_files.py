@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from maponce._digest import digest_of
 from maponce._engine.plan import Plan
 from maponce._engine.source import open_files
 from maponce._engine.transform import Outcome, derived, result_key
+from maponce._store import annexes, gc
 from maponce._store.shard import map_file
 from maponce._view.storage import read_ipc
 from maponce._view.subject import Subject
@@ -36,6 +38,10 @@ def keep(outcome: Outcome, file: str) -> Subject:
     if not _holds(file, "stamp", table.stamp):
         note = {"key": outcome.key, "stamp": table.stamp, "content": _content(table.batches())}
         write_arrow(table, file, {_NOTE: json.dumps(note)})
+        if Path(file).parent == subject.cache.root / annexes.NAMED:
+            annex = annexes.Annex(subject.cache, Path(file))
+            annex.keep_until_exit(subject.origins)
+            gc.make_room(annex)
     return replace(subject, table=open_files(subject.cache.root, [file]).table)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from maponce._arrow import buffers
 from maponce._digest import FileStat
 from maponce._store.manifest import Manifest
-from maponce._store.run import Pin, Run
+from maponce._store.pins import Pin
+from maponce._store.run import Run
 from maponce._view.selection import Selection
 from maponce._view.storage import FileRef, Files
 from maponce._view.table import Table

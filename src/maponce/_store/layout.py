@@ -1,10 +1,12 @@
 """Every name in the cache. docs/format.md describes what the files hold.
 
 <root>/v1/
-  files/<2 hex>/<hash of a stat>       a file's content digest
+  files/<2 hex>/<digest>               a file's content digest
   locks/<2 hex>.lock                   short mutexes; never deleted
   owners/<owner>.lock                  held while a process lives
   calls/<call>/<step>                  the steps that a function of one name has had
+  sources/<fingerprint>-<digest>       the files that loaded data came from
+  annexes/<digest>/                    pins on what lies beside v1/, as annexes.py describes
   steps/<step>/step.json
   steps/<step>/stateful                the function was seen to change its own state
   steps/<step>/<input>/<n>[-<hex>]/    a run; the suffix marks one that others may not join
@@ -16,6 +18,7 @@
     <start>-<claimant>-<hex>.part      a shard being written
     <claimant>.claims                  the rows that a map is working on
     <owner>.pin                        a process uses this run
+    <digest>.origins                   where the rows that it was lent came from
 """
 
 import os
@@ -42,6 +45,7 @@ RUN = re.compile(r"(\d+)(-[0-9a-f]{8})?")
 OWNER_LOCK = re.compile(rf"({_OWNER})\.lock")
 PIN = re.compile(rf"({_OWNER})\.pin")
 CLAIMS = re.compile(rf"({_CLAIMANT})\.claims")
+ORIGINS = re.compile(r"[0-9a-f]{32}\.origins")
 PART = re.compile(rf"(\d+)-({_CLAIMANT})-[0-9a-f]+\.part")
 _RANGED_SHARD = re.compile(r"cache-.+-(\d+)-(\d+)-([0-9a-f]{32})\.arrow", re.DOTALL)
 

@@ -8,6 +8,7 @@ import atexit
 import os
 import platform
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache as memoized
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 
 # A mutex is held for about a millisecond. One that is held this long has a stopped holder.
 MUTEX_PATIENCE_S = 5.0
+# The holder of a turn shows every so often that it runs. After six missed signs it is passed over.
+_TURN_SIGN_S = 10.0
+
+TURN_LOCK = "turn.lock"
 
 _stuck: set[Path] = set()  # mutexes that timed out last time, and are not waited for again
 _owner_locks: dict[Path, "BaseFileLock | None"] = {}
@@ -54,7 +59,8 @@ def is_alive(cache: Cache, owner: str) -> bool | None:
         return True
     path = cache.owner_lock(owner)
     host, pid, _ = owner.split(".")
-    if is_held := path.exists() and _is_held(path):
+    # A lock file that is gone says nothing: someone may have cleared the folder.
+    if is_held := _is_held(path) if path.exists() else None:
         return True
     if host != _host():
         return None
@@ -76,6 +82,34 @@ def mutex(cache: Cache, key: str) -> Iterator[None]:
         if lock:
             with suppress(OSError):
                 lock.release()
+
+
+@contextmanager
+def turn(folder: Path) -> Iterator[None]:
+    """Wait for other processes' turns in a folder, however long, and then have one's own.
+
+    As with a mutex, the block also runs if locks do not work or their holder has stopped.
+    """
+    lock, over = _new_lock(folder / TURN_LOCK), threading.Event()
+
+    def show_signs_of_life() -> None:
+        while not over.wait(_TURN_SIGN_S):
+            with suppress(OSError):
+                os.utime(folder)
+
+    with suppress(OSError):
+        os.utime(folder)
+    with suppress(OSError, NotImplementedError):
+        while not lock.is_locked and time.time() - folder.stat().st_mtime < 6 * _TURN_SIGN_S:
+            with suppress(TimeoutError):
+                lock.acquire(timeout=_TURN_SIGN_S)
+    threading.Thread(target=show_signs_of_life, name="maponce-heartbeat", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+        with suppress(OSError):
+            lock.release()
 
 
 def _try_lock(path: Path, patience: float = 0) -> "BaseFileLock | None":

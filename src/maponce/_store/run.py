@@ -1,8 +1,6 @@
 """A run: the folder in which one step's result for one input is built and then kept."""
 
 import os
-import time
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,40 +9,12 @@ from pathlib import Path
 from maponce import _drafts
 from maponce._arrow.schema import Features
 from maponce._platform import cached_property
-from maponce._store import digests, layout, locks, records
+from maponce._store import digests, layout, locks, pins, records
 from maponce._store.layout import Cache, ShardName
 from maponce._store.manifest import Manifest, ShardEntry
+from maponce._store.pins import Pin
 from maponce._store.records import Record
 from maponce._store.shard import NewFile, ShardWriter, Stored, read_pieces, stretches
-
-# How long a pin counts when locks cannot tell whether its owner lives.
-_UNKNOWN_OWNER_LIFE_S = 7 * 24 * 3600
-
-
-class Pin:
-    """Keeps `gc` away from a run for as long as this object lives."""
-
-    def __init__(self, run: "Run") -> None:
-        self._run = run
-        path = run.path / f"{locks.sign_in(run.cache)}.pin"
-        path.touch()
-        self._at_end(path.unlink)
-
-    def dispose_at_end(self) -> None:
-        """Delete the run when the last dataset that reads it goes, or at exit."""
-        self._at_end(self._run.delete_unless_shared)
-
-    def _at_end(self, action: Callable[[], None]) -> None:
-        weakref.finalize(self, _tidy, action, os.getpid())
-
-
-_pins: "weakref.WeakValueDictionary[tuple[int, Path], Pin]" = weakref.WeakValueDictionary()
-
-
-def _tidy(action: Callable[[], None], pid: int) -> None:
-    if pid == os.getpid():  # and not in a forked child
-        with suppress(OSError):
-            action()
 
 
 @dataclass(frozen=True)
@@ -85,18 +55,11 @@ class Run:
         return layout.names_in(self.path)
 
     def pin(self) -> Pin:
-        key = (os.getpid(), self.path)
-        pin = _pins.get(key)
-        if pin is None or not (self.path / f"{locks.own_name()}.pin").exists():
-            pin = _pins[key] = Pin(self)
-        return pin
+        return Pin(self.cache, self.path)
 
     def try_pin(self) -> Pin | None:
         """None if the cache is read-only, or the run is gone."""
-        try:
-            return self.pin()
-        except OSError:
-            return None
+        return pins.try_pin(self.cache, self.path)
 
     @property
     def last_used(self) -> float:
@@ -108,14 +71,7 @@ class Run:
 
     def users(self) -> list[str]:
         """The processes that hold a pin, as far as they may be alive."""
-        found = []
-        for match in filter(None, map(layout.PIN.fullmatch, self.names())):
-            is_alive = locks.is_alive(self.cache, match[1])
-            with suppress(OSError):
-                age = time.time() - (self.path / match[0]).stat().st_mtime
-                if is_alive or (is_alive is None and age < _UNKNOWN_OWNER_LIFE_S):
-                    found.append(match[1])
-        return found
+        return pins.users(self.cache, self.path)
 
     def is_used_by_others(self) -> bool:
         return any(owner != locks.own_name() for owner in self.users())
@@ -123,15 +79,6 @@ class Run:
     def has_all_shards(self) -> bool:
         manifest = self.read_manifest()
         return manifest is not None and all(map(self.has_intact, manifest.shards))
-
-    def file_sizes(self) -> dict[int, int]:
-        """The size of each of our files here, by inode."""
-        sizes = {}
-        for path in self.own_files():
-            with suppress(OSError):
-                stat = path.stat()
-                sizes[stat.st_ino] = stat.st_size
-        return sizes
 
     def read_manifest(self) -> Manifest | None:
         record = records.read(self.path / layout.MANIFEST)
@@ -248,7 +195,7 @@ class Run:
     def own_files(self) -> list[Path]:
         """The files here that maponce wrote. Others, such as caches of `datasets`, are left out."""
         fixed = {layout.RUN_RECORD, layout.MANIFEST, layout.CONDEMNED_MANIFEST, layout.RETIRED_MARK}
-        patterns = (layout.PART, layout.CLAIMS, layout.PIN, _drafts.NAME)
+        patterns = (layout.PART, layout.CLAIMS, layout.PIN, layout.ORIGINS, _drafts.NAME)
         return [
             self.path / name
             for name in self.names()

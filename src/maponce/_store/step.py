@@ -13,8 +13,9 @@ from pathlib import Path
 from maponce._platform import cached_property
 from maponce._store import layout, locks, records
 from maponce._store.layout import Cache
+from maponce._store.pins import Pin
 from maponce._store.records import Record
-from maponce._store.run import Pin, Run
+from maponce._store.run import Run
 
 _STEPS_PER_CALL = 16
 _OPEN_ATTEMPTS = 5

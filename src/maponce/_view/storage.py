@@ -57,7 +57,7 @@ class Files:
         return [ref.read() for ref in self.refs]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Files, (self.refs,)
+        return Files, (self.refs, self._pin)
 
     def __deepcopy__(self, memo: object) -> "Files":
         return self

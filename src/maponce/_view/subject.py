@@ -1,7 +1,7 @@
 """A dataset as the layers below the public class see it: a table, and where it came from."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ class LineageStep(NamedTuple):
     operation: str
     name: str = ""  # of the function, the source or the columns
     reused_from: str | None = None  # the run that lent rows under `reuse_from=`
+    joined: Sequence[str] = ()  # the fingerprints behind the datasets that it added to its parent
 
     def __str__(self) -> str:
         return f"{self.operation}({self.name})"
@@ -48,6 +49,11 @@ class Subject:
     @property
     def fingerprint(self) -> str:
         return self.lineage[-1].fingerprint
+
+    @property
+    def origins(self) -> set[str]:
+        """The fingerprint of every dataset that its rows have passed through."""
+        return {name for link in self.lineage for name in (link.fingerprint, *link.joined)}
 
 
 def check_fingerprint(value: object, argument: str = "new_fingerprint") -> str:

@@ -9,7 +9,8 @@ from maponce._engine.reuse.adopt import Judge, Search
 from maponce._engine.worker.protocol import Sealed
 from maponce._store import layout
 from maponce._store.layout import ShardName
-from maponce._store.run import Pin, Run
+from maponce._store.pins import Pin
+from maponce._store.run import Run
 from maponce._store.shard import read_pieces
 
 

@@ -8,6 +8,10 @@ from maponce._digest import digest_of
 from maponce._io.files import formats, problems
 from maponce._io.files.discover import folder_files
 from maponce._io.files.unpack import reporting_damage
+from maponce._store.annexes import Annex
+from maponce._store.gc import make_room
+from maponce._store.layout import Cache
+from maponce._store.origins import note_source
 
 
 def extracted(file: str, root: Path) -> list[str]:
@@ -19,6 +23,9 @@ def extracted(file: str, root: Path) -> list[str]:
     with reporting_damage(file), zipfile.ZipFile(file) as archive:
         members = [(item.filename, item.file_size, item.CRC) for item in archive.infolist()]
         folder = root / "extracted" / digest_of(members)
+        annex = Annex(Cache(root), folder)
+        note_source(annex.cache, folder.name, [file])
+        annex.keep_until_exit([folder.name])
         if not folder.is_dir():
             try:
                 with _drafts.replacing(folder) as draft:
@@ -27,4 +34,5 @@ def extracted(file: str, root: Path) -> list[str]:
             except OSError:
                 if not folder.is_dir():  # else another process was quicker
                     raise
+            make_room(annex)
     return folder_files(folder)

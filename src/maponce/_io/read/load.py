@@ -10,6 +10,8 @@ from maponce._engine.source import Source
 from maponce._io.files import discover, formats, problems
 from maponce._io.read.options import OPTIONS, FolderOptions
 from maponce._io.read.tabular import load_splits
+from maponce._store.layout import Cache
+from maponce._store.origins import note_source
 
 _URL = re.compile(r"(?!file:)[a-z][a-z0-9+]+://", re.IGNORECASE)
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -65,9 +67,13 @@ def load_local(
         from maponce._io.read.folders import load_folder
 
         chosen = FolderOptions.parse(builder, options, features)
-        return Loaded(builder, load_folder(builder, splits, chosen, root, force))
-    parsed = OPTIONS[builder].parse(builder, options, features)
-    return Loaded(builder, load_splits(builder, splits, parsed, root, force))
+        sources = load_folder(builder, splits, chosen, root, force)
+    else:
+        parsed = OPTIONS[builder].parse(builder, options, features)
+        sources = load_splits(builder, splits, parsed, root, force)
+    for split, source in sources.items():
+        note_source(Cache(root), source.fingerprint, splits[split])
+    return Loaded(builder, sources)
 
 
 def _has_card_settings(folder: Path) -> bool:

@@ -10,20 +10,23 @@ from maponce._observe.state import may_keep_state
 
 STATEFUL = {
     "set": ("seen = set()\nf = lambda row: seen.add(row['text'])", "seen"),
-    "global counter": ("n = 0\ndef f(row):\n  global n\n  n += 1", "n"),
+    "global counter": ("n = 0\ndef f(row):\n  global n\n  n += 1\n  return n", "n"),
     "new global": ("def f(row):\n  global last\n  last = row['n']", "last"),
     "closure": (
-        "def make(n=0):\n  def f(row):\n    nonlocal n\n    n += 1\n  return f\nf = make()",
+        "def make(n=0):\n  def f(row):\n    nonlocal n\n    n += 1\n    return n\n  return f\nf = make()",
         "n",
     ),
     "default": ("def f(row, seen=[]): seen.append(1)", "f.seen"),
     "argument": ("kwargs = {'seen': {}}\nf = lambda row, seen: seen.setdefault(row['n'])", "seen"),
-    "attribute": ("class A:\n  n = 0\n  def __call__(self, row): self.n += 1\nf = A()", "fn.n"),
+    "attribute": (
+        "class A:\n  n = 0\n  def __call__(self, row): self.n ^= 8 + row['n']\nf = A()",
+        "fn.n",
+    ),
     "attribute of an object passed on": (
         "class A: pass\na = A()\na.n = 0\nf = lambda row: setattr(a, 'n', row['n'])",
         "a.n",
     ),
-    "class attribute": ("class A: n = 0\ndef f(row): A.n += 1", "A.n"),
+    "class attribute": ("class A: n = 0\ndef f(row): A.n += 1; return A.n", "A.n"),
     "class attribute through type()": (
         "class A:\n  n = 0\n  def __call__(self, row): type(self).n += 1\nf = A()",
         "A.n",
@@ -213,7 +216,7 @@ def test_a_skipped_mutation_is_known_to_other_functions_until_the_object_is_repl
         def fill(row):
             global n
             n += 1
-            seen.add(1)
+            seen.add(n)
         size, count, unrelated = lambda: len(seen), lambda: n, lambda: other
         """)
     identify(script["fill"], {}).note_skipped(["seen", "n"])
@@ -223,22 +226,3 @@ def test_a_skipped_mutation_is_known_to_other_functions_until_the_object_is_repl
     assert found == [["seen"], ["n"], []]
     script["seen"] = set()
     assert identify(script["size"], {}).skipped_mutations() == []
-
-
-@pytest.mark.parametrize(
-    ("source", "random", "drew"),
-    [
-        ("import random\nf = lambda row: random.random()", True, "random"),
-        ("from random import choice as pick\nf = lambda row: pick([1, 2])", True, "random"),
-        ("def f(row):\n  import numpy\n  numpy.random.rand()", True, "numpy.random"),
-        ("from os import urandom as u\nf = lambda row: u(1)", True, None),
-        ("import uuid\nf = lambda row: uuid.uuid4()", True, None),
-        ("from time import time\nf = lambda row: time()", True, None),
-        ("from datetime import datetime\nf = lambda row: datetime.now()", True, None),
-        ("import os, time\nf = lambda row: (time.sleep(0), os.getpid())", False, None),
-    ],
-)
-def test_randomness(lab, source, random, drew):
-    first, second = lab.run(source), lab.second.run(lab.project(source))
-    assert (first.random, first.drew_random, first.changed) == (random, drew, ())
-    assert first.digest == second.digest

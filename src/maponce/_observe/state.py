@@ -49,7 +49,7 @@ class Watch:
         self.sentinels: dict[int, int] = {}
         self._judge = LoadJudge(footprint)
         self._slots = {
-            slot: holds_state(slot) for slot in footprint.slots.values() if slot.watched_under
+            slot: holds_state(slot) for slot in footprint.slots.values() if _is_watched(slot)
         }
         self._members = {
             code: set(user_code.members_of(code.value))
@@ -186,7 +186,11 @@ class _StateHasher(ValueHasher):
 
 
 def is_mutable(slot: Slot) -> bool:
-    return slot.watched_under is not None and (slot.rebound or holds_state(slot))
+    return _is_watched(slot) and (slot.rebound or holds_state(slot))
+
+
+def _is_watched(slot: Slot) -> bool:
+    return slot.watched_under is not None and not slot.is_total
 
 
 def holds_state(slot: Slot) -> bool:

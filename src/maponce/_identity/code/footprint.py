@@ -29,6 +29,13 @@ class Slot:
     watched_under: Scope | None = None  # None if a change to it would not count as state
     rebound: bool = False  # some code assigns or deletes it
     only_looked_up: bool = True  # as in `x[key]`, `key in x` and `x.get(key)`
+    added_to: bool = False  # it holds numbers, and some code adds to them
+    used: bool = False  # in any way but that
+
+    @property
+    def is_total(self) -> bool:
+        """Whether it is only added to. No row can then depend on it, so it is not hashed."""
+        return self.added_to and not self.used
 
     @property
     def place(self) -> Binding:

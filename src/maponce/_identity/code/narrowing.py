@@ -7,6 +7,7 @@ code that is not understood here, there is no answer, and the whole object count
 import abc
 import functools
 from collections.abc import Sequence
+from numbers import Number
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -119,6 +120,8 @@ def _class_attribute(cls: type, access: Access) -> list[Step] | None:
     if access.how is How.STORE and len(access.path) == 1:
         return [Step(Binding(read_member, cls, name), [access.rest()])]
     base, member = lookup(cls, name)
+    if access.how is How.ADD and base is not cls:
+        return None
     if type(member) is FunctionType:
         return [Step(Binding(read_member, base, name), [access.rest()])]
     return _member(base, member, access, Step(None, ()))
@@ -131,7 +134,7 @@ def _instance_attribute(value: Any, access: Access) -> list[Step] | None:
     if lookup(cls, "__getattr__")[1] is not ABSENT:
         return None
     base, member = lookup(cls, name)
-    is_store = access.how is How.STORE and len(access.path) == 1
+    is_store = access.how in (How.STORE, How.ADD) and len(access.path) == 1
     if is_store and not {lookup(cls, hook)[0] for hook in ("__setattr__", "__delattr__")} <= {
         *_ORDINARY_LOOKUP
     }:
@@ -145,6 +148,8 @@ def _instance_attribute(value: Any, access: Access) -> list[Step] | None:
         return [_own(value, access)] if is_user_class(base) else None
     if _is_descriptor(member, "__set__") or _is_descriptor(member, "__delete__"):
         return None
+    if issubclass(type(member), Number):  # a default, which a count on the instance may yet hide
+        return [_own(value, access), Step(Binding(read_member, base, name), [access.rest()])]
     if is_store or member is ABSENT or name in objects.instance_dict(value):
         return [_own(value, access)]
     if type(member) is FunctionType:

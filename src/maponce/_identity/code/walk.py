@@ -21,8 +21,9 @@ from maponce._identity.code.footprint import Code, Footprint, Slot
 from maponce._identity.code.narrowing import Step, argument_accesses, narrow
 from maponce._identity.declarations import Scope, declaration_of, without_stand_in
 from maponce._identity.inspect import objects
-from maponce._identity.inspect.name_uses import CALLED, HELD, WHOLE, Access, Import, usage_of
+from maponce._identity.inspect.name_uses import CALLED, HELD, WHOLE, Access, How, Import, usage_of
 from maponce._identity.inspect.origin import is_module, is_user_function, namespace_of
+from maponce._identity.values.bulk import holds_numbers
 from maponce._identity.values.graph import Fault
 from maponce._identity.values.hasher import ValueHasher
 
@@ -155,8 +156,16 @@ class Walk:
         self._enter_scope_of(value)
         if not self._scope.pure and slot.route is None and slot.binding.key not in _FILLED_LATE:
             slot.watched_under = self._scope
-        slot.rebound |= access.rebinds
+        adds = access.how is How.ADD and not access.path
+        slot.rebound |= access.rebinds or adds
         slot.only_looked_up &= access.looks_up
+        adds = adds and slot.route is None and holds_numbers(value)
+        slot.added_to |= adds
+        slot.used |= not adds
+        if slot.added_to:
+            if slot.used:
+                self._hash(slot, WHOLE)
+            return
         self._note_path(slot.binding.key, access)
         if is_environment(value):
             self.footprint.environment.note(value, access)

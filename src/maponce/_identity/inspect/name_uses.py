@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
 
+from maponce._identity.inspect import flow
 from maponce._identity.inspect.bytecode import CALLS, Op, decode, docstring_of, flow_digest
 
 
@@ -24,6 +25,7 @@ class How(enum.Enum):
     STORE = enum.auto()  # the last name of the path is bound or deleted
     GET_ITEM = enum.auto()  # `x[key]` or `key in x`
     SET_ITEM = enum.auto()
+    ADD = enum.auto()  # `x += n` or `x[key] += n`, where the sum goes nowhere else
     HELD = enum.auto()  # reached only as a part of other code, such as a base class or a method
 
 
@@ -107,6 +109,7 @@ class _Reader:
         self._code = code
         self._ops = decode(code)
         self._joins = {op.target for op in self._ops}
+        self._totals = flow.totals(self._ops)
         self._usage = Usage(names=set(code.co_names))
 
     def read(self) -> Usage:
@@ -124,7 +127,10 @@ class _Reader:
 
     def _note(self, index: int, op: Op) -> None:
         usage = self._usage
-        if op.name in _GLOBAL_LOADS:
+        if index in self._totals:
+            uses = usage.globals if op.name.endswith("GLOBAL") else usage.variables
+            uses[op.arg].append(Access(self._totals[index], How.ADD))
+        elif op.name in _GLOBAL_LOADS:
             usage.globals[op.arg] += self._accesses(index)
         elif op.name in _VARIABLE_LOADS and not self._builds_closure(index):
             usage.variables[op.arg] += self._accesses(index)

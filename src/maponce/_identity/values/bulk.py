@@ -2,12 +2,15 @@
 
 import marshal
 import os
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from numbers import Number
 from typing import Any
 
 from maponce._digest import Hash
+from maponce._identity.inspect.objects import ABSENT
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
 _CONTAINERS = frozenset({list, tuple, dict})
@@ -75,6 +78,15 @@ def is_flat(container: Any) -> bool:
         return False
     items = container.values() if type(container) is dict else ()
     return SCALARS.issuperset(map(type, chain(container, items)))
+
+
+def holds_numbers(value: Any, depth: int = _DEPTH) -> bool:
+    """Whether it is a number, or built-in containers of numbers, or not yet assigned."""
+    kind = type(value)
+    if depth and (kind in (dict, Counter, defaultdict) or (kind is list and value)):
+        items = value if kind is list else value.values()
+        return all(holds_numbers(item, depth - 1) for item in items)
+    return value is ABSENT or issubclass(kind, Number)
 
 
 def _encode_texts(texts: list[str]) -> bytes:

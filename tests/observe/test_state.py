@@ -13,7 +13,7 @@ STATEFUL = {
     "global counter": ("n = 0\ndef f(row):\n  global n\n  n += 1\n  return n", "n"),
     "new global": ("def f(row):\n  global last\n  last = row['n']", "last"),
     "closure": (
-        "def make(n=0):\n  def f(row):\n    nonlocal n\n    n += 1\n    return n\n  return f\nf = make()",
+        "def make(n=1):\n  def f(row):\n    nonlocal n\n    n *= 2\n  return f\nf = make()",
         "n",
     ),
     "default": ("def f(row, seen=[]): seen.append(1)", "f.seen"),

@@ -10,11 +10,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from kit import exactly
-from strategies import AWKWARD, FLOATS, INTS, JSON_VALUES, TEXTS, UNIFORM_COLUMNS, Text, cuts_of
+from strategies import AWKWARD, INTS, JSON_VALUES, TEXTS, UNIFORM_COLUMNS, Text, cuts_of
 
 from maponce import ClassLabel, Features, Json, LargeList, List, Value
-from maponce._arrow import buffers, unboxing
-from maponce._arrow import infer as inference
+from maponce._arrow import buffers
 from maponce._arrow.admission import admit, feature_of
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
 from maponce._arrow.decode import decode
@@ -22,7 +21,6 @@ from maponce._arrow.features import storage_type
 from maponce._arrow.gather import Chunks, undictionary
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.infer import infer
-from maponce._arrow.portion import Portion
 from maponce._arrow.unify import unify
 
 
@@ -32,66 +30,6 @@ def test_encoding_agrees_with_pyarrow(values):
     ours.array.validate(full=True)
     assert ours.array.type == theirs.type == storage_type(ours.feature)
     assert exactly(ours.array.to_pylist()) == exactly(theirs.to_pylist())
-
-
-@given(
-    st.sampled_from([INTS, FLOATS]).flatmap(
-        lambda kind: st.lists(kind | kind | AWKWARD, min_size=1)
-    )
-)
-def test_the_marshal_path_agrees_with_the_plain_one(values):
-    fast, plain = infer(values), inference._infer_list(values, False)
-    assert (fast.feature, fast.exact) == (plain.feature, plain.exact)
-    assert exactly(fast.array.to_pylist()) == exactly(plain.array.to_pylist())
-
-
-@given(
-    st.lists(
-        st.lists(INTS, max_size=5)
-        | st.lists(INTS | AWKWARD | FLOATS | st.just([]), max_size=3)
-        | st.none(),
-        min_size=1,
-    ),
-    st.sampled_from(["input_ids", "attention_mask", "other"]),
-    st.sampled_from(
-        [
-            None,
-            List(Value("int16")),
-            List(Value("float32")),
-            LargeList(Value("int64")),
-            Value("string"),
-        ]
-    ),
-)
-def test_the_token_path_agrees_with_the_plain_one(values, name, preferred):
-    fast = Portion.encode(name, values, preferred, False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(unboxing, "int32_lists", lambda values: None)
-        plain = Portion.encode(name, values, preferred, False)
-    assert (fast.stored, fast.note(), fast.array.type) == (
-        plain.stored,
-        plain.note(),
-        plain.array.type,
-    )
-    assert exactly(fast.array.to_pylist()) == exactly(plain.array.to_pylist())
-
-
-def test_the_token_path_is_not_fooled_by_records_of_the_same_total_size():
-    assert unboxing.int32_lists([[], [1, -2]]).to_pylist() == [[], [1, -2]]
-    for values in (
-        [[1, 0.5, None]],
-        [[1, []], [2]],
-        [[1, ""]],
-        [[1], "a"],
-        [[1, (2,)], [True] * 5],
-    ):
-        assert unboxing.int32_lists(values) is None
-
-
-def test_the_marshal_path_is_not_fooled_by_records_of_the_same_total_size():
-    assert unboxing.numbers([1, 2, 3]) is not None
-    for values in ([1, 0.5, None], [1, [], 2], [1, "", 2], [0.5, "four"], [1, b""]):
-        assert unboxing.numbers(values) is None
 
 
 @given(st.lists(TEXTS | AWKWARD | INTS))
@@ -283,17 +221,6 @@ def test_a_subclass_with_its_own_length_moves_nothing_into_the_next_row(values):
     assert encode_as(odd, plain.feature, Mode.WIDEN).equals(plain.array)
 
 
-@given(
-    st.lists(
-        st.dictionaries(st.sampled_from("abc"), INTS | AWKWARD, min_size=1), min_size=1, max_size=4
-    )
-)
-def test_dicts_become_columns_only_if_they_have_the_same_keys(rows):
-    same = all(row.keys() == rows[0].keys() for row in rows)
-    plain = {key: [row[key] for row in rows] for key in rows[0]} if same else None
-    assert exactly(inference.columns_of(rows)) == exactly(plain)
-
-
 @pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x, x], lambda x: {"in": [x]}])
 def test_repeated_rows_are_split_before_an_array_overflows(monkeypatch, wrap):
     values = [wrap("a" * 40), wrap("b" * 30)]
@@ -303,8 +230,3 @@ def test_repeated_rows_are_split_before_an_array_overflows(monkeypatch, wrap):
     for parts in (Chunks([array], array.type).take(rows).chunks, undictionary(coded)):
         assert [value for part in parts for value in part.to_pylist()] == values * 6
         assert max(map(len, parts)) <= 3
-
-
-def test_an_array_keeps_the_text_that_it_reads_alive():
-    arrays = [infer([letter * 500, "", "\0"]).array for letter in "abc"]
-    assert [array.to_pylist() for array in arrays] == [[x * 500, "", "\0"] for x in "abc"]

@@ -4,7 +4,6 @@
 whole small map. These helpers do the common cases without them.
 """
 
-import ctypes
 import struct
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
@@ -23,9 +22,6 @@ NUMPY_DTYPES = {pa.type_for_alias(name): np.dtype(name) for name in _NUMERIC_NAM
 _ARROW_TYPES = {dtype: kind for kind, dtype in NUMPY_DTYPES.items()}
 MAX_OFFSET = 2**31 - 1
 _BYTE_STRINGS = (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
-_utf8_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
-    ("PyUnicode_AsUTF8", ctypes.pythonapi)
-)
 
 
 def is_byte_string(kind: pa.DataType) -> bool:
@@ -112,19 +108,6 @@ def make_strings(
 ) -> pa.Array:
     buffers = [_bitmap(valid), _edges(lengths, _has_wide_offsets(kind)), pa.py_buffer(data)]
     return pa.Array.from_buffers(kind, len(lengths), buffers)
-
-
-def make_ascii(texts: Collection[str]) -> pa.Array | None:
-    """The commonest column. An ASCII string is its own UTF-8, so Arrow reads it where it is."""
-    joined = "".join(texts)
-    if not joined.isascii() or len(joined) > MAX_OFFSET:
-        return None
-    lengths = np.frombuffer(struct.pack(f"{len(texts) + 1}i", 0, *map(len, texts)), np.int32)
-    edges = lengths.cumsum(dtype=np.int32)
-    if edges[-1] != len(joined):  # a subclass has its own `len`, as for text with colour codes
-        return None
-    data = pa.foreign_buffer(_utf8_address(joined), len(joined), base=joined)
-    return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(edges), data])
 
 
 def make_struct(

@@ -101,17 +101,15 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
     return buffers.with_nulls(_encode_present(present, target, mode), presence(values))
 
 
-def narrow_tokens(name: str, found: Encoded, natural: Feature) -> Encoded:
+def narrow_tokens(name: str, found: Encoded) -> Encoded:
     """Store a tokenizer's columns in small integers, if they are int64 by nature and they fit."""
-    if name not in _TOKEN_COLUMNS and found.feature is natural:
+    if name not in _TOKEN_COLUMNS:
         return found
-    narrow = _narrowed(natural, _TOKEN_COLUMNS[name]) if name in _TOKEN_COLUMNS else natural
+    narrow = _narrowed(found.feature, _TOKEN_COLUMNS[name])
     try:
         return Encoded(convert(found.array, found.feature, narrow, Mode.FIT), narrow, found.exact)
     except MisfitError:
-        return Encoded(
-            convert(found.array, found.feature, natural, Mode.WIDEN), natural, found.exact
-        )
+        return found
 
 
 def _narrowed(feature: Feature, integer: Value) -> Feature:
@@ -284,6 +282,8 @@ def _convert_numbers(array: pa.Array, target: Value, mode: Mode) -> pa.Array:
         elif np.can_cast(numbers.dtype, dtype) and dtype.kind != "f":
             return buffers.from_numpy(converted, valid)
         elif dtype.kind == numbers.dtype.kind:
+            if not len(numbers) or _holds(dtype, numbers.min(), numbers.max()):
+                return buffers.from_numpy(converted, valid)
             changed = converted != numbers
         else:
             changed = (converted.astype(numbers.dtype) != numbers) | (
@@ -294,6 +294,11 @@ def _convert_numbers(array: pa.Array, target: Value, mode: Mode) -> pa.Array:
     if changed.any():
         raise MisfitError(f"{target} cannot hold the value {numbers[changed][0]}")
     return buffers.from_numpy(converted, valid)
+
+
+def _holds(integer: np.dtype[Any], lowest: int, highest: int) -> bool:
+    limits = np.iinfo(integer)
+    return limits.min <= lowest and highest <= limits.max
 
 
 def _present_numbers(array: pa.Array) -> buffers.Numbers:

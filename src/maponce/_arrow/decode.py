@@ -7,70 +7,39 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from maponce._arrow import buffers
-from maponce._arrow.features import Audio, Feature, Image, Json
+from maponce._arrow import buffers, codec
+from maponce._arrow.features import Audio, Feature, Image, Json, Value
 from maponce._arrow.media import decode_cell
-from maponce._arrow.traits import item_feature
+from maponce._arrow.traits import is_opaque, item_feature
 
-# Below this many cells, pyarrow's own conversion is done before ours has started.
-_FEW = 4
+rows_of = codec.rows_of
 
 
 def decode(
     column: pa.Array | pa.ChunkedArray, feature: Feature, *, media: bool = True
 ) -> list[Any]:
     """The cells as users see them. Without `media`, images and sounds stay bytes and paths."""
-    arrays = buffers.chunks_of(column)
-    if len(arrays) == 1:
-        return _decode(arrays[0], feature, media)
-    values: list[Any] = []
-    for array in arrays:
-        values += _decode(array, feature, media)
-    return values
+    if type(feature) is Value or not is_opaque(feature):
+        return codec.decode(column)
+    chunks = buffers.chunks_of(column)
+    return [value for chunk in chunks for value in _decode_opaque(chunk, feature, media)]
 
 
-def _decode(array: pa.Array, feature: Feature, media: bool) -> list[Any]:
+def _decode_opaque(array: pa.Array, feature: Feature, media: bool) -> list[Any]:
     if isinstance(feature, dict):
-        names = list(feature)
-        fields = [
-            _decode(*pair, media) for pair in zip(array.flatten(), feature.values(), strict=True)
-        ]
-        rows = rows_of(names, fields) if names else [{} for _ in range(len(array))]
-        return _blank_nulls(rows, array)
+        pairs = zip(array.flatten(), feature.values(), strict=True)
+        fields = [decode(*pair, media=media) for pair in pairs]
+        return _blank_nulls(rows_of(list(feature), fields), array)
     if (item := item_feature(feature)) is not None:
-        return _blank_nulls(_decode_lists(array, item, media), array)
-    if len(array) > _FEW and array.type in buffers.NUMPY_DTYPES:
-        return _blank_nulls(buffers.to_numpy(array).tolist(), array)
-    values: list[Any] = array.to_pylist()
+        lengths, items = buffers.items_of(array)
+        flat, edges = decode(items, item, media=media), [0, *np.cumsum(lengths).tolist()]
+        return _blank_nulls([flat[start:stop] for start, stop in pairwise(edges)], array)
+    values = codec.decode(array)
     if isinstance(feature, Json) and feature.decode:
         return [None if text is None else json.loads(text) for text in values]
     if isinstance(feature, Image | Audio) and feature.decode and media:
         return [cell and decode_cell(cell, feature) for cell in values]
     return values
-
-
-def _decode_lists(array: pa.Array, item: Feature, media: bool) -> list[Any]:
-    edges = buffers.offsets(array).tolist()
-    first = edges[0]
-    items = array.values.slice(first, edges[-1] - first)
-    if items.type in buffers.NUMPY_DTYPES and not items.null_count:
-        numbers = buffers.to_numpy(items)
-        view = numbers if numbers.dtype == np.float16 else numbers.data
-        return [view[start - first : stop - first].tolist() for start, stop in pairwise(edges)]
-    flat = _decode(items, item, media)
-    return [flat[start - first : stop - first] for start, stop in pairwise(edges)]
-
-
-def rows_of(names: list[str], columns: list[Any]) -> list[dict[str, Any]]:
-    """Columns turned into rows. Filling by column is twice as fast as `dict(zip(...))` by row."""
-    if not names:
-        return []
-    first = names[0]
-    rows = [{first: value} for value in columns[0]]
-    for name, column in zip(names[1:], columns[1:], strict=True):
-        for row, value in zip(rows, column, strict=True):
-            row[name] = value
-    return rows
 
 
 def _blank_nulls(values: list[Any], array: pa.Array) -> list[Any]:

@@ -2,15 +2,14 @@
 
 import datetime
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from functools import reduce
-from operator import attrgetter, iadd, itemgetter
+from operator import attrgetter, iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from maponce._arrow import buffers, unboxing
+from maponce._arrow import buffers, codec
 from maponce._arrow.admission import admit, feature_of
 from maponce._arrow.buffers import Numbers, lengths_of
 from maponce._arrow.families import family_of, json_text, tensor_to_numpy, unwrap
@@ -29,8 +28,9 @@ class Encoded(NamedTuple):
 def infer(values: Any, *, merge_keys: bool = False) -> Encoded:
     """Encode a list, array, tensor or series. The result shares no memory that can change."""
     if type(values) is list:
-        numbers = unboxing.numbers(values)
-        return _infer_list(values, merge_keys) if numbers is None else _scalars(numbers)
+        if (array := codec.encode(values)) is not None:
+            return Encoded(array, feature_of(array.type))
+        return _infer_list(values, merge_keys)
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if isinstance(values, pa.Array):
@@ -67,20 +67,8 @@ def presence(values: Sequence[Any]) -> Numbers | None:
     return None if valid.all() else valid
 
 
-def columns_of(rows: list[dict[Any, Any]]) -> dict[Any, list[Any]] | None:
-    """Plain dicts as columns, if they all have the same keys."""
-    if len(set(map(len, rows))) > 1:
-        return None
-    try:
-        return {key: list(map(itemgetter(key), rows)) for key in rows[0]}
-    except KeyError:
-        return None
-
-
 def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
-    if values and type(values[0]) is str:
-        with suppress(TypeError, UnicodeEncodeError):  # joining them checks their types too
-            return _scalars(_text(values))
+    """Encode what the codec declines: mixtures, subclasses, times, and other libraries' objects."""
     types = set(map(type, values))
     families = {family_of(kind) for kind in types}
     if families <= {"null"}:
@@ -137,7 +125,7 @@ def _nest(lengths: Numbers, items: Encoded) -> Encoded:
 
 
 def _text(values: list[str]) -> pa.Array:
-    if (array := buffers.make_ascii(values)) is not None:
+    if values and (array := codec.encode(values)) is not None:
         return array
     return _byte_strings(list(map(str.encode, values)), pa.string(), pa.large_string())
 
@@ -208,7 +196,7 @@ def _items(array: Numbers) -> Any:
 
 
 def _infer_dicts(dicts: list[dict[Any, Any]], merge_keys: bool) -> Encoded:
-    if columns := columns_of(dicts):
+    if columns := codec.columns_of(dicts):
         return _infer_struct(len(dicts), columns, merge_keys)
     if not merge_keys:
         try:

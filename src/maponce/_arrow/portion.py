@@ -5,7 +5,6 @@ it, and else the union of the types that the values have by themselves.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import pairwise
@@ -13,7 +12,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from maponce._arrow import unboxing
 from maponce._arrow.buffers import NUMPY_DTYPES
 from maponce._arrow.convert import (
     MisfitError,
@@ -28,18 +26,14 @@ from maponce._arrow.features import (
     ClassLabel,
     Feature,
     Json,
-    List,
-    Value,
     as_feature,
     storage_type,
     to_json,
 )
-from maponce._arrow.infer import Encoded, infer
+from maponce._arrow.infer import infer
 from maponce._arrow.traits import holds_media, is_opaque, item_feature, same_feature
 from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
 from maponce._platform import cached_property
-
-_INT_LISTS, _INT32_LISTS = List(Value("int64")), List(Value("int32"))
 
 
 @dataclass(frozen=True)
@@ -66,8 +60,6 @@ class Portion:
                 return cls(encode_as(values, preferred, Mode.FIT), preferred, None, fits=True)
             except (MisfitError, MixedTypesError):
                 preferred = None
-        if (tokens := unboxing.int32_lists(values)) is not None:
-            return cls._of_tokens(name, values, Encoded(tokens, _INT32_LISTS), preferred)
         found = infer(values, merge_keys=merge_keys)
         if preferred is not None:
             try:
@@ -80,21 +72,8 @@ class Portion:
             else:
                 exact = found.exact and not _blurs(found.feature, preferred)
                 return cls(array, preferred, found.feature, True, exact, None if exact else values)
-        array, feature, exact = narrow_tokens(name, found, found.feature)
+        array, feature, exact = narrow_tokens(name, found)
         return cls(array, feature, feature, False, exact, None if exact else values)
-
-    @classmethod
-    def _of_tokens(
-        cls, name: str, values: Any, tokens: Encoded, preferred: "Feature | None"
-    ) -> "Portion":
-        """As `encode` does with Python ints, without the detour through int64."""
-        if preferred is not None:
-            with suppress(MisfitError):
-                array = convert(tokens.array, tokens.feature, preferred, Mode.FIT)
-                exact = not _blurs(_INT_LISTS, preferred)
-                return cls(array, preferred, _INT_LISTS, True, exact, None if exact else values)
-        array, feature, _ = narrow_tokens(name, tokens, _INT_LISTS)
-        return cls(array, feature, feature)
 
     @classmethod
     def from_note(cls, array: pa.Array, stored: Feature, note: dict[str, Any]) -> "Portion":

@@ -43,3 +43,21 @@ def largest_cell(array: pa.Array) -> int:
     return max(
         (int(cell_sizes(array.slice(at, _CELLS_PER_SCAN)).max()) for at in starts), default=0
     )
+
+
+def would_overflow(array: pa.Array, rows: Numbers) -> bool:
+    """Repeated rows can pass 2 GB, and `take` then gives a corrupt array (apache/arrow#50840)."""
+    return len(rows) > 1 and _most_items(array, rows, rows + 1) > buffers.MAX_OFFSET
+
+
+def _most_items(array: pa.Array, starts: Numbers, stops: Numbers) -> int:
+    """How many bytes or items these stretches of cells hold, at the level that has the most."""
+    if pa.types.is_struct(array.type):
+        fields = map(array.field, range(array.type.num_fields))
+        return max((_most_items(field, starts, stops) for field in fields), default=0)
+    if not (buffers.is_list(array.type) or buffers.is_byte_string(array.type)):
+        return 0
+    edges = buffers.offsets(array)
+    starts, stops = edges[starts], edges[stops]
+    inner = _most_items(array.values, starts, stops) if buffers.is_list(array.type) else 0
+    return max(int((stops - starts).sum(dtype=np.int64)), inner)

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from maponce._arrow import codec
 from maponce._cli import inspecting, maintaining, units
 from maponce._cli.report import CommandError, Report
 from maponce._config import cache_root
@@ -50,7 +51,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="maponce", description="Look after the cache of maponce.", epilog=_EXIT_CODES
     )
-    parser.add_argument("--version", action="version", version=f"maponce {__version__}")
+    version = f"maponce {__version__} ({codec.description()})"
+    parser.add_argument("--version", action="version", version=version)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(name: str, command: object, summary: str, details: str = "") -> argparse.ArgumentParser:

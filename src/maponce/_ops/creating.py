@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from maponce._arrow import codec
 from maponce._arrow.buffers import copied
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
 from maponce._arrow.portion import Portion
@@ -73,6 +74,8 @@ def table_of_columns(
 def columns_of_rows(rows: Iterable[Any], first_row: int = 0) -> dict[str, list[Any]]:
     """A key that only some rows have is None in the others."""
     rows = list(rows)
+    if (columns := codec.columns_of(rows)) is not None:
+        return columns
     for number, row in enumerate(rows, first_row):
         if not isinstance(row, Mapping):
             raise TypeError(f"row {number} is a {type(row).__name__}: each row must be a dict")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from maponce._arrow import codec
 from maponce._arrow.convert import Mode, convert, encode_as
 from maponce._arrow.features import NULL, Json
 from maponce._arrow.gather import combine
@@ -22,7 +23,6 @@ from maponce._ops import creating
 from maponce._store import records
 
 _FIRST_CHUNK_ROWS, _CHUNK_ROWS, _CHUNK_BYTES = 16, 1000, 16 << 20
-_CHANGEABLE = frozenset({dict, list, np.ndarray})
 
 _Chunk = dict[str, Portion]
 
@@ -46,10 +46,7 @@ def _chunks(
     done, size = 0, _FIRST_CHUNK_ROWS
     while True:
         with observer:
-            taken = [
-                _as_it_is_now(dict(row)) if isinstance(row, Mapping) else row
-                for row in islice(rows, size)
-            ]
+            taken = list(map(_as_it_is_now, islice(rows, size)))
         if not taken:
             return
         columns = creating.columns_of_rows(taken, done)
@@ -60,14 +57,15 @@ def _chunks(
         yield chunk
 
 
-def _as_it_is_now(value: Any) -> Any:
-    """Copy a value, as a generator may fill the same list, dict or array for the next row."""
-    kind = type(value)
-    if kind is dict and not _CHANGEABLE.isdisjoint(map(type, value.values())):
-        return {key: _as_it_is_now(item) for key, item in value.items()}
-    if kind is list and not _CHANGEABLE.isdisjoint(map(type, value)):
-        return list(map(_as_it_is_now, value))
-    return value.copy() if kind in _CHANGEABLE else value
+def _as_it_is_now(row: Any) -> Any:
+    """Copy a row, as a generator may fill the same list, dict or array for the next one."""
+    if type(row) is not dict and isinstance(row, Mapping):
+        row = dict(row)
+    return codec.copy_nested(row, _copy_if_array)
+
+
+def _copy_if_array(value: Any) -> Any:
+    return value.copy() if type(value) is np.ndarray else value
 
 
 def _unified(chunks: Iterable[_Chunk], folder: Path) -> Iterator[pa.Table]:

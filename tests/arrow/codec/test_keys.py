@@ -7,17 +7,19 @@ import pyarrow as pa
 import pytest
 import xxhash
 
-from maponce._arrow import codec
-
 WORDS = ["a", None, "", "é" * 300, "a"]
 LISTS = [[1, None], None, [], [3], [1, None]]
 DAY = datetime.datetime(2020, 1, 2)
 
 
-def keys(*columns, count=None, salt=b"salt"):
-    found = codec.row_keys(columns, len(columns[0]) if columns else count, salt)
-    assert found.dtype == np.uint64
-    return [f"{high:016x}{low:016x}" for high, low in found.tolist()]
+@pytest.fixture
+def keys(codec):
+    def in_hex(*columns, count=None, salt=b"salt"):
+        found = codec.row_keys(columns, len(columns[0]) if columns else count, salt)
+        assert found.dtype == np.uint64
+        return [f"{high:016x}{low:016x}" for high, low in found.tolist()]
+
+    return in_hex
 
 
 def n(number):
@@ -43,11 +45,11 @@ def n(number):
         (pa.array([Decimal("0.5")]), b"x" + n(16) + b"decimal128(1, 1)" + n(5) + n(0)),
     ],
 )
-def test_a_key_follows_the_grammar(array, spelled):
+def test_a_key_follows_the_grammar(keys, array, spelled):
     assert keys(array) == [xxhash.xxh3_128_hexdigest(n(4) + b"salt" + spelled)]
 
 
-def test_golden_keys():
+def test_golden_keys(keys):
     assert keys(count=2, salt=b"") == ["2c0a8a99dc147d5445c3b49d035665b2"] * 2
     chats = pa.array([[{"role": "user", "at": DAY, "score": 0.5}], None])
     assert keys(pa.array(["é" * 300, None]), pa.array([1, -2]), chats) == [
@@ -89,7 +91,7 @@ def layouts():
 
 
 @pytest.mark.parametrize(("usual", "other"), list(layouts()), ids=lambda array: str(array.type))
-def test_the_layout_does_not_count(usual, other):
+def test_the_layout_does_not_count(keys, usual, other):
     expected = keys(usual)
     assert keys(other) == expected
     assert keys(other[1:]) == expected[1:]
@@ -97,7 +99,7 @@ def test_the_layout_does_not_count(usual, other):
     assert keys(other[:0]) == []
 
 
-def test_values_that_look_alike_differ():
+def test_values_that_look_alike_differ(keys):
     values = [
         None, 0, 0.0, -0.0, False, "", b"", [], [None], [[]], {"a": None}, {"b": None},
         ["a", "b"], ["ab"], ["ab", ""], DAY, DAY.date(), datetime.timedelta(0),
@@ -108,6 +110,6 @@ def test_values_that_look_alike_differ():
     assert len(set(found)) == len(found)
 
 
-def test_a_column_of_another_length_is_refused():
+def test_a_column_of_another_length_is_refused(codec):
     with pytest.raises(ValueError, match="3 rows"):
         codec.row_keys([pa.array([1, 2])], 3, b"")

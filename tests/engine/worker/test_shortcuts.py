@@ -13,10 +13,8 @@ from kit import exactly, on_disk, records
 from strategies import AWKWARD, FLOATS, INTS, TEXTS, Text
 
 from maponce import Dataset, List, Value
-from maponce._engine.worker import lazy_rows
 from maponce._engine.worker.collect import Collector
 from maponce._engine.worker.encoding import Encoder
-from maponce._engine.worker.snapshot import same_objects
 
 ROWS = [
     {
@@ -103,9 +101,8 @@ def outcome(batched, actions, returns):
 def test_shortcuts_change_no_row(batched, actions, returns):
     quick = outcome(batched, actions, returns)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Encoder, "_is_same_objects", lambda *_: False)
-        patch.setattr(Collector, "_plain_updates", lambda *_: None)
-        patch.setattr(lazy_rows, "_HELD_ONCE", 0)
+        patch.setattr(Encoder, "_is_untouched", lambda *_: False)
+        patch.setattr(Collector, "_own_edits", lambda *_: None)
         assert quick == outcome(batched, actions, returns)
 
 
@@ -126,12 +123,6 @@ def test_a_change_that_equality_or_a_flat_look_would_miss_is_kept(verb, path, va
     expected = change(copy.deepcopy(ROW))
     assert exactly(expected) != exactly(ROW)
     assert exactly(Dataset.from_list([ROW]).map(change)[0]) == exactly(expected)
-
-
-@given(st.lists(VALUES), st.lists(VALUES), st.booleans())
-def test_comparing_addresses_agrees_with_is(these, those, copied):
-    those = list(these) if copied else those
-    assert same_objects(these, those) == (list(map(id, these)) == list(map(id, those)))
 
 
 def test_a_row_that_is_kept_stays_that_row():

@@ -6,11 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from maponce._arrow import codec
 from maponce._arrow.admission import feature_of
 from maponce._arrow.buffers import copied
 from maponce._arrow.decode import decode
 from maponce._arrow.gather import combine
-from maponce._arrow.infer import columns_of
 from maponce._arrow.portion import Portion
 from maponce._arrow.schema import Features, admit_table, detach_table
 from maponce._arrow.traits import is_scalar
@@ -19,7 +19,6 @@ from maponce._engine.worker import masks
 from maponce._engine.worker.encoding import Encoder
 from maponce._engine.worker.lazy_rows import (
     DELETED,
-    LazyRow,
     MediaCells,
     Window,
     edits_if_own_rows,
@@ -45,21 +44,14 @@ class Collector:
     def from_rows(self, results: list[Any]) -> Output:
         if self._job.spec.operation == "filter":
             return masks.of_rows(results, self._span)
-        kinds = set(map(type, results))
-        updates = self._plain_updates(results, kinds) or [
-            self._updates(result, at) for at, result in enumerate(results)
-        ]
-        found = columns_of(updates)
+        found = None if self._window.edits else codec.columns_of(results)
         if found is None:
-            names = dict.fromkeys(name for update in updates for name in update)
-            found = {name: [update.get(name, _ABSENT) for update in updates] for name in names}
-            found = {name: self._filled(name, cells, results) for name, cells in found.items()}
-        elif self._window.has_deletions:
-            found = {name: self._filled(name, cells, results) for name, cells in found.items()}
+            found = self._merged_columns(results)
         for name in self._window.cells if self._job.gives_lazy_rows else ():
             if name not in found and self._is_mutable_and_kept(name):
                 found[name] = self._input_cells(name, results)
-        return self._encoder.output(found, len(results), returned=kinds != {type(None)})
+        returned = any(result is not None for result in results)
+        return self._encoder.output(found, len(results), returned=returned)
 
     def from_batch(self, result: Any) -> Output:
         if self._job.spec.operation == "filter":
@@ -79,11 +71,22 @@ class Collector:
                 found.setdefault(name, values)
         return self._encoder.output(found, self._common_length(found))
 
-    def _plain_updates(self, results: list[Any], kinds: set[type]) -> list[dict[str, Any]] | None:
-        """A shortcut for `_updates`, for when all calls returned dicts, or all their own rows."""
-        if kinds == {dict} and not self._window.edits:
-            return results
-        if kinds != {LazyRow} or not (edits := edits_if_own_rows(results, self._window)):
+    def _merged_columns(self, results: list[Any]) -> dict[str, Any]:
+        """The columns that any call set or deleted, where the calls did more than return dicts."""
+        updates = self._own_edits(results) or [
+            self._updates(result, at) for at, result in enumerate(results)
+        ]
+        found = codec.columns_of(updates)
+        if found is None:
+            names = dict.fromkeys(name for update in updates for name in update)
+            found = {name: [update.get(name, _ABSENT) for update in updates] for name in names}
+        elif not self._window.has_deletions:
+            return found
+        return {name: self._filled(name, cells, results) for name, cells in found.items()}
+
+    def _own_edits(self, results: list[Any]) -> list[dict[str, Any]] | None:
+        """A shortcut for `_updates`, for when each call returned the row that it was given."""
+        if not (edits := edits_if_own_rows(results, self._window)):
             return None
         removed = self._job.spec.remove_columns
         return None if removed and not set().union(*edits).isdisjoint(removed) else edits

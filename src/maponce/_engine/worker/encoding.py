@@ -1,14 +1,14 @@
 """Encoding the columns that a function wrote, and skipping those that it left as they were."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
+from maponce._arrow import codec
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
 from maponce._arrow.decode import decode
-from maponce._arrow.features import Feature, Value, storage_type
+from maponce._arrow.features import Feature, storage_type
 from maponce._arrow.gather import combine
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.portion import Portion
@@ -17,10 +17,7 @@ from maponce._arrow.traits import is_scalar, leaves, same_feature
 from maponce._engine.spec import Job
 from maponce._engine.worker.lazy_rows import DELETED, MediaCells, Window
 from maponce._engine.worker.outputs import Output
-from maponce._engine.worker.snapshot import same_objects
 from maponce._messages import rows_text
-
-_TEXT = Value("string")
 
 
 class Encoder:
@@ -45,7 +42,7 @@ class Encoder:
         dropped = frozenset(n for n, v in found.items() if v is DELETED and n in self._job.kept)
         written = {}
         for name, values in found.items():
-            if values is DELETED or (not resized and self._is_same_objects(name, values)):
+            if values is DELETED or (not resized and self._is_untouched(name, values)):
                 continue
             portion = values if isinstance(values, Portion) else self._encode(name, values)
             if resized or not self._is_unchanged(name, values, portion):
@@ -110,18 +107,15 @@ class Encoder:
                 name, values, self._job.preferred(name), self._job.spec.merge_keys
             )
 
-    def _is_same_objects(self, name: str, values: Any) -> bool:
+    def _is_untouched(self, name: str, values: Any) -> bool:
+        """Whether these are the cells that were decoded, which spares encoding them to find out."""
         if name not in self._window.cells or name not in self._job.kept or type(values) is not list:
             return False
-        feature, given = self._job.table.features[name], self._window[name]
-        if values is self._window.lists.get(name) and feature == _TEXT:
-            with suppress(ValueError, TypeError, RuntimeError):  # arrays have been put in it
-                return bool(values == given)  # quicker still than the test below
-        snapshot = self._window.snapshots.get(name)
-        if not (snapshot or is_scalar(feature)) or not values or values[0] is not given[0]:
-            return False
-        are_same = same_objects(values, given[: len(values)])
-        return are_same and (snapshot is None or snapshot.still_holds())
+        if is_scalar(self._job.table.features[name]):
+            return codec.same_objects(values, self._window[name][: len(values)])
+        return name in self._window.watched and codec.decodes_to(
+            self._window.array(name).slice(0, len(values)), values
+        )
 
     def _is_unchanged(self, name: str, values: Any, portion: Portion) -> bool:
         """Whether a written column equals its input.

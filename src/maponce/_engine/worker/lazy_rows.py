@@ -6,22 +6,19 @@ every read has to be seen: what was read decides what may be reused.
 
 import copy
 from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping, Sized
-from sys import getrefcount, version_info
 from types import MappingProxyType
 from typing import Any, Self
 
 import pyarrow as pa
 
+from maponce._arrow import codec
 from maponce._arrow.decode import decode
 from maponce._arrow.features import Feature
 from maponce._arrow.media import snapshot
 from maponce._arrow.traits import holds_media
-from maponce._engine.worker.snapshot import Snapshot
 from maponce._view.table import Table
 
-DELETED: Any = object()
-_NO_CELLS: Mapping[str, Any] = {}
-_HELD_ONCE = 2 if version_info < (3, 14) else 1  # the argument itself used to count
+DELETED = codec.DELETED
 _DECODED_MEDIA_BYTES = 1 << 20  # a small photo, or 16 s of speech
 
 
@@ -66,12 +63,11 @@ class Window:
 
     The table is private, so that no column can be read unrecorded: `array` adds the column to
     `arrays`, and any question about which columns exist sets `saw_whole_row`.
-    A snapshot is taken of each `watched` column as it is decoded, to notice changes in place.
+    A `watched` column is compared with its input afterwards, to notice changes in place.
     """
 
     def __init__(self, table: Table, rows: range, watched: Container[str] = ()) -> None:
-        self._columns, self.rows, self._watched = table.columns, rows, watched
-        self.snapshots: dict[str, Snapshot] = {}
+        self._columns, self.rows, self.watched = table.columns, rows, watched
         self.cells: dict[str, Any] = {}  # the columns that have been decoded
         self._arrays: dict[str, pa.ChunkedArray] = {}
         self.arrays = MappingProxyType(self._arrays)  # the columns that have been read
@@ -106,30 +102,18 @@ class Window:
             raise KeyError(name)
         feature = self._columns[name].feature
         make = MediaCells if holds_media(feature) else decode
-        values: Any
-        values = self.cells[name] = make(self.array(name), feature)
-        if name in self._watched:
-            self.snapshots[name] = Snapshot(values, feature)
-        return values
+        self.cells[name] = make(self.array(name), feature)
+        return self.cells[name]
 
 
-class Lazy(MutableMapping[str, Any]):
+class Lazy(codec.Row, MutableMapping[str, Any]):
     """A window's columns, with the function's own changes on top."""
 
-    __slots__ = ("_cells", "_edits", "_index", "_window")
+    __slots__ = ()
 
     _window: Window
-    _cells: Mapping[str, Any]  # the window's, for as long as this row has no edits
-    _index: int
-    _edits: dict[str, Any] | None
 
-    def __setitem__(self, name: str, value: Any) -> None:
-        if self._edits is None:
-            self._edits = self._window.edits[self._index] = {}
-            self._cells = _NO_CELLS
-        self._edits[name] = value
-
-    def __delitem__(self, name: str) -> None:
+    def _delete(self, name: str) -> None:
         if (self._edits or {}).get(name) is DELETED:
             raise KeyError(name)
         if not self._window.has(name) and name not in (self._edits or ()):
@@ -148,9 +132,9 @@ class Lazy(MutableMapping[str, Any]):
         return len(self._names())
 
     def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin._window, twin._index, twin._edits = self._window, self._index, dict(self._edits or {})
-        twin._cells = _NO_CELLS
+        twin = type(self)()
+        twin._window, twin._cells, twin._index = self._window, self._cells, self._index
+        twin._edits = dict(self._edits or {})
         return twin
 
     __copy__ = copy
@@ -185,22 +169,9 @@ class Lazy(MutableMapping[str, Any]):
         names = dict.fromkeys([*self._window.names(), *edits])
         return [name for name in names if edits.get(name) is not DELETED]
 
-    def _edited(self, name: str) -> Any:
-        assert self._edits is not None
-        if (value := self._edits[name]) is DELETED:
-            raise KeyError(name)
-        return value
-
 
 class LazyRow(Lazy):
     __slots__ = ()
-
-    def __getitem__(self, name: str) -> Any:
-        if name in (cells := self._cells):
-            return cells[name][self._index]
-        if self._edits is not None and name in self._edits:
-            return self._edited(name)
-        return self._window[name][self._index]
 
 
 class FilterRow(LazyRow):
@@ -218,7 +189,7 @@ class LazyBatch(Lazy):
 
     def __getitem__(self, name: str) -> Any:
         if self._edits is not None and name in self._edits:
-            return self._edited(name)
+            return super().__getitem__(name)
         lists = self._window.lists
         if name not in lists:
             lists[name] = list(self._window[name])
@@ -226,9 +197,7 @@ class LazyBatch(Lazy):
 
 
 def views_of(window: Window, kind: type[Lazy], count: int) -> list[Lazy]:
-    views: list[Lazy] = []
-    call_on_views(lambda view: view, window, kind, count, views, ())
-    return views
+    return codec.make_rows(kind, window, count)
 
 
 def call_on_views(
@@ -239,25 +208,8 @@ def call_on_views(
     results: list[Any],
     stop: Sized,
 ) -> None:
-    """Call a function on each row, until `stop` is no longer empty.
-
-    This is the innermost loop of a row-wise map. An `__init__`, a generator or a look at the clock
-    would each cost as much as a light function, so even a view is used again if nothing holds it.
-    """
-    cells, view = window.cells, None
-    for index in range(count):
-        if view is None or view._edits is not None or getrefcount(view) > _HELD_ONCE:
-            view = kind()
-            view._window = window
-            view._cells = cells
-            view._edits = None
-        view._index = index
-        result = function(view)
-        if type(result) is dict and getrefcount(result) > _HELD_ONCE:
-            result = result.copy()  # the function may fill the same dict for the next row
-        results.append(result)
-        if stop:
-            return
+    """Call a function on each row, until `stop` is no longer empty."""
+    codec.call_each(function, [views_of(window, kind, count)], results, stop)
 
 
 def edits_if_own_rows(results: list[Any], window: Window) -> list[dict[str, Any]] | None:
@@ -265,7 +217,9 @@ def edits_if_own_rows(results: list[Any], window: Window) -> list[dict[str, Any]
     none: dict[str, Any] = {}
     edits = list(map(window.edits.get, range(len(results))))
     for index, row in enumerate(results):
-        if row._index != index or row._edits is not edits[index] or row._window is not window:
+        if type(row) is not LazyRow or row._window is not window:
+            return None
+        if row._index != index or row._edits is not edits[index]:
             return None
     return [changes or none for changes in edits]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from maponce._arrow import buffers
+from maponce._arrow import buffers, codec
 from maponce._arrow.features import Value
 from maponce._arrow.portion import Portion
 from maponce._engine.worker.outputs import Output
@@ -17,10 +17,10 @@ _BOOL = Value("bool")
 
 
 def of_rows(results: Sequence[Any], span: range) -> Output:
-    are_bools = set(map(type, results)) == {bool}
-    flags = bytes(results if are_bools else map(_truth, results, span))
-    array = buffers.from_numpy(np.frombuffer(flags, bool))
-    return Output(span, len(flags), {MASK: Portion(array, _BOOL, _BOOL)})
+    array = codec.encode(list(results)) if results and type(results[0]) is bool else None
+    if array is None or array.null_count:
+        array = buffers.from_numpy(np.frombuffer(bytes(map(_truth, results, span)), bool))
+    return Output(span, len(array), {MASK: Portion(array, _BOOL, _BOOL)})
 
 
 def of_batch(result: Any, span: range, batched: bool) -> Output:

@@ -1,4 +1,4 @@
-"""Row keys in plain Python. They are stored, and docs/format.md gives their grammar."""
+"""Row keys. They are stored, and docs/format.md gives their grammar."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -20,8 +20,7 @@ def row_keys(columns: Sequence[pa.Array | pa.ChunkedArray], count: int, salt: by
 
     A key depends on the salt and the row's values, and not on how Arrow lays them out.
     """
-    if any(len(column) != count for column in columns):
-        raise ValueError(f"every column must have {count} rows")
+    check_lengths(columns, count)
     step = max(1, _BYTES_AT_A_TIME * count // (1 + sum(map(_weight, columns))))
     digests = bytearray()
     for start in range(0, count, step):
@@ -30,6 +29,11 @@ def row_keys(columns: Sequence[pa.Array | pa.ChunkedArray], count: int, salt: by
         for row in zip([sized(salt)] * rows, *cells, strict=True):
             digests += xxh3_128_digest(b"".join(row))
     return np.frombuffer(digests, ">u8").astype(np.uint64).reshape(count, 2)
+
+
+def check_lengths(columns: Sequence[pa.Array | pa.ChunkedArray], count: int) -> None:
+    if any(len(column) != count for column in columns):
+        raise ValueError(f"every column must have {count} rows")
 
 
 def sized(data: bytes) -> bytes:
@@ -43,6 +47,10 @@ def fixed_width_tag(kind: pa.DataType) -> bytes:
     if pa.types.is_fixed_size_binary(kind):
         return b"b" + _count(kind.byte_width)
     return b"x" + sized(str(kind).encode())
+
+
+def struct_tag(names: Sequence[str]) -> bytes:
+    return b"r" + _count(len(names)) + b"".join([sized(name.encode()) for name in names])
 
 
 def _count(number: int) -> bytes:
@@ -124,9 +132,8 @@ def _spell_values(array: pa.Array) -> list[bytes]:
 
 
 def _spell_struct(array: pa.Array, names: list[str]) -> list[bytes]:
-    head = b"r" + _count(len(names)) + b"".join(sized(name.encode()) for name in names)
     fields = [_spell(array.field(index)) for index in range(len(names))]
-    return list(map(b"".join, zip([head] * len(array), *fields, strict=True)))
+    return list(map(b"".join, zip([struct_tag(names)] * len(array), *fields, strict=True)))
 
 
 def _list(cells: list[bytes]) -> bytes:

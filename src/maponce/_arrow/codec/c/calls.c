@@ -1,0 +1,222 @@
+/* The row that a mapped function receives, and the loop that calls it. */
+
+#include "codec.h"
+
+#include <structmember.h>
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *window;
+    PyObject *cells; /* the window's dict of decoded columns */
+    PyObject *edits; /* a dict, or None or NULL before the first */
+    Py_ssize_t index;
+} Row;
+
+static PyObject *row_type, *deleted, *edits_name;
+
+static bool has_edits(const Row *row)
+{
+    return row->edits && row->edits != Py_None;
+}
+
+static int check_ready(const Row *row)
+{
+    if (row->window && row->cells)
+        return 0;
+    PyErr_SetString(PyExc_AttributeError, "this row belongs to no window");
+    return -1;
+}
+
+/* A new reference, or NULL with no exception set if the key is absent. */
+static inline PyObject *look_up(PyObject *dict, PyObject *key)
+{
+    Py_INCREF(dict); /* the key's `__eq__` could replace it */
+    PyObject *value = PyDict_GetItemWithError(dict, key);
+    Py_XINCREF(value);
+    Py_DECREF(dict);
+    return value;
+}
+
+static PyObject *row_get(Row *row, PyObject *name)
+{
+    if (has_edits(row)) {
+        PyObject *value = look_up(row->edits, name);
+        if (value == deleted) {
+            PyErr_SetObject(PyExc_KeyError, name);
+            Py_CLEAR(value);
+        }
+        if (value || PyErr_Occurred())
+            return value;
+    }
+    PyObject *column = check_ready(row) < 0 ? NULL : look_up(row->cells, name);
+    if (!column && (PyErr_Occurred() || !(column = PyObject_GetItem(row->window, name))))
+        return NULL;
+    PyObject *value = PySequence_GetItem(column, row->index);
+    Py_DECREF(column);
+    return value;
+}
+
+/* The window gets to know of a row's edits, as the function need not return the row. */
+static int start_edits(Row *row)
+{
+    PyObject *all = check_ready(row) < 0 ? NULL : PyObject_GetAttr(row->window, edits_name);
+    PyObject *index = all ? PyLong_FromSsize_t(row->index) : NULL;
+    PyObject *edits = index ? PyDict_New() : NULL;
+    int status = edits ? PyObject_SetItem(all, index, edits) : -1;
+    if (status == 0) {
+        PyObject *before = row->edits;
+        row->edits = edits;
+        edits = before;
+    }
+    Py_XDECREF(all);
+    Py_XDECREF(index);
+    Py_XDECREF(edits);
+    return status;
+}
+
+static int row_set(Row *row, PyObject *name, PyObject *value)
+{
+    if (!value) {
+        PyObject *result = PyObject_CallMethod((PyObject *)row, "_delete", "(O)", name);
+        Py_XDECREF(result);
+        return result ? 0 : -1;
+    }
+    if (!has_edits(row) && start_edits(row) < 0)
+        return -1;
+    PyObject *edits = Py_NewRef(row->edits);
+    int status = PyObject_SetItem(edits, name, value);
+    Py_DECREF(edits);
+    return status;
+}
+
+static int row_traverse(Row *row, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE((PyObject *)row));
+    Py_VISIT(row->window);
+    Py_VISIT(row->cells);
+    Py_VISIT(row->edits);
+    return 0;
+}
+
+static int row_clear(Row *row)
+{
+    Py_CLEAR(row->window);
+    Py_CLEAR(row->cells);
+    Py_CLEAR(row->edits);
+    return 0;
+}
+
+static void row_dealloc(Row *row)
+{
+    PyObject *type = (PyObject *)Py_TYPE((PyObject *)row);
+    PyObject_GC_UnTrack(row);
+    row_clear(row);
+    PyObject_GC_Del(row);
+    Py_DECREF(type);
+}
+
+static PyMemberDef row_members[] = {
+    {"_window", T_OBJECT_EX, offsetof(Row, window), 0, NULL},
+    {"_cells", T_OBJECT_EX, offsetof(Row, cells), 0, NULL},
+    {"_edits", T_OBJECT, offsetof(Row, edits), 0, NULL},
+    {"_index", T_PYSSIZET, offsetof(Row, index), 0, NULL},
+    {NULL, 0, 0, 0, NULL},
+};
+
+static PyType_Slot row_slots[] = {
+    {Py_mp_subscript, row_get},     {Py_mp_ass_subscript, row_set},
+    {Py_tp_members, row_members},   {Py_tp_traverse, row_traverse},
+    {Py_tp_clear, row_clear},       {Py_tp_dealloc, row_dealloc},
+    {Py_tp_new, PyType_GenericNew}, {0, NULL},
+};
+
+static PyType_Spec row_spec = {
+    "maponce._arrow.codec._extension.Row", sizeof(Row), 0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, row_slots,
+};
+
+int add_row_type(PyObject *module)
+{
+    if (!(edits_name = PyUnicode_InternFromString("edits")) ||
+        !(deleted = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type)) ||
+        !(row_type = PyType_FromSpec(&row_spec)) ||
+        PyModule_AddObjectRef(module, "DELETED", deleted) < 0)
+        return -1;
+    return PyModule_AddObjectRef(module, "Row", row_type);
+}
+
+PyObject *make_rows(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyTypeObject *kind;
+    PyObject *window;
+    Py_ssize_t count;
+    if (!PyArg_ParseTuple(args, "O!On", &PyType_Type, &kind, &window, &count))
+        return NULL;
+    if (!PyType_IsSubtype(kind, (PyTypeObject *)row_type))
+        return PyErr_Format(PyExc_TypeError, "%R is not a kind of Row", kind);
+    PyObject *cells = PyObject_GetAttrString(window, "cells");
+    PyObject *rows = cells ? PyList_New(count) : NULL;
+    for (Py_ssize_t index = 0; rows && index < count; index++) {
+        Row *row = (Row *)PyType_GenericAlloc(kind, 0);
+        if (row) {
+            row->window = Py_NewRef(window);
+            row->cells = Py_NewRef(cells);
+            row->index = index;
+        }
+        if (!row || PyList_SetItem(rows, index, (PyObject *)row) < 0)
+            Py_CLEAR(rows);
+    }
+    Py_XDECREF(cells);
+    return rows;
+}
+
+/* Call the function on the next value of each iterator. NULL with no exception set, at the end. */
+static PyObject *call_next(PyObject *function, PyObject *iterators, Py_ssize_t width)
+{
+    PyObject *arguments, *result = NULL;
+    if (width == 1) {
+        if ((arguments = PyIter_Next(PyTuple_GetItem(iterators, 0))))
+            result = PyObject_CallFunctionObjArgs(function, arguments, NULL);
+    } else {
+        arguments = PyTuple_New(width);
+        for (Py_ssize_t at = 0; arguments && at < width; at++) {
+            PyObject *argument = PyIter_Next(PyTuple_GetItem(iterators, at));
+            if (!argument || PyTuple_SetItem(arguments, at, argument) < 0)
+                Py_CLEAR(arguments);
+        }
+        if (arguments)
+            result = PyObject_CallObject(function, arguments);
+    }
+    Py_XDECREF(arguments);
+    return result;
+}
+
+/* Takes over the result. A dict that the function still holds may be filled again, so it is copied. */
+static int keep(PyObject *results, PyObject *result)
+{
+    if (PyDict_CheckExact(result) && Py_REFCNT(result) > 1) {
+        PyObject *held = result;
+        result = PyDict_Copy(held);
+        Py_DECREF(held);
+    }
+    int status = result ? PyList_Append(results, result) : -1;
+    Py_XDECREF(result);
+    return status;
+}
+
+/* call_each(function, iterators, results, stop), where `iterators` is a tuple. */
+PyObject *call_each(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *function, *iterators, *results, *stop, *result;
+    if (!PyArg_ParseTuple(args, "OO!O!O", &function, &PyTuple_Type, &iterators, &PyList_Type,
+                          &results, &stop))
+        return NULL;
+    Py_ssize_t width = PyTuple_Size(iterators);
+    for (Py_ssize_t at = 0; at < width; at++)
+        if (!PyIter_Check(PyTuple_GetItem(iterators, at)))
+            return PyErr_Format(PyExc_TypeError, "each argument needs an iterator");
+    while (width && (result = call_next(function, iterators, width)))
+        if (keep(results, result) < 0 || PyObject_IsTrue(stop))
+            break;
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}

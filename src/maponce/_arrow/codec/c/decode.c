@@ -1,0 +1,225 @@
+/* Arrow cells to Python values. */
+
+#include "codec.h"
+
+/* Making and freeing an int costs several times what sharing one does. The table covers the token
+ * ids of the largest vocabularies, and is filled as they turn up. */
+#define SHARED_INTS (1 << 18)
+static PyObject *shared_ints[SHARED_INTS];
+
+static inline PyObject *int_of(int64_t number, bool is_signed)
+{
+    if ((uint64_t)number >= SHARED_INTS)
+        return is_signed ? PyLong_FromLongLong(number)
+                         : PyLong_FromUnsignedLongLong((uint64_t)number);
+    PyObject *shared = shared_ints[number];
+    if (!shared && !(shared = shared_ints[number] = PyLong_FromLongLong(number)))
+        return NULL;
+    Py_INCREF(shared);
+    return shared;
+}
+
+static PyObject *decode_list(const Column *items, Extent extent);
+static PyObject *decode_struct(const Column *column, Py_ssize_t row);
+
+static inline PyObject *decode_cell(const Column *column, Py_ssize_t row)
+{
+    Extent extent;
+    if (is_null(column, row))
+        Py_RETURN_NONE;
+    switch (column->kind) {
+    case BOOLEANS: return PyBool_FromLong(boolean_at(column, row));
+    case SIGNED: return int_of(load_integer(value_at(column, row), column->width, true), true);
+    case UNSIGNED: return int_of(load_integer(value_at(column, row), column->width, false), false);
+    case FLOATS: return PyFloat_FromDouble(float_at(column, row));
+    case TEXTS:
+        if (find_extent(column, row, &extent) < 0)
+            return NULL;
+        return PyUnicode_DecodeUTF8(bytes_at(column, extent), extent.count, NULL);
+    case BYTES:
+        if (find_extent(column, row, &extent) < 0)
+            return NULL;
+        return PyBytes_FromStringAndSize(bytes_at(column, extent), extent.count);
+    case LISTS:
+    case FIXED_LISTS:
+        return find_extent(column, row, &extent) < 0 ? NULL : decode_list(column->children, extent);
+    case STRUCTS: return decode_struct(column, row);
+    default: return PyErr_Format(PyExc_TypeError, "cannot decode the kind %c", column->kind);
+    }
+}
+
+static PyObject *decode_struct(const Column *column, Py_ssize_t row)
+{
+    PyObject *dict = PyDict_New();
+    for (Py_ssize_t field = 0; dict && field < column->child_count; field++) {
+        PyObject *value = decode_cell(&column->children[field], row);
+        if (!value || PyDict_SetItem(dict, PyTuple_GetItem(column->names, field), value) < 0)
+            Py_CLEAR(dict);
+        Py_XDECREF(value);
+    }
+    return dict;
+}
+
+/* Inlined with a constant width, this is the loop that token ids take. */
+static inline int fill_with_ints(PyObject *list, Py_ssize_t first, const char *bytes,
+                                 Py_ssize_t count, Py_ssize_t width)
+{
+    for (Py_ssize_t at = 0; at < count; at++) {
+        PyObject *value = int_of(load_integer(bytes + at * width, width, true), true);
+        if (!value || PyList_SetItem(list, first + at, value) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Put some cells into a new list, from its place `first` on. */
+static int fill(PyObject *list, Py_ssize_t first, const Column *column, Extent cells)
+{
+    if (column->kind == SIGNED && !column->validity.buf && cells.count) {
+        const char *bytes = value_at(column, cells.start);
+        switch (column->width) {
+        case 1: return fill_with_ints(list, first, bytes, cells.count, 1);
+        case 4: return fill_with_ints(list, first, bytes, cells.count, 4);
+        case 8: return fill_with_ints(list, first, bytes, cells.count, 8);
+        }
+    }
+    for (Py_ssize_t at = 0; at < cells.count; at++) {
+        PyObject *value = decode_cell(column, cells.start + at);
+        if (!value || PyList_SetItem(list, first + at, value) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static PyObject *decode_list(const Column *items, Extent extent)
+{
+    PyObject *list = PyList_New(extent.count);
+    if (list && fill(list, 0, items, extent) < 0)
+        Py_CLEAR(list);
+    return list;
+}
+
+static Py_ssize_t total_length(const Column *chunks, Py_ssize_t count)
+{
+    Py_ssize_t total = 0;
+    for (Py_ssize_t at = 0; at < count && total < PY_SSIZE_T_MAX / 2; at++)
+        total += chunks[at].length;
+    return total;
+}
+
+PyObject *decode(PyObject *Py_UNUSED(module), PyObject *layouts)
+{
+    Py_ssize_t count, first = 0;
+    Column *chunks = open_columns(layouts, &count);
+    PyObject *list = chunks ? PyList_New(total_length(chunks, count)) : NULL;
+    for (Py_ssize_t at = 0; list && at < count; first += chunks[at++].length)
+        if (fill(list, first, &chunks[at], (Extent){0, chunks[at].length}) < 0)
+            Py_CLEAR(list);
+    close_columns(chunks, count);
+    return list;
+}
+
+/* The functions below return 1 if a value is exactly what decoding would give, and else 0. They
+ * look only at built-in types, so no Python code runs and the value cannot change meanwhile. */
+
+static int cell_is(const Column *column, Py_ssize_t row, PyObject *value);
+
+static int cells_are(const Column *column, Extent cells, PyObject *list, Py_ssize_t first)
+{
+    int same = 1;
+    for (Py_ssize_t at = 0; same == 1 && at < cells.count; at++)
+        same = cell_is(column, cells.start + at, PyList_GetItem(list, first + at));
+    return same;
+}
+
+static int integer_is(int64_t number, bool is_signed, PyObject *value)
+{
+    if ((uint64_t)number < SHARED_INTS && shared_ints[number] == value)
+        return 1;
+    PyObject *stored = int_of(number, is_signed);
+    if (!stored)
+        return -1;
+    int same = PyLong_CheckExact(value) ? PyObject_RichCompareBool(stored, value, Py_EQ) : 0;
+    Py_DECREF(stored);
+    return same;
+}
+
+static int float_is(double stored, PyObject *value)
+{
+    if (!PyFloat_CheckExact(value))
+        return 0;
+    double given = PyFloat_AsDouble(value);
+    return !memcmp(&stored, &given, sizeof stored);
+}
+
+static int bytes_are(const Column *column, Extent extent, PyObject *value)
+{
+    const char *bytes = NULL;
+    Py_ssize_t size = 0;
+    if (column->kind == BYTES && PyBytes_CheckExact(value)) {
+        bytes = PyBytes_AsString(value);
+        size = PyBytes_Size(value);
+    } else if (column->kind == TEXTS && PyUnicode_CheckExact(value)) {
+        if (!(bytes = PyUnicode_AsUTF8AndSize(value, &size))) {
+            if (!PyErr_ExceptionMatches(PyExc_UnicodeEncodeError))
+                return -1;
+            PyErr_Clear(); /* a lone surrogate, which no cell holds */
+        }
+    }
+    return bytes && size == extent.count && !memcmp(bytes, bytes_at(column, extent), (size_t)size);
+}
+
+static int struct_is(const Column *column, Py_ssize_t row, PyObject *value)
+{
+    PyObject *key, *member;
+    Py_ssize_t position = 0;
+    int same = PyDict_CheckExact(value) && PyDict_Size(value) == column->child_count;
+    for (Py_ssize_t field = 0; same == 1 && PyDict_Next(value, &position, &key, &member); field++) {
+        PyObject *name = PyTuple_GetItem(column->names, field);
+        if (key != name && !(PyUnicode_CheckExact(key) && PyUnicode_Compare(key, name) == 0))
+            return 0;
+        same = cell_is(&column->children[field], row, member);
+    }
+    return same;
+}
+
+static int cell_is(const Column *column, Py_ssize_t row, PyObject *value)
+{
+    Extent extent;
+    bool is_signed = column->kind == SIGNED;
+    if (is_null(column, row))
+        return value == Py_None;
+    switch (column->kind) {
+    case BOOLEANS: return value == (boolean_at(column, row) ? Py_True : Py_False);
+    case SIGNED:
+    case UNSIGNED:
+        return integer_is(load_integer(value_at(column, row), column->width, is_signed), is_signed,
+                          value);
+    case FLOATS: return float_is(float_at(column, row), value);
+    case TEXTS:
+    case BYTES: return find_extent(column, row, &extent) < 0 ? -1 : bytes_are(column, extent, value);
+    case LISTS:
+    case FIXED_LISTS:
+        if (find_extent(column, row, &extent) < 0)
+            return -1;
+        if (!PyList_CheckExact(value) || PyList_Size(value) != extent.count)
+            return 0;
+        return cells_are(column->children, extent, value, 0);
+    case STRUCTS: return struct_is(column, row, value);
+    default: return 0;
+    }
+}
+
+PyObject *decodes_to(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *layouts, *values;
+    Py_ssize_t count, first = 0;
+    if (!PyArg_ParseTuple(args, "OO!", &layouts, &PyList_Type, &values))
+        return NULL;
+    Column *chunks = open_columns(layouts, &count);
+    int same = chunks ? total_length(chunks, count) == PyList_Size(values) : -1;
+    for (Py_ssize_t at = 0; same == 1 && at < count; first += chunks[at++].length)
+        same = cells_are(&chunks[at], (Extent){0, chunks[at].length}, values, first);
+    close_columns(chunks, count);
+    return same < 0 ? NULL : PyBool_FromLong(same);
+}

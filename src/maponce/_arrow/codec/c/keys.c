@@ -1,0 +1,184 @@
+/* Row keys. They are stored, and docs/format.md gives their grammar. */
+
+#include "codec.h"
+
+#define XXH_INLINE_ALL
+#include <arrow/vendored/xxhash/xxhash.h>
+
+#define ROOM (1 << 14)
+#define NUMBER_SIZE 9 /* a tag, and eight bytes */
+
+/* A row is spelled into `bytes` and hashed in one go. Only a long one goes through `stream`. */
+typedef struct {
+    XXH3_state_t stream;
+    bool is_streaming;
+    Py_ssize_t used;
+    char bytes[ROOM];
+} Spelling;
+
+static void flush(Spelling *row)
+{
+    if (!row->is_streaming)
+        XXH3_128bits_reset(&row->stream);
+    XXH3_128bits_update(&row->stream, row->bytes, (size_t)row->used);
+    row->is_streaming = true;
+    row->used = 0;
+}
+
+static inline void put(Spelling *row, const char *bytes, Py_ssize_t size)
+{
+    if (size > ROOM - row->used) {
+        flush(row);
+        XXH3_128bits_update(&row->stream, bytes, (size_t)size);
+    } else {
+        memcpy(row->bytes + row->used, bytes, (size_t)size);
+        row->used += size;
+    }
+}
+
+static inline void put_number(Spelling *row, char tag, int64_t number)
+{
+    if (NUMBER_SIZE > ROOM - row->used)
+        flush(row);
+    char *next = row->bytes + row->used;
+    row->used += NUMBER_SIZE;
+    *next = tag;
+    memcpy(next + 1, &number, sizeof number);
+}
+
+static XXH128_hash_t finish(Spelling *row)
+{
+    if (!row->is_streaming)
+        return XXH3_128bits(row->bytes, (size_t)row->used);
+    flush(row);
+    return XXH3_128bits_digest(&row->stream);
+}
+
+/* Inlined with constant widths, this is the loop that token ids and vectors take. Each number is
+ * widened to `size` bytes, as a signed one. A float has that size already. */
+static inline void put_numbers(Spelling *row, char tag, const char *bytes, Py_ssize_t count,
+                               Py_ssize_t width, Py_ssize_t size)
+{
+    while (count) {
+        if (1 + size > ROOM - row->used)
+            flush(row);
+        Py_ssize_t fitting = Py_MIN(count, (ROOM - row->used) / (1 + size));
+        char *next = row->bytes + row->used;
+        for (Py_ssize_t at = 0; at < fitting; at++, bytes += width, next += 1 + size) {
+            int64_t number = load_integer(bytes, width, true);
+            *next = tag;
+            memcpy(next + 1, &number, (size_t)size);
+        }
+        row->used += fitting * (1 + size);
+        count -= fitting;
+    }
+}
+
+static int put_cell(Spelling *row, const Column *column, Py_ssize_t at);
+
+static int put_items(Spelling *row, const Column *items, Extent extent)
+{
+    bool are_ints = items->kind == SIGNED, are_floats = items->kind == FLOATS;
+    if ((are_ints || are_floats) && !items->validity.buf && extent.count) {
+        const char *bytes = value_at(items, extent.start);
+        Py_ssize_t count = extent.count;
+        switch (items->width) {
+        case 1: put_numbers(row, 'i', bytes, count, 1, 8); break;
+        case 2: put_numbers(row, 'i', bytes, count, 2, 8); break;
+        case 8: put_numbers(row, are_ints ? 'i' : 'd', bytes, count, 8, 8); break;
+        default:
+            if (are_ints)
+                put_numbers(row, 'i', bytes, count, 4, 8);
+            else
+                put_numbers(row, 'f', bytes, count, 4, 4);
+        }
+        return 0;
+    }
+    for (Py_ssize_t at = 0; at < extent.count; at++)
+        if (put_cell(row, items, extent.start + at) < 0)
+            return -1;
+    return 0;
+}
+
+static int put_cell(Spelling *row, const Column *column, Py_ssize_t at)
+{
+    Extent extent;
+    if (is_null(column, at)) {
+        put(row, "n", 1);
+        return 0;
+    }
+    switch (column->kind) {
+    case BOOLEANS: put(row, boolean_at(column, at) ? "T" : "F", 1); return 0;
+    case SIGNED:
+    case UNSIGNED: {
+        bool is_signed = column->kind == SIGNED;
+        int64_t number = load_integer(value_at(column, at), column->width, is_signed);
+        put_number(row, is_signed || number >= 0 ? 'i' : 'u', number);
+        return 0;
+    }
+    case TEXTS:
+    case BYTES:
+        if (find_extent(column, at, &extent) < 0)
+            return -1;
+        put_number(row, column->kind == TEXTS ? 's' : 'b', extent.count);
+        put(row, bytes_at(column, extent), extent.count);
+        return 0;
+    case LISTS:
+    case FIXED_LISTS:
+        if (find_extent(column, at, &extent) < 0)
+            return -1;
+        put_number(row, 'l', extent.count);
+        return put_items(row, column->children, extent);
+    case STRUCTS:
+        put(row, column->tag, column->tag_size);
+        for (Py_ssize_t field = 0; field < column->child_count; field++)
+            if (put_cell(row, &column->children[field], at) < 0)
+                return -1;
+        return 0;
+    default:
+        put(row, column->tag, column->tag_size);
+        put(row, value_at(column, at), column->width);
+        return 0;
+    }
+}
+
+static int write_keys(const Column *columns, Py_ssize_t width, const char *head,
+                      Py_ssize_t head_size, char *keys, Py_ssize_t count)
+{
+    Spelling row;
+    XXH3_INITSTATE(&row.stream);
+    for (Py_ssize_t column = 0; column < width; column++) {
+        if (columns[column].length != count) {
+            PyErr_Format(PyExc_ValueError, "every column must have %zd rows", count);
+            return -1;
+        }
+    }
+    for (Py_ssize_t at = 0; at < count; at++) {
+        row.is_streaming = false;
+        row.used = 0;
+        put(&row, head, head_size);
+        for (Py_ssize_t column = 0; column < width; column++)
+            if (put_cell(&row, &columns[column], at) < 0)
+                return -1;
+        XXH128_hash_t key = finish(&row);
+        memcpy(keys + 16 * at, &key.high64, 8);
+        memcpy(keys + 16 * at + 8, &key.low64, 8);
+    }
+    return 0;
+}
+
+/* row_keys(layouts, head, keys): fill `keys` with 16 bytes a row. Each row starts with `head`. */
+PyObject *row_keys(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *layouts;
+    const char *head;
+    Py_ssize_t head_size, width;
+    Py_buffer keys;
+    if (!PyArg_ParseTuple(args, "Oy#w*", &layouts, &head, &head_size, &keys))
+        return NULL;
+    Column *columns = open_columns(layouts, &width);
+    int status = columns ? write_keys(columns, width, head, head_size, keys.buf, keys.len / 16) : -1;
+    close_columns(columns, width);
+    PyBuffer_Release(&keys);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}

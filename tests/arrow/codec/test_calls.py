@@ -1,0 +1,98 @@
+"""The row and the calling loop, in both implementations."""
+
+import gc
+import weakref
+from itertools import repeat
+
+import pytest
+
+
+class Window:
+    def __init__(self, **columns):
+        self.columns, self.cells, self.edits, self.decoded = columns, {}, {}, []
+
+    def __getitem__(self, name):
+        self.decoded.append(name)
+        self.cells[name] = self.columns[name]
+        return self.cells[name]
+
+
+@pytest.fixture
+def rows_of(codec):
+    class Row(codec.Row):
+        __slots__ = ()
+
+        def _delete(self, name):
+            self[name] = codec.DELETED
+
+    return lambda window: codec.make_rows(Row, window, 2)
+
+
+def test_a_column_is_decoded_once_and_only_when_it_is_read(rows_of):
+    window = Window(a=[1, 2], b=range(5, 7), c=None)
+    assert [(row["a"], row["b"]) for row in rows_of(window)] == [(1, 5), (2, 6)]
+    assert window.decoded == ["a", "b"]
+
+
+def test_edits_lie_over_one_row_and_are_known_to_the_window(codec, rows_of):
+    window = Window(a=[1, 2], b=[3, 4])
+    first, second = rows_of(window)
+    second["a"] = None
+    del second["b"]
+    assert (first["a"], first["b"], second["a"]) == (1, 3, None)
+    assert window.edits == {1: {"a": None, "b": codec.DELETED}}
+    for name, error in (("b", KeyError), ("absent", KeyError), ([], TypeError)):
+        with pytest.raises(error):
+            second[name]
+
+
+def test_a_row_of_no_window_raises(codec):
+    with pytest.raises(AttributeError):
+        codec.Row()["a"]
+    with pytest.raises(AttributeError):
+        codec.Row()["a"] = 1
+
+
+def test_a_row_that_holds_itself_is_collected(rows_of):
+    window = Window()
+    row, _ = rows_of(window)
+    row["self"], alive = row, weakref.ref(window)
+    del window, row, _
+    gc.collect()
+    assert alive() is None
+
+
+def test_calls_end_with_the_shortest_arguments(codec):
+    results = []
+    codec.call_each(lambda *given: given, ["ab", range(9), repeat(None)], results, ())
+    assert results == [("a", 0, None), ("b", 1, None)]
+
+
+def test_calls_stop_when_told_and_each_sees_the_results_before_it(codec):
+    results, stop = [], []
+
+    def count(n):
+        stop.extend([True] * (n == 2))
+        return len(results)
+
+    codec.call_each(count, [range(9)], results, stop)
+    assert results == [0, 1, 2]
+
+
+@pytest.mark.parametrize("error", [ValueError, StopIteration, KeyboardInterrupt])
+def test_an_error_leaves_the_results_before_it(codec, error):
+    def fail(n):
+        if n == 2:
+            raise error
+        return n
+
+    results = []
+    with pytest.raises(error):
+        codec.call_each(fail, [range(9)], results, ())
+    assert results == [0, 1]
+
+
+def test_a_dict_that_is_filled_again_is_kept_as_it_was(codec):
+    results, shared = [], {}
+    codec.call_each(lambda n: shared.update(n=n) or shared, [range(2)], results, ())
+    assert results == [{"n": 0}, {"n": 1}]

@@ -69,7 +69,7 @@ class Column(Sequence[Any]):
             raise ValueError(
                 f"the column {self._name!r} has no field {key!r}: it is {view.feature}"
             )
-        table = Table({key: view.field(key)}, self._table.stamp)
+        table = Table({key: view.fields()[key]}, self._table.stamp)
         format = Format() if self._format.transform else self._format
         if format.columns is not None:
             format = replace(format, columns=(key,) if self._name in format.columns else ())

@@ -49,18 +49,21 @@ class Chunks:
 
     def sizes(self, rows: Numbers) -> Numbers:
         """The bytes in each of these cells."""
-        homes = np.searchsorted(self._edges, rows, side="right") - 1
-        order = np.argsort(homes, kind="stable")
         sizes = np.zeros(len(rows), np.int64)
-        for group in np.split(order, np.flatnonzero(np.diff(homes[order])) + 1):
-            if len(group):
-                home = homes[group[0]]
-                sizes[group] = cell_sizes(self.arrays[home], rows[group] - self._starts[home])
+        for home, places in grouped(np.searchsorted(self._edges, rows, side="right") - 1):
+            sizes[places] = cell_sizes(self.arrays[home], rows[places] - self._starts[home])
         return sizes
 
     @cached_property
     def _gatherer(self) -> codec.Gatherer:
         return codec.Gatherer(self.arrays)
+
+
+def grouped(numbers: Numbers) -> Iterable[tuple[int, Numbers]]:
+    """Each number that occurs, in rising order, with the places where it does."""
+    order = np.argsort(numbers, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+    return [(int(numbers[places[0]]), places) for places in groups if len(places)]
 
 
 def undictionary(array: pa.Array) -> list[pa.Array]:

@@ -1,6 +1,6 @@
 """The bridge to `datasets`: both ways, and without a copy wherever the layout allows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,10 @@ from maponce._extras import require
 from maponce._ops import rewriting
 from maponce._ops.chain import begin
 from maponce._view.formats import Format
+from maponce._view.parts import OnDisk
 from maponce._view.selection import as_array
-from maponce._view.storage import Files, Joined, OnDisk, Storage
+from maponce._view.storage import Files
+from maponce._view.stored_column import StoredColumn
 from maponce._view.subject import Subject
 from maponce._view.table import ColumnView, Table
 
@@ -103,30 +105,24 @@ def _as_their_table(datasets: Any, table: Table) -> Any:
     columns = [_as_their_column(tables, name, view.storage) for name, view in table.columns.items()]
     if columns and all(column is not None for column in columns):
         return tables.concat_tables(columns, axis=1)
-    arrays = [
-        pa.chunked_array(v.storage.chunks.arrays, v.storage.type) for v in table.columns.values()
-    ]
+    arrays = [v.storage.read(range(v.storage.length)) for v in table.columns.values()]
     return tables.InMemoryTable(pa.Table.from_arrays(arrays, schema=table.schema))
 
 
-def _parts_of(storage: Storage) -> Sequence[object]:
-    return storage.values.parts if isinstance(storage.values, Joined) else [storage.values]
+def _files_of(storage: StoredColumn) -> list[Files]:
+    return [part.source.files for part in storage.parts if isinstance(part.source, OnDisk)]
 
 
-def _files_of(storage: Storage) -> list[Files]:
-    return [part.source for part in _parts_of(storage) if isinstance(part, OnDisk)]
-
-
-def _as_their_column(tables: Any, name: str, storage: Storage) -> Any:
+def _as_their_column(tables: Any, name: str, storage: StoredColumn) -> Any:
     blocks = []
-    for part in _parts_of(storage):
-        if not isinstance(part, OnDisk):
+    for part in storage.parts:
+        if not (part.is_plain and isinstance(part.source, OnDisk)):
             return None
-        for ref in part.source.refs:
+        for ref in part.source.files.refs:
             try:
                 blocks.append(
                     tables.MemoryMappedTable.from_file(ref.path)
-                    .select([part.name])
+                    .select([part.source.name])
                     .rename_columns([name])
                 )
             except pa.ArrowInvalid:  # the IPC file format, which they do not read

@@ -8,7 +8,7 @@ from maponce._config import cache_root
 from maponce._digest import digest_of
 from maponce._engine.reuse.inputs import linked_files_stamp
 from maponce._store.layout import Cache
-from maponce._view.subject import LineageStep, Subject, check_fingerprint
+from maponce._view.subject import LineageStep, Subject, check_fingerprint, extended
 from maponce._view.table import Table
 
 
@@ -49,6 +49,6 @@ def extend(
     return replace(
         subject,
         table=table,
-        lineage=(*subject.lineage, LineageStep(fingerprint, operation, name)),
+        lineage=extended(subject.lineage, LineageStep(fingerprint, operation, name)),
         format=subject.format.following(subject.table, table, renamed),
     )

@@ -100,8 +100,8 @@ def unique(table: Table, name: str) -> list[Any]:
 
 def _fields(name: str, view: ColumnView, depth: int) -> Iterator[tuple[str, ColumnView]]:
     if isinstance(view.feature, dict) and depth > 0:
-        for key in view.feature:
-            yield from _fields(f"{name}.{key}", view.field(key), depth - 1)
+        for key, field in view.fields().items():
+            yield from _fields(f"{name}.{key}", field, depth - 1)
     else:
         yield name, view
 

@@ -18,8 +18,8 @@ from maponce._digest import digest_of
 from maponce._ops import creating, rows
 from maponce._ops.chain import extend
 from maponce._view.formats import Format
+from maponce._view.parts import InMemory
 from maponce._view.selection import Selection
-from maponce._view.storage import InMemory
 from maponce._view.subject import Subject
 from maponce._view.table import ColumnView, Table
 
@@ -122,7 +122,7 @@ def _combined(
     joined = set().union(*(subject.origins for subject in subjects)) - first.origins
     return replace(
         result,
-        lineage=(*first.lineage, result.lineage[-1]._replace(joined=tuple(sorted(joined)))),
+        lineage=(*result.lineage[:-1], result.lineage[-1]._replace(joined=tuple(sorted(joined)))),
         format=result.format if shares_format else Format(),
         from_memory=all(s.from_memory for s in subjects),
     )

@@ -53,7 +53,7 @@ class Result:
         own = self.table()
 
         def kept_rows() -> buffers.Numbers:
-            arrays = own.columns[MASK].storage.chunks.arrays
+            arrays = own.columns[MASK].read(range(len(own))).chunks
             return np.flatnonzero(np.concatenate([buffers.to_numpy(array) for array in arrays]))
 
         if in_memory:

@@ -1,7 +1,8 @@
 """Which stored rows a view shows, and in what order."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from maponce._digest import Hash, digest_of
 # A range with step 1, or an array of int64.
 Positions: TypeAlias = range | Numbers
 
+_MOST_STEPS_PUT_OFF = 16
+
 
 def even_share(total: int, index: int, count: int) -> range:
     """One of `count` stretches whose lengths differ by one at most, the longer ones first."""
@@ -19,23 +22,46 @@ def even_share(total: int, index: int, count: int) -> range:
     return range(start, start + size + (index < extra))
 
 
-class Selection:
-    """Positions that may be worked out on first use, so that a filter's hit reads no mask."""
+class Move(NamedTuple):
+    """Where stored rows go when their parts are put in another order."""
 
-    def __init__(self, length: int, positions: Positions | Callable[[], Positions]) -> None:
-        self._length = length
-        self._positions = positions
+    edges: tuple[int, ...]  # the old positions at which the next shift takes over
+    shifts: tuple[int, ...]
+
+    def apply(self, positions: Positions) -> Positions:
+        if self.edges:
+            old = as_array(positions)
+            shifts = np.array(self.shifts)[np.searchsorted(self.edges, old, side="right")]
+            return as_range_if_unbroken(old + shifts)
+        (shift,) = self.shifts
+        if isinstance(positions, range):
+            return range(positions.start + shift, positions.stop + shift)
+        return positions + shift
+
+
+class Selection:
+    """Positions that may be worked out on first use, so that a filter's hit reads no mask.
+
+    Work is put off for a few steps only. A long chain of views is never a deep one.
+    """
+
+    def __init__(
+        self, length: int, positions: Positions | Callable[[], Positions], depth: int = 1
+    ) -> None:
+        self._length, self._positions, self._depth = length, positions, depth
 
     @classmethod
     def of(cls, positions: Positions) -> "Selection":
         return cls(len(positions), positions)
 
+    @classmethod
+    def joined(cls, selections: Sequence["Selection"]) -> "Selection":
+        """One after the other."""
+        shown = [selection for selection in selections if len(selection)]
+        return cls._from(shown, sum(map(len, shown)), _end_to_end)
+
     def __len__(self) -> int:
         return self._length
-
-    @property
-    def is_known(self) -> bool:
-        return not callable(self._positions)
 
     @property
     def positions(self) -> Positions:
@@ -44,13 +70,36 @@ class Selection:
             found = self._positions = found()
         return found
 
+    @property
+    def span(self) -> range | None:
+        """The positions, if they are already known to be consecutive."""
+        return self._positions if isinstance(self._positions, range) else None
+
     def then(self, chosen: "Selection") -> "Selection":
-        if not (self.is_known and chosen.is_known):
-            return Selection(len(chosen), lambda: pick(self.positions, chosen.positions))
-        return Selection.of(pick(self.positions, chosen.positions))
+        return self._from([self, chosen], len(chosen), pick)
+
+    def moved(self, move: Move) -> "Selection":
+        return self if move.shifts == (0,) else self._from([self], len(self), move.apply)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Selection, (self._length, self.positions)
+
+    @classmethod
+    def _from(
+        cls, sources: Sequence["Selection"], length: int, combine: Callable[..., Positions]
+    ) -> "Selection":
+        def work_out() -> Positions:
+            return combine(*(source.positions for source in sources))
+
+        depth = max((s._depth for s in sources if callable(s._positions)), default=0)
+        return cls(length, work_out if 0 < depth < _MOST_STEPS_PUT_OFF else work_out(), depth + 1)
+
+
+def _end_to_end(*parts: Positions) -> Positions:
+    spans = [part for part in parts if isinstance(part, range)]
+    if len(spans) == len(parts) and all(a.stop == b.start for a, b in pairwise(spans)):
+        return range(spans[0].start, spans[-1].stop) if spans else range(0)
+    return np.concatenate(list(map(as_array, parts)))
 
 
 def pick(positions: Positions, chosen: Positions) -> Positions:

@@ -1,14 +1,11 @@
-"""Where a column's values live. Nothing is opened before it is read, and files pickle as paths."""
+"""The files that tables read from. Nothing is opened before it is read, and they pickle as paths."""
 
 import errno
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from maponce._arrow.admission import admit
-from maponce._arrow.gather import Chunks
 from maponce._digest import FileStat, file_digest, is_same_file
 from maponce._platform import cached_property
 from maponce._store.shard import map_file
@@ -61,74 +58,3 @@ class Files:
 
     def __deepcopy__(self, memo: object) -> "Files":
         return self
-
-
-class Values(Protocol):
-    """The stored values of one column."""
-
-    def arrays(self) -> list[pa.Array]: ...
-    def files(self) -> list[Files]: ...
-
-
-@dataclass(frozen=True, eq=False)
-class InMemory:
-    column: pa.ChunkedArray
-
-    def arrays(self) -> list[pa.Array]:
-        return list(self.column.chunks)
-
-    def files(self) -> list[Files]:
-        return []
-
-
-@dataclass(frozen=True, eq=False)
-class OnDisk:
-    source: Files
-    name: str
-
-    def arrays(self) -> list[pa.Array]:
-        return [admit(chunk) for table in self.source.tables for chunk in table[self.name].chunks]
-
-    def files(self) -> list[Files]:
-        return [self.source]
-
-
-@dataclass(frozen=True, eq=False)
-class Joined:
-    parts: tuple[Values, ...]
-
-    def arrays(self) -> list[pa.Array]:
-        return [array for part in self.parts for array in part.arrays()]
-
-    def files(self) -> list[Files]:
-        return [files for part in self.parts for files in part.files()]
-
-
-@dataclass(frozen=True, eq=False)
-class Derived:
-    """Other values seen through a cheap function, such as one that picks a struct's field."""
-
-    base: Values
-    function: Callable[[pa.Array], pa.Array]
-
-    def arrays(self) -> list[pa.Array]:
-        return [self.function(array) for array in self.base.arrays()]
-
-    def files(self) -> list[Files]:
-        return self.base.files()
-
-
-@dataclass(frozen=True, eq=False)
-class Storage:
-    """Values with their length and type, indexed on first use."""
-
-    values: Values
-    length: int
-    type: pa.DataType
-
-    @cached_property
-    def chunks(self) -> Chunks:
-        return Chunks(self.values.arrays(), self.type)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Storage, (self.values, self.length, self.type)

@@ -9,6 +9,15 @@ from maponce._store.layout import Cache
 from maponce._view.formats import Format
 from maponce._view.table import Table
 
+# Steps that store nothing, and that programs take in loops. Of a long run of them, a lineage keeps
+# the latest, and one link that stands for the others.
+_EARLIER_VIEWS = "earlier_views"
+_VIEWS = {
+    *("select", "shuffle", "sort", "shard", "repeat", "drop_duplicates", "add_item", "add_column"),
+    *("select_columns", "remove_columns", "rename_columns", "concatenate_datasets"),
+    *("interleave_datasets", _EARLIER_VIEWS),
+}
+_MOST_VIEWS_IN_A_ROW = 100
 _MAX_FINGERPRINT_LENGTH = 64
 _MAX_FINGERPRINT_BYTES = 160  # leaves room for the rest of a shard's file name
 
@@ -24,6 +33,16 @@ class LineageStep(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.operation}({self.name})"
+
+
+def extended(lineage: tuple[LineageStep, ...], link: LineageStep) -> tuple[LineageStep, ...]:
+    """The lineage with one more link."""
+    older, recent = lineage[:-_MOST_VIEWS_IN_A_ROW], lineage[-_MOST_VIEWS_IN_A_ROW:]
+    if not older or any(step.operation not in _VIEWS for step in (link, *recent)):
+        return (*lineage, link)
+    first, second, *rest = recent
+    folded = LineageStep(second.fingerprint, _EARLIER_VIEWS, joined=(*first.joined, *second.joined))
+    return (*older, folded, *rest, link)
 
 
 def lineage_of(run_record: Mapping[str, Any]) -> list[LineageStep]:
@@ -52,8 +71,9 @@ class Subject:
 
     @property
     def origins(self) -> set[str]:
-        """The fingerprint of every dataset that its rows have passed through."""
-        return {name for link in self.lineage for name in (link.fingerprint, *link.joined)}
+        """The fingerprint of every source and stored result that its rows have passed through."""
+        stored = {link.fingerprint for link in self.lineage if link.operation not in _VIEWS}
+        return stored.union(*(link.joined for link in self.lineage))
 
 
 def check_fingerprint(value: object, argument: str = "new_fingerprint") -> str:

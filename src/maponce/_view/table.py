@@ -5,32 +5,32 @@ the new columns are in the order of the view, and the old ones are not.
 """
 
 import importlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.convert import Mode, convert
-from maponce._arrow.features import Feature, storage_type
+from maponce._arrow.features import Feature, storage_type, to_json
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.schema import Features, admit_table
 from maponce._arrow.sizes import total_size
 from maponce._arrow.traits import same_feature
 from maponce._digest import digest_of
 from maponce._platform import cached_property
+from maponce._view.parts import Conversion, InMemory, OnDisk, Part
 from maponce._view.selection import (
     Positions,
     Selection,
-    as_array,
-    as_range_if_unbroken,
     pick,
     positions_digest,
 )
-from maponce._view.storage import Derived, Files, InMemory, Joined, OnDisk, Storage, Values
+from maponce._view.stacking import stack
+from maponce._view.storage import Files
+from maponce._view.stored_column import StoredColumn
 
 BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 20
@@ -41,44 +41,58 @@ _GROWTH = 4
 @dataclass(frozen=True, eq=False)
 class ColumnView:
     feature: Feature
-    storage: Storage
+    storage: StoredColumn
     selection: Selection
 
     @classmethod
-    def whole(cls, feature: Feature, values: Values, rows: Selection) -> "ColumnView":
-        return cls(feature, Storage(values, len(rows), storage_type(feature)), rows)
+    def whole(cls, feature: Feature, source: InMemory | OnDisk, rows: Selection) -> "ColumnView":
+        return cls(feature, StoredColumn([Part(source, len(rows))], storage_type(feature)), rows)
 
     def read(self, rows: Positions) -> pa.ChunkedArray:
         """The cells of these rows. Rows that lie side by side in storage are not copied."""
-        stored = as_range_if_unbroken(pick(self.selection.positions, rows))
-        if isinstance(stored, range):
-            return self.storage.chunks.slice(stored.start, stored.stop)
-        return self.storage.chunks.take(stored)
+        return self.storage.read(pick(self.selection.positions, rows))
 
     def sizes(self, rows: Positions) -> Numbers:
-        return self.storage.chunks.sizes(as_array(pick(self.selection.positions, rows)))
+        return self.storage.sizes(pick(self.selection.positions, rows))
 
     def most_bytes(self, rows: Positions) -> int:
         """An upper bound on the bytes in these rows, at a cost that does not grow with them."""
         stored = self.selection.positions
         if isinstance(stored, range) and isinstance(rows, range):
-            return sum(map(total_size, self.read(rows).chunks))
-        return self.storage.chunks.largest_cell * len(rows)
+            return sum(map(total_size, self.storage.stored_arrays(stored[rows.start : rows.stop])))
+        return self.storage.largest_cell * len(rows)
 
-    def field(self, key: str) -> "ColumnView":
+    def fields(self) -> dict[str, "ColumnView"]:
+        """A view of each field of a column of structs."""
         assert isinstance(self.feature, dict)
-        picker = partial(_struct_field, list(self.feature).index(key))
-        return self._through(self.feature[key], Derived(self.storage.values, picker))
+        return {
+            key: self._changed(inner, partial(Part.field, index=index))
+            for index, (key, inner) in enumerate(self.feature.items())
+        }
+
+    def converted(self, feature: Feature, conversion: Conversion) -> "ColumnView":
+        """The same rows through a function, which is applied to the cells that get read."""
+        return self._changed(feature, partial(Part.converted, conversion=conversion))
 
     def widened(self, feature: Feature) -> "ColumnView":
         if same_feature(feature, self.feature):
             return self
         widen = partial(convert, source=self.feature, target=feature, mode=Mode.WIDEN)
-        return self._through(feature, Derived(self.storage.values, widen))
+        key = digest_of("widen", to_json(self.feature), to_json(feature))
+        wide = self.converted(feature, Conversion(key, widen))
+        parts = self.storage.parts
+        is_small = len(parts) == 1 and parts[0].is_small and len(self.selection) <= parts[0].length
+        return wide.in_memory(Selection.of(range(len(self.selection)))) if is_small else wide
 
-    def _through(self, feature: Feature, values: Values) -> "ColumnView":
-        storage = Storage(values, self.storage.length, storage_type(feature))
-        return ColumnView(feature, storage, self.selection)
+    def in_memory(self, rows: Selection) -> "ColumnView":
+        """A copy of the cells shown. `rows` is the selection of them all, for columns to share."""
+        copies = [pa.concat_arrays([chunk]) for chunk in self.read(rows.positions).chunks]
+        return self.whole(self.feature, InMemory(pa.chunked_array(copies, self.storage.type)), rows)
+
+    def _changed(self, feature: Feature, change: Callable[[Part], Part]) -> "ColumnView":
+        return ColumnView(
+            feature, self.storage.changed(change, storage_type(feature)), self.selection
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +107,8 @@ class Table:
         features = Features.from_arrow_schema(table.schema)
         rows = Selection.of(range(len(table)))
         columns = {
-            name: ColumnView.whole(feature, InMemory(table[name]), rows)
-            for name, feature in features.items()
+            name: ColumnView.whole(feature, InMemory(column), rows)
+            for (name, feature), column in zip(features.items(), table.columns, strict=True)
         }
         return cls(columns, digest_of(features.to_dict(), list(map(array_digest, table.columns))))
 
@@ -112,18 +126,12 @@ class Table:
         """Tables with equal features, one below the other."""
         if len(tables) == 1:
             return tables[0]
-        selections: dict[tuple[object, ...], Selection] = {}
+        selections: dict[object, Selection] = {}
         columns = {}
         for name, first in tables[0].columns.items():
-            views = [table.columns[name] for table in tables]
-            storages = list(dict.fromkeys(view.storage for view in views))
-            *starts, length = [0, *accumulate(storage.length for storage in storages)]
-            shift = dict(zip(storages, starts, strict=True))
-            shifted = tuple((view.selection, shift[view.storage]) for view in views)
-            if shifted not in selections:
-                selections[shifted] = _chain(shifted)
-            storage = Storage(_join(storages), length, first.storage.type)
-            columns[name] = ColumnView(first.feature, storage, selections[shifted])
+            views = (table.columns[name] for table in tables)
+            stacked = stack([(view.storage, view.selection) for view in views], selections)
+            columns[name] = ColumnView(first.feature, *stacked)
         masks = tuple(dict.fromkeys(mask for table in tables for mask in table.masks))
         return cls(columns, digest_of("concat", [table.stamp for table in tables]), masks)
 
@@ -168,16 +176,12 @@ class Table:
         """The named columns, from `other` where it has them and else from this table."""
         columns = {name: other.columns.get(name) or self.columns[name] for name in order}
         stamp = digest_of(self.stamp, "overlay", other.stamp, list(columns))
-        return Table(columns, stamp, self.masks + other.masks)
+        return Table(columns, stamp, tuple(dict.fromkeys(self.masks + other.masks)))
 
     def in_memory(self) -> "Table":
         """The same rows, copied out of their files."""
         rows = Selection.of(range(len(self)))
-        columns = {}
-        for name, view in self.columns.items():
-            copies = [pa.concat_arrays([chunk]) for chunk in view.read(range(len(self))).chunks]
-            values = InMemory(pa.chunked_array(copies, view.storage.type))
-            columns[name] = ColumnView.whole(view.feature, values, rows)
+        columns = {name: view.in_memory(rows) for name, view in self.columns.items()}
         return Table(columns, self.stamp)
 
     def read(self, rows: Positions | None = None) -> pa.Table:
@@ -229,35 +233,9 @@ class Table:
             importlib.import_module("pyarrow.compute")
 
     def files(self) -> list[Files]:
-        views = self.columns.values()
-        stored = [files for view in views for files in view.storage.values.files()]
+        sources = (part.source for view in self.columns.values() for part in view.storage.parts)
+        stored = [source.files for source in sources if isinstance(source, OnDisk)]
         return list(dict.fromkeys([*stored, *self.masks]))
 
     def paths(self) -> list[str]:
         return list(dict.fromkeys(ref.path for files in self.files() for ref in files.refs))
-
-
-def _struct_field(index: int, array: pa.Array) -> pa.Array:
-    return array.flatten()[index]
-
-
-def _join(storages: Sequence[Storage]) -> Values:
-    """Kept flat, so that adding rows in a loop builds no deep tree."""
-    parts: list[Values] = []
-    for storage in storages:
-        parts += storage.values.parts if isinstance(storage.values, Joined) else [storage.values]
-    return Joined(tuple(parts))
-
-
-def _chain(shifted: Sequence[tuple[Selection, int]]) -> Selection:
-    def join() -> Positions:
-        parts = [(rows.positions, shift) for rows, shift in shifted if len(rows)]
-        spans = [range(p.start + by, p.stop + by) for p, by in parts if isinstance(p, range)]
-        if not parts:
-            return range(0)
-        if len(spans) == len(parts) and all(a.stop == b.start for a, b in pairwise(spans)):
-            return range(spans[0].start, spans[-1].stop)
-        return np.concatenate([as_array(positions) + by for positions, by in parts])
-
-    length = sum(len(rows) for rows, _ in shifted)
-    return Selection(length, join() if all(rows.is_known for rows, _ in shifted) else join)

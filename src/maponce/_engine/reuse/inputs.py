@@ -114,8 +114,9 @@ def linked_files_stamp(table: Table) -> str:
 
 def _paths_in(table: Table, name: str, rows: range) -> Iterable[str]:
     view = table.columns[name]
+    stored = range(view.storage.length)
     if isinstance(view.feature, Image | Audio) and not any(
-        array.field("bytes").null_count for array in view.storage.chunks.arrays
+        array.field("bytes").null_count for array in view.storage.read(stored).chunks
     ):
         return ()  # all embedded: gathering them would copy their bytes
     return linked_paths(view.read(rows), view.feature)

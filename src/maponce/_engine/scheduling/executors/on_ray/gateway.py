@@ -20,7 +20,7 @@ from maponce._digest import FileStat, file_digest, stat_of
 from maponce._engine.scheduling.executors.on_ray.briefing import Briefing
 from maponce._engine.scheduling.executors.on_ray.session import load_ray
 from maponce._results.outside import outside_digest
-from maponce._view.storage import Derived, InMemory, Joined, Values
+from maponce._view.parts import InMemory
 from maponce._view.table import Table
 from maponce.exceptions import WorkerError
 
@@ -54,7 +54,7 @@ class Gateway:
 
     def outline(self) -> Outline:
         table = self._table
-        in_memory = sum(_bytes_in_memory(view.storage.values) for view in table.columns.values())
+        in_memory = _bytes_in_memory(table)
         files = self.stats(table.paths())
         return Outline(dict(table.features), len(table), files, in_memory <= BLOCK_BYTES)
 
@@ -102,12 +102,9 @@ class Gateway:
         return content
 
 
-def _bytes_in_memory(values: Values) -> int:
-    if isinstance(values, InMemory):
-        return int(values.column.get_total_buffer_size())
-    if isinstance(values, Joined):
-        return sum(map(_bytes_in_memory, values.parts))
-    return _bytes_in_memory(values.base) if isinstance(values, Derived) else 0
+def _bytes_in_memory(table: Table) -> int:
+    sources = {part.source for view in table.columns.values() for part in view.storage.parts}
+    return sum(s.column.get_total_buffer_size() for s in sources if isinstance(s, InMemory))
 
 
 def linked_digest(path: str) -> str | None:

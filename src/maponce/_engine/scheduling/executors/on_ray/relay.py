@@ -15,7 +15,8 @@ from maponce._engine.scheduling.executors.on_ray.gateway import (
     Outline,
 )
 from maponce._view.selection import Positions, Selection
-from maponce._view.storage import Joined, Storage, read_ipc
+from maponce._view.storage import read_ipc
+from maponce._view.stored_column import StoredColumn
 from maponce._view.table import ColumnView, Table
 
 # A commit looks back at the first row of its piece, which must not cost the block in use.
@@ -68,7 +69,7 @@ def relayed_table(gateway: GatewayClient, outline: Outline, stamp: str) -> Table
     columns = {
         name: _RelayedColumn(
             feature,
-            Storage(Joined(()), outline.length, storage_type(feature)),
+            StoredColumn([], storage_type(feature)),
             Selection.of(range(outline.length)),
             _Blocks(gateway, name, outline.length),
         )

@@ -32,7 +32,8 @@ class _Stacker:
         """Take in the parts that these rows may need, and say where their positions move to."""
         span = rows.span or range(stored.length if len(rows) else 0)
         is_whole = len(stored.parts) == 1 and len(rows) == stored.length
-        edges, shifts = [], []
+        edges: list[int] = []
+        shifts: list[int] = []
         for index in stored.parts_under(span):
             part, old_start = stored.parts[index], stored.starts[index]
             shift = self._place(part, may_copy=is_whole) - old_start

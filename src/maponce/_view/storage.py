@@ -1,4 +1,4 @@
-"""The files that tables read from. Nothing is opened before it is read, and they pickle as paths."""
+"""The files that tables read from. They are opened when first read, and pickle as paths."""
 
 import errno
 from collections.abc import Sequence

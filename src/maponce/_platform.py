@@ -9,7 +9,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    import asyncio
 
 _T = TypeVar("_T")
 _PR_SET_PDEATHSIG = 1
@@ -78,6 +81,18 @@ def after_fork(action: Callable[[], None]) -> Callable[[], None]:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=action)
     return action
+
+
+def event_loop() -> "asyncio.AbstractEventLoop":
+    """This thread's loop for all maps, since clients and semaphores stay bound to their first."""
+    return _loop_of(os.getpid(), threading.get_ident())
+
+
+@functools.cache
+def _loop_of(_pid: int, _thread: int) -> "asyncio.AbstractEventLoop":
+    import asyncio
+
+    return asyncio.new_event_loop()
 
 
 def cached_property(method: Callable[[Any], _T]) -> functools.cached_property[_T]:

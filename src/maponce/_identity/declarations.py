@@ -9,6 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
 from maponce._identity.inspect.objects import instance_dict, is_class, lookup
+from maponce._identity.values.registry import Verbatim
 from maponce._platform import cached_property
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,7 +31,7 @@ class Declaration:
         """The values that it adds to a fingerprint. `independent_rows` changes no row."""
         settings = {
             "version": self.version is not None and (self.subject, self.version),
-            "depends_on": self.depends_on,
+            "depends_on": self.depends_on and Verbatim(self.depends_on),
             "pure": self.pure,
             "ignore": len(self.ignore),  # a path among them may differ from run to run
         }

@@ -10,6 +10,7 @@ from types import MethodType
 from typing import Any
 
 from maponce._digest import random_digest
+from maponce._identity.code import installed
 from maponce._identity.code.footprint import Footprint, Slot
 from maponce._identity.code.narrowing import argument_accesses
 from maponce._identity.code.walk import Walk, walk_until_stable
@@ -20,7 +21,7 @@ from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.summary import summarise
 from maponce._identity.values.bulk import SCALARS
 from maponce._identity.values.graph import Fault
-from maponce._identity.values.hasher import SurveyHasher, ValueHasher
+from maponce._identity.values.hasher import SurveyHasher, ValueHasher, VerbatimHasher
 from maponce._platform import cached_property
 from maponce.exceptions import UnhashableError
 
@@ -151,7 +152,9 @@ def identify(
 
 
 def digest_of_value(value: object, name: str = "value") -> str:
-    footprint = walk_until_stable(lambda: Walk().value(value, name))
+    # People name results by the digests of plain data, so those must never change.
+    hasher = VerbatimHasher if type(value) in installed.DATA else ValueHasher
+    footprint = walk_until_stable(lambda: Walk(hasher).value(value, name))
     if footprint.fault:
         raise UnhashableError(explain_fault(footprint.fault))
     return summarise(footprint)[0]

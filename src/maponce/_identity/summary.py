@@ -1,16 +1,19 @@
 """From a `Footprint` to a digest, and to the named parts that explain why two digests differ."""
 
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from types import BuiltinFunctionType
 
+from maponce._credentials import MASK, is_credential
 from maponce._digest import HASH_EPOCH, Hash, digest_of
 from maponce._identity.code import bindings, user_code
 from maponce._identity.code.footprint import Code, Footprint, Slot
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.origin import STANDARD, is_module, origin_of_name
+from maponce._identity.values.masking import Masker
 
 PYTHON = "{}.{}".format(*sys.version_info)
 MAX_ENTRIES = 2000
@@ -37,7 +40,7 @@ class Change:
 
 def summarise(footprint: Footprint) -> tuple[str, dict[str, str]]:
     """The digest of a footprint, and its tree: a short digest for each named part."""
-    environment = environment_of(footprint)
+    environment = _without_credentials(environment_of(footprint), footprint)
     packages = {name: footprint.packages[name].version for name in sorted(footprint.packages)}
     code = {each: _code_digest(each, footprint) for each in footprint.code.values() if each.counts}
     by_name = [
@@ -83,6 +86,20 @@ def environment_of(footprint: Footprint) -> dict[str, str | None]:
     reads = footprint.environment
     reads.computed |= footprint.reaches("os.path.expandvars", "posixpath.expandvars", "os.environb")
     return reads.values(footprint.strings() if reads.computed else (), footprint.ignored())
+
+
+def _without_credentials(
+    environment: dict[str, str | None], footprint: Footprint
+) -> dict[str, str | None]:
+    """Mask the credentials among these variables, and add those that `depends_on` names."""
+    masker = Masker()
+    masked = {
+        name: value and (MASK if is_credential(name) else masker.text(value))
+        for name, value in environment.items()
+    }
+    declared = (entry for each in footprint.declarations for entry in each.depends_on)
+    names = (name for name in declared if type(name) is str and is_credential(name))
+    return masked | {name: os.environ.get(name) for name in names}
 
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_128_digest
 
 from maponce._identity.values.bulk import SCALARS, Strings, encode
+from maponce._identity.values.masking import Masker
 
 # A `__reduce__` that invents new objects can go on for ever. Plain data does not count here.
 MAX_OBJECTS = 20_000_000
@@ -59,7 +60,8 @@ class GraphHasher:
     thrown away once the objects that it has seen may have changed.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, masker: Masker) -> None:
+        self.masker = masker
         self.seen: dict[int, Any] = {}  # holds every object, so that no address is used twice
         self.strings = Strings()
         self._done: dict[int, Digest] = {}
@@ -73,7 +75,7 @@ class GraphHasher:
 
     def digest(self, value: Any, name: str, parts: dict[str, bytes] | None = None) -> Digest:
         """Hash a value whose path starts with `name`. `parts` gets each attribute's digest."""
-        root = _Frame(Node(b""), iter([(name, value)]), "", -1, 0)
+        root = _Frame(Node(b""), iter([(name, self.masker.at(name, value))]), "", -1, 0)
         frames = self._frames = [root]
         while True:
             frame = frames[-1]
@@ -85,6 +87,7 @@ class GraphHasher:
             elif type(child) in SCALARS:
                 if type(child) is str:
                     self.strings.few.add(child)
+                    child = self.masker.text(child)
                 result = Digest(encode(child))
             elif (known := self._enter(step, child)) is not None:
                 result = known

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any, NamedTuple, Protocol
 
@@ -10,10 +10,19 @@ from maponce._identity.declarations import Declaration, Scope, declaration_of
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import is_module
-from maponce._identity.values.bulk import SCALARS, encode, plain_digest, sorted_if_plain
+from maponce._identity.values.bulk import SCALARS, Strings, encode, plain_digest, sorted_if_plain
 from maponce._identity.values.graph import GraphHasher, Node
 from maponce._identity.values.instances import default_identity
-from maponce._identity.values.registry import Content, Fields, HeldPath, Lenient, Rule, rule_for
+from maponce._identity.values.masking import Masker, NoMasker
+from maponce._identity.values.registry import (
+    Content,
+    Fields,
+    HeldPath,
+    Lenient,
+    Rule,
+    Verbatim,
+    rule_for,
+)
 
 _BOUND = (MethodType, BuiltinFunctionType, MethodWrapperType)
 # Our private objects enter digests under these fixed tags, so that they can be renamed or moved.
@@ -40,6 +49,7 @@ class _Plan(NamedTuple):
     identity: Callable[[Any], object] | None
     default: Callable[[Any], object]
     scope: Scope
+    is_bound_to_loop: bool
 
 
 class ValueHasher(GraphHasher):
@@ -49,6 +59,8 @@ class ValueHasher(GraphHasher):
     seed, or on whether equal parts are one object or two.
     """
 
+    masker_type: type[Masker] = Masker
+
     def __init__(
         self,
         labeller: CodeLabeller,
@@ -57,7 +69,8 @@ class ValueHasher(GraphHasher):
         *,
         described: bool = True,
     ) -> None:
-        super().__init__()
+        super().__init__(self.masker_type())
+        self.bound_to_loops: list[Any] = []
         self.if_named: list[tuple[str, Any]] = []
         self.paths: set[str] = set()
         self._labeller = labeller
@@ -78,6 +91,8 @@ class ValueHasher(GraphHasher):
             return self.content(value)
         if kind is Lenient:
             return Node(b"lenient", [("", value.value)], lenient=True)
+        if kind is Verbatim:
+            return self._verbatim(value.value)
         if kind is HeldPath:
             self.paths.add(value.path)
             return Node(b"file" + os.fsencode(value.path))
@@ -104,10 +119,11 @@ class ValueHasher(GraphHasher):
     def mapping(self, value: dict[Any, Any]) -> Node:
         if (header := plain_digest(value, self.strings)) is None:
             return Node(b"dict", [(".keys()", list(value)), (".values()", list(value.values()))])
-        if (bulk := plain_digest(value.values(), self.strings)) is not None:
+        values = self.masker.entries(value, value.values())
+        if (bulk := self._plain(values)) is not None:
             return Node(b"plain dict" + header + bulk)
         steps = map(_subscript, list(value))
-        return Node(b"dict" + header, zip(steps, list(value.values()), strict=False))
+        return Node(b"dict" + header, zip(steps, list(values), strict=False))
 
     def fields(self, header: bytes, fields: Fields, owner: object) -> Node:
         self.if_named += fields.if_named.items()
@@ -118,11 +134,33 @@ class ValueHasher(GraphHasher):
             values = {
                 key: item for key, item in values.items() if not scope.ignores(f"{path}.{key}")
             }
+        if "values()" in values:  # a mapping, as its pickle lists it
+            values = {
+                **values,
+                "values()": self.masker.entries(values["keys()"], values["values()"]),
+            }
         steps = [f".{key}" for key in values]
-        return Node(header + encode(steps), zip(steps, list(values.values()), strict=True))
+        items = list(map(self.masker.named, values, values.values()))
+        return Node(header + encode(steps), zip(steps, items, strict=True))
+
+    def _verbatim(self, value: object) -> Node:
+        inner = VerbatimHasher(self._labeller, self._scope, self._sentinels)
+        inner.strings, inner.paths = self.strings, self.paths
+        token, fault = inner.digest(value, self.path_here())
+        return Node(token, [("", value)] if fault else ())
+
+    def _plain(self, items: Collection[Any]) -> bytes | None:
+        """Hash plain data in bulk, and again with masks if its strings call for that."""
+        met = Strings(listed=self.strings.listed)
+        digest = plain_digest(items, met)
+        self.strings.few |= met.few
+        if digest is not None and met.few and self.masker.may_be_among(met.few):
+            items = items if type(items) is tuple else list(items)
+            return plain_digest(self.masker.throughout(items), met)
+        return digest
 
     def _sequence(self, header: bytes, items: Any) -> Node:
-        if (bulk := plain_digest(items, self.strings)) is not None:
+        if (bulk := self._plain(items)) is not None:
             return Node(b"plain " + header + bulk)
         return Node(header, zip(map(_subscript, itertools.count()), list(items), strict=False))
 
@@ -136,7 +174,9 @@ class ValueHasher(GraphHasher):
 
     def _instance(self, value: Any) -> Node:
         kind = type(value)
-        header, identity, default, _ = self._plans.get(kind) or self._plan(kind)
+        header, identity, default, _, is_bound_to_loop = self._plans.get(kind) or self._plan(kind)
+        if is_bound_to_loop:
+            self.bound_to_loops.append(value)
         if kind is FunctionType:
             self._labeller.note_wrapper(value)
         made_of = identity(value) if identity else NotImplemented
@@ -158,8 +198,15 @@ class ValueHasher(GraphHasher):
             self.identity_from(rule_for(kind), kind),
             default_identity(kind),
             self._scope.under(declared) if declared else self._scope,
+            rule_for(kind).move_to_loop is not None,
         )
         return plan
+
+
+class VerbatimHasher(ValueHasher):
+    """Masks no credentials."""
+
+    masker_type = NoMasker
 
 
 class SurveyHasher(ValueHasher):

@@ -34,7 +34,9 @@ def _unnamed_function(function: FunctionType) -> Fields:
     place = (function.__globals__.get("__name__"), code.co_qualname, usage_of(code).digest)
     closure = {name: objects.cell_value(cell) for name, cell in objects.closure_of(function)}
     defaults = (function.__defaults__, function.__kwdefaults__)
-    return Fields({"__code__": place, "__defaults__": defaults, **closure, **vars(function)})
+    # A retrying wrapper keeps the timings of its latest call there.
+    attributes = {name: item for name, item in vars(function).items() if name != "statistics"}
+    return Fields({"__code__": place, "__defaults__": defaults, **closure, **attributes})
 
 
 def _all_attributes(value: Any) -> Fields:

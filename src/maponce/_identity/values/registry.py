@@ -19,6 +19,10 @@ _ADAPTERS = {
     ),
     **dict.fromkeys(("tiktoken", "tokenizers", "transformers"), "text"),
     "thinc": "spacy",
+    **dict.fromkeys(("asyncio", "http", "socket", "ssl"), "connections"),
+    **dict.fromkeys(("aiohttp", "httpcore", "httpcore2", "httpx", "httpx2", "yarl"), "clients"),
+    **dict.fromkeys(("opentelemetry", "requests", "tenacity", "truststore", "urllib3"), "clients"),
+    **dict.fromkeys(("boto3", "botocore"), "aws"),
 }
 
 
@@ -29,6 +33,7 @@ class Rule:
     identity: Callable[[Any], object] | None = None  # a value that stands for the object
     state: Callable[[Any], object] | None = None  # a cheaper one that changes when it is mutated
     reduce: Callable[[Any], Any] | None = None  # as `__reduce__`; NotImplemented for the default
+    move_to_loop: Callable[[Any], None] | None = None  # frees it from another event loop
 
 
 class Fields(NamedTuple):
@@ -46,6 +51,12 @@ class Content(NamedTuple):
 
 class Lenient(NamedTuple):
     """A value that counts if it can be hashed, and is no reason to give up if it cannot."""
+
+    value: object
+
+
+class Verbatim(NamedTuple):
+    """A value that counts with any credentials in it, because the user has asked for that."""
 
     value: object
 
@@ -120,10 +131,12 @@ def _rules(cls: Any) -> _Rules:
     builtin = _merged(
         rule
         for base in cls.__mro__
-        for key, rule in _adapter_for(base).items()
+        for key, rule in _rules_of_package(base).items()
         if key is base
         or (isinstance(key, str) and key.endswith(f".{base.__name__}") and _is_name_of(key, base))
     )
+    if builtin == Rule():
+        builtin = _merged(filter(None, map(_rule_by_kind, cls.__mro__)))
     identity = registered.identity or registered.reduce
     merged = _merged([Rule(identity, identity, registered.reduce), builtin])
     return _Rules(registered, builtin, merged)
@@ -138,7 +151,7 @@ def _merged(rules: Iterable[Rule]) -> Rule:
     return Rule(**parts)
 
 
-def _adapter_for(cls: type) -> Mapping[type | str, Rule]:
+def _rules_of_package(cls: type) -> Mapping[type | str, Rule]:
     top = str(cls.__module__).partition(".")[0]
     if top in _ADAPTERS and not origin_of_name(top).is_user:
         name = _ADAPTERS[top]
@@ -146,10 +159,17 @@ def _adapter_for(cls: type) -> Mapping[type | str, Rule]:
         name = "standard"
     else:
         return {}
-    rules: Mapping[type | str, Rule] = importlib.import_module(
-        f"{__package__}.adapters.{name}"
-    ).RULES
+    rules: Mapping[type | str, Rule] = _adapter(name).RULES
     return rules
+
+
+def _rule_by_kind(cls: type) -> Rule | None:
+    is_installed = origin_of_name(cls.__module__).distribution is not None
+    return _adapter("kinds").rule_for_kind(cls) if is_installed else None
+
+
+def _adapter(name: str) -> Any:
+    return importlib.import_module(f"{__package__}.adapters.{name}")
 
 
 def _is_name_of(dotted: str, cls: type, *, wake: bool = False) -> bool:

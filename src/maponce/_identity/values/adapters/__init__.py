@@ -10,7 +10,10 @@ from typing import Any
 
 from maponce._digest import Hash
 from maponce._identity.inspect.objects import attributes_of
-from maponce._identity.values.registry import Content, Fields
+from maponce._identity.values import restore
+from maponce._identity.values.registry import Content, Fields, Rule, nothing
+
+MEANINGLESS = Rule(nothing, nothing)
 
 
 def without(*names: str) -> Callable[[Any], Fields]:
@@ -21,6 +24,22 @@ def without(*names: str) -> Callable[[Any], Fields]:
         return Fields({key: item for key, item in items if not key.startswith(names)})
 
     return identity
+
+
+def as_new(**makers: Callable[[], object]) -> Rule:
+    """Make the rule for a class whose use fills some attributes, given what makes each anew."""
+
+    def identity(value: Any) -> Fields:
+        return Fields(
+            {key: item for key, item in attributes_of(value).items() if key not in makers}
+        )
+
+    def reduce(value: Any) -> Any:
+        attributes = attributes_of(value) | {key: make() for key, make in makers.items()}
+        arguments = (type(value), object)
+        return restore.instance, arguments, attributes, None, None, restore.set_own_attributes
+
+    return Rule(identity, reduce=reduce)
 
 
 def content_of(make_bytes: Callable[[], Any]) -> Content:

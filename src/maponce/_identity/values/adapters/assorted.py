@@ -3,10 +3,8 @@
 import functools
 from typing import Any
 
-from maponce._identity.values.adapters import without
+from maponce._identity.values.adapters import MEANINGLESS, without
 from maponce._identity.values.registry import Rule, nothing
-
-_MEANINGLESS = Rule(nothing, nothing)
 
 
 def _silent_bar(bar: Any) -> Any:
@@ -22,7 +20,7 @@ RULES: dict[type | str, Rule] = {
     "sklearn.base.BaseEstimator": Rule(without("_stop_words_id")),  # an address
     "scipy.sparse._base._spbase": Rule(without("_has_sorted_indices", "_has_canonical_format")),
     "tqdm.std.tqdm": Rule(nothing, nothing, _silent_bar),
-    "loguru._logger.Logger": _MEANINGLESS,
+    "loguru._logger.Logger": MEANINGLESS,
     "rich.console.Console": Rule(nothing, nothing, lambda console: (type(console), ())),
-    "rich.progress.Progress": _MEANINGLESS,
+    "rich.progress.Progress": MEANINGLESS,
 }

@@ -1,6 +1,7 @@
 """The standard library."""
 
 import _thread
+import ast
 import codecs
 import enum
 import functools
@@ -205,6 +206,11 @@ def _iterator_identity(iterator: Any) -> object:
     return NotImplemented
 
 
+def _reduce_count(counter: Any) -> Any:
+    start_and_step = repr(counter).removeprefix("count(").replace(")", ",")
+    return type(counter), ast.literal_eval(start_and_step)
+
+
 def _made_by(maker: Any, arguments: Any) -> Rule:
     """Make the rule for a type that is hashed and shipped by its constructor's arguments."""
     return Rule(arguments, reduce=lambda value: (maker or type(value), arguments(value)))
@@ -288,7 +294,7 @@ RULES: dict[type | str, Rule] = {
     "struct.Struct": _made_by(None, lambda layout: (layout.format,)),
     "_hashlib.HASH": Rule(lambda state: (state.name, state.digest())),
     "random.SystemRandom": Rule(nothing, nothing, lambda generator: (type(generator), ())),
-    "itertools.count": Rule(repr),
+    "itertools.count": Rule(repr, reduce=_reduce_count),
     **dict.fromkeys(
         ("itertools.cycle", "itertools.chain", "itertools.islice"), Rule(_iterator_identity)
     ),

@@ -1,0 +1,66 @@
+"""The standard library's TLS contexts, cookie jars, connections and event loops."""
+
+import re
+from typing import Any
+
+from maponce._identity.inspect import objects
+from maponce._identity.values import restore
+from maponce._identity.values.adapters import as_new, refuse
+from maponce._identity.values.registry import Rule, nothing
+from maponce._platform import event_loop
+
+_TLS_SETTINGS = (
+    *("check_hostname", "verify_mode", "verify_flags"),
+    *("options", "minimum_version", "maximum_version"),
+)
+_LOGIN_COOKIE = re.compile(r"sess|sid$|token|auth|jwt|csrf|key", re.IGNORECASE)
+
+
+def _reduce_tls(context: Any) -> Any:
+    """Send a context's settings and whom it trusts. A certificate of its own cannot be read."""
+    inner = objects.instance_dict(context).get("_ctx", context)  # truststore wraps one
+    settings = {name: getattr(inner, name) for name in _TLS_SETTINGS}
+    return _new_tls, (type(context), inner.protocol, settings, inner.get_ca_certs(True))
+
+
+def _new_tls(cls: Any, protocol: Any, settings: dict[str, Any], trusted: list[bytes]) -> object:
+    context = cls(protocol)
+    restore.set_attributes(context, settings)
+    if trusted:
+        context.load_verify_locations(cadata=b"".join(trusted))
+    else:  # the system's are read only when they are needed
+        context.load_default_certs()
+    return context
+
+
+def counted_cookies(cookies: dict[str, Any]) -> object:
+    """Of the cookies that the user set, those that choose a language or the like, and no login."""
+    return sorted(item for item in cookies.items() if not _LOGIN_COOKIE.search(item[0]))
+
+
+def _jar_identity(jar: Any) -> object:
+    # A domain that a server names gets a leading dot, and one that it leaves out is unspecified.
+    by_hand = (
+        cookie
+        for cookie in jar
+        if not cookie.domain or (cookie.domain_specified and not cookie.domain.startswith("."))
+    )
+    return counted_cookies({cookie.name: cookie.value for cookie in by_hand})
+
+
+def _unbind(primitive: Any) -> None:
+    if not primitive._waiters:
+        primitive._loop = None
+
+
+_UNBOUND = as_new(_loop=type(None), _waiters=type(None)).reduce
+_GATE = Rule(nothing, nothing, _UNBOUND, _unbind)
+
+RULES: dict[type | str, Rule] = {
+    "ssl.SSLContext": Rule(nothing, nothing, _reduce_tls),
+    "http.cookiejar.CookieJar": Rule(_jar_identity),
+    "socket.socket": Rule(refuse("it is an open connection")),
+    "asyncio.events.AbstractEventLoop": Rule(nothing, nothing, lambda _: (event_loop, ())),
+    "asyncio.locks.Semaphore": _GATE,
+    "asyncio.locks.Lock": _GATE,
+}

@@ -3,7 +3,6 @@
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,7 @@ def _chunks(
     done, size = 0, _FIRST_CHUNK_ROWS
     while True:
         with observer:
-            taken = list(map(_as_it_is_now, islice(rows, size)))
+            taken = codec.take_copies(rows, size, _copy)
         if not taken:
             return
         columns = creating.columns_of_rows(taken, done)
@@ -57,15 +56,15 @@ def _chunks(
         yield chunk
 
 
-def _as_it_is_now(row: Any) -> Any:
-    """Copy a row, as a generator may fill the same list, dict or array for the next one."""
-    if type(row) is not dict and isinstance(row, Mapping):
-        row = dict(row)
-    return codec.copy_nested(row, _copy_if_array)
-
-
-def _copy_if_array(value: Any) -> Any:
-    return value.copy() if type(value) is np.ndarray else value
+def _copy(value: Any) -> Any:
+    """Copy what the codec leaves alone, as a generator may fill it again for the next row."""
+    if type(value) is np.ndarray:
+        return value.copy()
+    if type(value) is tuple:
+        return tuple(codec.take_copies(iter(value), len(value), _copy))
+    if isinstance(value, Mapping):
+        return dict(zip(value, _copy(tuple(value.values())), strict=True))
+    return value
 
 
 def _unified(chunks: Iterable[_Chunk], folder: Path) -> Iterator[pa.Table]:

@@ -4,12 +4,13 @@ import copy
 import datetime
 import decimal
 import gc
+import itertools
 from collections import OrderedDict
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from kit import exactly
 from strategies import AWKWARD, FLOATS, INTS, TEXTS, UNIFORM_COLUMNS, Text, cuts_of
@@ -120,6 +121,20 @@ def test_values_that_need_thought_are_declined(codec, values):
     assert codec.encode(values) is None
 
 
+@given(st.lists(st.text(st.sampled_from("a\0\x7f\x80\xff\u0100\u07ff\u0800\uffff\U00010000"))))
+@example(
+    ["plain for a while" * n + last for n in range(9) for last in ("", "é", "€", "\U0010ffff")]
+)
+def test_text_of_every_width_comes_back(codec, texts):
+    array = codec.encode(["", *texts])[1:]
+    assert array.cast(pa.binary()).to_pylist() == [text.encode() for text in texts]
+    assert codec.decode(array) == texts
+    assert codec.decodes_to(array, texts)
+    assert codec.decodes_to(array, [text.replace("\xff", "\xfe") for text in texts]) == (
+        "\xff" not in "".join(texts)
+    )
+
+
 def test_a_list_that_holds_itself_is_declined(codec):
     values = []
     values.append(values)
@@ -192,15 +207,27 @@ def test_objects_are_compared_by_identity(codec, these, those, copied):
 
 @given(ANYTHING)
 def test_the_same_parts_are_copied(value):
-    fast, slow = (twin.copy_nested(value, lambda other: [other]) for twin in (compiled, plain))
+    def values():
+        yield value  # which is still held here
+        yield [{"new": [value]}]
+
+    fast, slow = (
+        twin.take_copies(values(), 3, lambda other: [other]) for twin in (compiled, plain)
+    )
     assert exactly(fast) == exactly(slow)
 
 
-def test_a_copy_shares_no_list_or_dict(codec):
-    value = {"a": [{"b": [1]}]}
-    copied = codec.copy_nested(value, None)
-    value["a"][0]["b"].append(2)
-    assert copied == {"a": [{"b": [1]}]}
+def test_values_are_taken_as_they_are_when_they_come(codec):
+    def refill():
+        whole = {"a": [{"b": []}]}
+        for n in itertools.count():
+            whole["a"][0]["b"][:] = [n]
+            yield whole
+            yield {"a": [{"b": whole["a"][0]["b"]}]}
+
+    values = refill()
+    assert codec.take_copies(values, 3, None) == [{"a": [{"b": [n]}]} for n in (0, 0, 1)]
+    assert next(values) == {"a": [{"b": [1]}]}
 
 
 def test_lists_that_change_while_they_are_read_do_no_harm(codec):
@@ -225,7 +252,7 @@ def test_lists_that_change_while_they_are_read_do_no_harm(codec):
     try:
         array = compiled.encode(rows)
         rows = [{"ids": [n]} for n in range(3000)]
-        copied = codec.copy_nested(rows, None)
+        (copied,) = codec.take_copies(iter([rows]), 1, None)
     finally:
         gc.set_threshold(*thresholds)
         gc.callbacks.remove(meddle)

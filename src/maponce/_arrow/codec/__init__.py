@@ -49,7 +49,6 @@ Gatherer = _twin.Gatherer
 Row = _twin.Row
 call_each = _twin.call_each
 columns_of = _twin.columns_of
-copy_nested = _twin.copy_nested
 decode = _twin.decode
 decodes_to = _twin.decodes_to
 encode = _twin.encode
@@ -57,6 +56,7 @@ make_rows = _twin.make_rows
 row_keys = _twin.row_keys
 rows_of = _twin.rows_of
 same_objects = _twin.same_objects
+take_copies = _twin.take_copies
 
 
 def description() -> str:

@@ -16,9 +16,9 @@ from maponce._arrow.codec.plain.keys import check_lengths, sized
 DELETED = extension.DELETED
 Row = extension.Row
 columns_of = extension.columns_of
-copy_nested = extension.copy_nested
 make_rows = extension.make_rows
 same_objects = extension.same_objects
+take_copies = extension.take_copies
 
 
 def encode(values: list[Any]) -> pa.Array | None:

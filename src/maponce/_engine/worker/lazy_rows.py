@@ -6,6 +6,7 @@ every read has to be seen: what was read decides what may be reused.
 
 import copy
 from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping, Sized
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -214,13 +215,16 @@ def call_on_views(
 
 def edits_if_own_rows(results: list[Any], window: Window) -> list[dict[str, Any]] | None:
     """The changes to each row, if these are the window's own rows in order, and no copies."""
+    if set(map(type, results)) != {LazyRow}:
+        return None
+    edits: list[Any] = list(map(window.edits.get, range(len(results))))
+    if not codec.same_objects(list(map(attrgetter("_edits"), results)), edits):
+        return None
+    if all(edits):  # no other row holds these dicts
+        return edits
+    if any(row._window is not window or row._index != at for at, row in enumerate(results)):
+        return None
     none: dict[str, Any] = {}
-    edits = list(map(window.edits.get, range(len(results))))
-    for index, row in enumerate(results):
-        if type(row) is not LazyRow or row._window is not window:
-            return None
-        if row._index != index or row._edits is not edits[index]:
-            return None
     return [changes or none for changes in edits]
 
 

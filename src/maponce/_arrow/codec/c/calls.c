@@ -51,7 +51,9 @@ static PyObject *row_get(Row *row, PyObject *name)
     PyObject *column = check_ready(row) < 0 ? NULL : look_up(row->cells, name);
     if (!column && (PyErr_Occurred() || !(column = PyObject_GetItem(row->window, name))))
         return NULL;
-    PyObject *value = PySequence_GetItem(column, row->index);
+    bool is_listed = PyList_CheckExact(column) && (size_t)row->index < (size_t)Py_SIZE(column);
+    PyObject *value = is_listed ? Py_NewRef(PyList_GET_ITEM(column, row->index))
+                                : PySequence_GetItem(column, row->index);
     Py_DECREF(column);
     return value;
 }
@@ -175,12 +177,12 @@ static PyObject *call_next(PyObject *function, PyObject *iterators, Py_ssize_t w
 {
     PyObject *arguments, *result = NULL;
     if (width == 1) {
-        if ((arguments = PyIter_Next(PyTuple_GetItem(iterators, 0))))
-            result = PyObject_CallFunctionObjArgs(function, arguments, NULL);
+        if ((arguments = PyIter_Next(PyTuple_GET_ITEM(iterators, 0))))
+            result = PyObject_CallOneArg(function, arguments);
     } else {
         arguments = PyTuple_New(width);
         for (Py_ssize_t at = 0; arguments && at < width; at++) {
-            PyObject *argument = PyIter_Next(PyTuple_GetItem(iterators, at));
+            PyObject *argument = PyIter_Next(PyTuple_GET_ITEM(iterators, at));
             if (!argument || PyTuple_SetItem(arguments, at, argument) < 0)
                 Py_CLEAR(arguments);
         }
@@ -213,7 +215,7 @@ PyObject *call_each(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     Py_ssize_t width = PyTuple_Size(iterators);
     for (Py_ssize_t at = 0; at < width; at++)
-        if (!PyIter_Check(PyTuple_GetItem(iterators, at)))
+        if (!PyIter_Check(PyTuple_GET_ITEM(iterators, at)))
             return PyErr_Format(PyExc_TypeError, "each argument needs an iterator");
     while (width && (result = call_next(function, iterators, width)))
         if (keep(results, result) < 0 || PyObject_IsTrue(stop))

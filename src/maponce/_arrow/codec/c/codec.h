@@ -58,14 +58,14 @@ void *new_scratch(Py_ssize_t count, size_t width);
 /* The module's functions, by file. */
 PyObject *decode(PyObject *module, PyObject *layouts);
 PyObject *decodes_to(PyObject *module, PyObject *args);
-PyObject *encode(PyObject *module, PyObject *values);
+PyObject *encode(PyObject *module, PyObject *args);
 PyObject *row_keys(PyObject *module, PyObject *args);
 extern PyType_Spec gatherer_spec;
 
 PyObject *rows_of(PyObject *module, PyObject *args);
 PyObject *columns_of(PyObject *module, PyObject *rows);
 PyObject *same_objects(PyObject *module, PyObject *args);
-PyObject *copy_nested(PyObject *module, PyObject *args);
+PyObject *take_copies(PyObject *module, PyObject *args);
 
 int add_row_type(PyObject *module);
 PyObject *make_rows(PyObject *module, PyObject *args);

@@ -104,7 +104,7 @@ PyObject *new_buffer(Py_ssize_t count, Py_ssize_t width, char **bytes)
         return PyErr_NoMemory();
     PyObject *buffer = PyBytes_FromStringAndSize(NULL, count * width);
     if (buffer)
-        *bytes = PyBytes_AsString(buffer);
+        *bytes = PyBytes_AS_STRING(buffer);
     return buffer;
 }
 

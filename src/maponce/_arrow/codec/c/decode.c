@@ -1,6 +1,6 @@
 /* Arrow cells to Python values. */
 
-#include "codec.h"
+#include "text.h"
 
 /* Making and freeing an int costs several times what sharing one does. The table covers the token
  * ids of the largest vocabularies, and is filled as they turn up. */
@@ -35,7 +35,7 @@ static inline PyObject *decode_cell(const Column *column, Py_ssize_t row)
     case TEXTS:
         if (find_extent(column, row, &extent) < 0)
             return NULL;
-        return PyUnicode_DecodeUTF8(bytes_at(column, extent), extent.count, NULL);
+        return text_of(bytes_at(column, extent), extent.count);
     case BYTES:
         if (find_extent(column, row, &extent) < 0)
             return NULL;
@@ -53,7 +53,7 @@ static PyObject *decode_struct(const Column *column, Py_ssize_t row)
     PyObject *dict = PyDict_New();
     for (Py_ssize_t field = 0; dict && field < column->child_count; field++) {
         PyObject *value = decode_cell(&column->children[field], row);
-        if (!value || PyDict_SetItem(dict, PyTuple_GetItem(column->names, field), value) < 0)
+        if (!value || PyDict_SetItem(dict, PyTuple_GET_ITEM(column->names, field), value) < 0)
             Py_CLEAR(dict);
         Py_XDECREF(value);
     }
@@ -61,33 +61,32 @@ static PyObject *decode_struct(const Column *column, Py_ssize_t row)
 }
 
 /* Inlined with a constant width, this is the loop that token ids take. */
-static inline int fill_with_ints(PyObject *list, Py_ssize_t first, const char *bytes,
-                                 Py_ssize_t count, Py_ssize_t width)
+static inline int fill_with_ints(PyObject **places, const char *bytes, Py_ssize_t count,
+                                 Py_ssize_t width)
 {
-    for (Py_ssize_t at = 0; at < count; at++) {
-        PyObject *value = int_of(load_integer(bytes + at * width, width, true), true);
-        if (!value || PyList_SetItem(list, first + at, value) < 0)
+    for (Py_ssize_t at = 0; at < count; at++)
+        if (!(places[at] = int_of(load_integer(bytes + at * width, width, true), true)))
             return -1;
-    }
     return 0;
 }
 
 /* Put some cells into a new list, from its place `first` on. */
 static int fill(PyObject *list, Py_ssize_t first, const Column *column, Extent cells)
 {
-    if (column->kind == SIGNED && !column->validity.buf && cells.count) {
+    if (!cells.count)
+        return 0;
+    PyObject **places = PySequence_Fast_ITEMS(list) + first;
+    if (column->kind == SIGNED && !column->validity.buf) {
         const char *bytes = value_at(column, cells.start);
         switch (column->width) {
-        case 1: return fill_with_ints(list, first, bytes, cells.count, 1);
-        case 4: return fill_with_ints(list, first, bytes, cells.count, 4);
-        case 8: return fill_with_ints(list, first, bytes, cells.count, 8);
+        case 1: return fill_with_ints(places, bytes, cells.count, 1);
+        case 4: return fill_with_ints(places, bytes, cells.count, 4);
+        case 8: return fill_with_ints(places, bytes, cells.count, 8);
         }
     }
-    for (Py_ssize_t at = 0; at < cells.count; at++) {
-        PyObject *value = decode_cell(column, cells.start + at);
-        if (!value || PyList_SetItem(list, first + at, value) < 0)
+    for (Py_ssize_t at = 0; at < cells.count; at++)
+        if (!(places[at] = decode_cell(column, cells.start + at)))
             return -1;
-    }
     return 0;
 }
 
@@ -111,10 +110,13 @@ PyObject *decode(PyObject *Py_UNUSED(module), PyObject *layouts)
 {
     Py_ssize_t count, first = 0;
     Column *chunks = open_columns(layouts, &count);
+    int was_collecting = PyGC_Disable(); /* so that no Python code sees a list half filled */
     PyObject *list = chunks ? PyList_New(total_length(chunks, count)) : NULL;
     for (Py_ssize_t at = 0; list && at < count; first += chunks[at++].length)
         if (fill(list, first, &chunks[at], (Extent){0, chunks[at].length}) < 0)
             Py_CLEAR(list);
+    if (was_collecting)
+        PyGC_Enable();
     close_columns(chunks, count);
     return list;
 }
@@ -124,18 +126,26 @@ PyObject *decode(PyObject *Py_UNUSED(module), PyObject *layouts)
 
 static int cell_is(const Column *column, Py_ssize_t row, PyObject *value);
 
+static inline bool is_shared(int64_t number, PyObject *value)
+{
+    return (uint64_t)number < SHARED_INTS && shared_ints[number] == value;
+}
+
 static int cells_are(const Column *column, Extent cells, PyObject *list, Py_ssize_t first)
 {
     int same = 1;
-    for (Py_ssize_t at = 0; same == 1 && at < cells.count; at++)
-        same = cell_is(column, cells.start + at, PyList_GetItem(list, first + at));
+    bool are_ints = column->kind == SIGNED && !column->validity.buf;
+    for (Py_ssize_t at = 0; same == 1 && at < cells.count; at++) {
+        PyObject *value = PyList_GET_ITEM(list, first + at);
+        Py_ssize_t row = cells.start + at;
+        if (!are_ints || !is_shared(load_integer(value_at(column, row), column->width, true), value))
+            same = cell_is(column, row, value);
+    }
     return same;
 }
 
 static int integer_is(int64_t number, bool is_signed, PyObject *value)
 {
-    if ((uint64_t)number < SHARED_INTS && shared_ints[number] == value)
-        return 1;
     PyObject *stored = int_of(number, is_signed);
     if (!stored)
         return -1;
@@ -148,35 +158,37 @@ static int float_is(double stored, PyObject *value)
 {
     if (!PyFloat_CheckExact(value))
         return 0;
-    double given = PyFloat_AsDouble(value);
+    double given = PyFloat_AS_DOUBLE(value);
     return !memcmp(&stored, &given, sizeof stored);
 }
 
 static int bytes_are(const Column *column, Extent extent, PyObject *value)
 {
-    const char *bytes = NULL;
-    Py_ssize_t size = 0;
-    if (column->kind == BYTES && PyBytes_CheckExact(value)) {
-        bytes = PyBytes_AsString(value);
-        size = PyBytes_Size(value);
-    } else if (column->kind == TEXTS && PyUnicode_CheckExact(value)) {
-        if (!(bytes = PyUnicode_AsUTF8AndSize(value, &size))) {
-            if (!PyErr_ExceptionMatches(PyExc_UnicodeEncodeError))
-                return -1;
-            PyErr_Clear(); /* a lone surrogate, which no cell holds */
-        }
-    }
-    return bytes && size == extent.count && !memcmp(bytes, bytes_at(column, extent), (size_t)size);
+    const char *bytes = bytes_at(column, extent);
+    size_t size = (size_t)extent.count;
+    if (column->kind == BYTES)
+        return PyBytes_CheckExact(value) && PyBytes_GET_SIZE(value) == extent.count &&
+               !memcmp(PyBytes_AS_STRING(value), bytes, size);
+    if (!PyUnicode_CheckExact(value) || utf8_size(value) != extent.count)
+        return PyErr_Occurred() ? -1 : 0;
+    if (PyUnicode_IS_ASCII(value))
+        return !memcmp(PyUnicode_DATA(value), bytes, size);
+    char *spelled = new_scratch(extent.count, 1);
+    if (!spelled)
+        return -1;
+    write_utf8(spelled, value);
+    int same = !memcmp(spelled, bytes, size);
+    PyMem_Free(spelled);
+    return same;
 }
 
 static int struct_is(const Column *column, Py_ssize_t row, PyObject *value)
 {
     PyObject *key, *member;
     Py_ssize_t position = 0;
-    int same = PyDict_CheckExact(value) && PyDict_Size(value) == column->child_count;
+    int same = PyDict_CheckExact(value) && PyDict_GET_SIZE(value) == column->child_count;
     for (Py_ssize_t field = 0; same == 1 && PyDict_Next(value, &position, &key, &member); field++) {
-        PyObject *name = PyTuple_GetItem(column->names, field);
-        if (key != name && !(PyUnicode_CheckExact(key) && PyUnicode_Compare(key, name) == 0))
+        if (!is_name(key, PyTuple_GET_ITEM(column->names, field)))
             return 0;
         same = cell_is(&column->children[field], row, member);
     }
@@ -202,7 +214,7 @@ static int cell_is(const Column *column, Py_ssize_t row, PyObject *value)
     case FIXED_LISTS:
         if (find_extent(column, row, &extent) < 0)
             return -1;
-        if (!PyList_CheckExact(value) || PyList_Size(value) != extent.count)
+        if (!PyList_CheckExact(value) || PyList_GET_SIZE(value) != extent.count)
             return 0;
         return cells_are(column->children, extent, value, 0);
     case STRUCTS: return struct_is(column, row, value);
@@ -217,7 +229,7 @@ PyObject *decodes_to(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "OO!", &layouts, &PyList_Type, &values))
         return NULL;
     Column *chunks = open_columns(layouts, &count);
-    int same = chunks ? total_length(chunks, count) == PyList_Size(values) : -1;
+    int same = chunks ? total_length(chunks, count) == PyList_GET_SIZE(values) : -1;
     for (Py_ssize_t at = 0; same == 1 && at < count; first += chunks[at++].length)
         same = cells_are(&chunks[at], (Extent){0, chunks[at].length}, values, first);
     close_columns(chunks, count);

@@ -6,15 +6,26 @@
  * Each function returns `(type, length, buffers, children)`. It declines values by returning NULL
  * with no exception set. */
 
-#include "codec.h"
+#include "text.h"
 
 #define DEEPEST 32
 
+/* Values that lie side by side, such as the items of one list. They are read where they are. */
 typedef struct {
-    PyObject **values;
-    Py_ssize_t count;
+    PyObject **start, **stop;
+} Stretch;
+
+/* All the values of one level. */
+typedef struct {
+    const Stretch *stretches;
+    Py_ssize_t stretch_count, count;
     int depth;
 } Cells;
+
+#define FOR_EACH_CELL(cell, cells)                                                                 \
+    for (const Stretch *in = (cells).stretches; in < (cells).stretches + (cells).stretch_count;    \
+         in++)                                                                                     \
+        for (PyObject **cell = in->start, **stop = in->stop; cell < stop; cell++)
 
 static PyObject *encode_cells(Cells cells);
 
@@ -23,14 +34,19 @@ static PyObject *validity_of(Cells cells, bool has_nulls)
     if (!has_nulls)
         Py_RETURN_NONE;
     char *bits;
+    Py_ssize_t at = 0;
     PyObject *bitmap = new_bitmap(cells.count, &bits);
-    for (Py_ssize_t at = 0; bitmap && at < cells.count; at++)
-        if (cells.values[at] != Py_None)
+    if (!bitmap)
+        return NULL;
+    FOR_EACH_CELL(cell, cells) {
+        if (*cell != Py_None)
             set_bit(bits, at);
+        at++;
+    }
     return bitmap;
 }
 
-/* These take over the references to the buffers. */
+/* Takes over the reference to `data`, as Py_BuildValue's "N" does throughout. */
 static PyObject *flat_array(const char *type, Cells cells, bool has_nulls, PyObject *data)
 {
     return Py_BuildValue("sn(NN)()", type, cells.count, validity_of(cells, has_nulls), data);
@@ -46,19 +62,40 @@ static PyObject *encode_booleans(Cells cells)
 {
     char *bits;
     bool has_nulls = false;
+    Py_ssize_t at = 0;
     PyObject *data = new_bitmap(cells.count, &bits);
     if (!data)
         return NULL;
-    for (Py_ssize_t at = 0; at < cells.count; at++) {
-        PyObject *value = cells.values[at];
-        if (value == Py_True)
+    FOR_EACH_CELL(cell, cells) {
+        if (*cell == Py_True)
             set_bit(bits, at);
-        else if (value == Py_None)
+        else if (*cell == Py_None)
             has_nulls = true;
-        else if (value != Py_False)
+        else if (*cell != Py_False)
             return abandon(data);
+        at++;
     }
     return flat_array("bool", cells, has_nulls, data);
+}
+
+/* False if the int needs more than 64 bits. One of a single digit is read without a call. */
+static inline bool read_int(PyObject *value, int64_t *number)
+{
+    PyLongObject *whole = (PyLongObject *)value;
+#if PY_VERSION_HEX >= 0x030C0000
+    if (PyUnstable_Long_IsCompact(whole)) {
+        *number = PyUnstable_Long_CompactValue(whole);
+        return true;
+    }
+#else
+    if (Py_SIZE(whole) >= -1 && Py_SIZE(whole) <= 1) {
+        *number = Py_SIZE(whole) * (int64_t)whole->ob_digit[0];
+        return true;
+    }
+#endif
+    int overflow;
+    *number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    return !overflow;
 }
 
 static PyObject *encode_integers(Cells cells)
@@ -68,18 +105,14 @@ static PyObject *encode_integers(Cells cells)
     PyObject *data = new_buffer(cells.count, sizeof(int64_t), &bytes);
     if (!data)
         return NULL;
-    int64_t *numbers = (int64_t *)bytes;
-    for (Py_ssize_t at = 0; at < cells.count; at++) {
-        PyObject *value = cells.values[at];
-        int overflow = 0;
-        if (PyLong_CheckExact(value)) {
-            numbers[at] = PyLong_AsLongLongAndOverflow(value, &overflow);
-        } else {
-            numbers[at] = 0;
+    int64_t *next = (int64_t *)bytes;
+    FOR_EACH_CELL(cell, cells) {
+        if (*cell == Py_None) {
+            *next++ = 0;
             has_nulls = true;
-        }
-        if (overflow || !(PyLong_CheckExact(value) || value == Py_None))
+        } else if (!PyLong_CheckExact(*cell) || !read_int(*cell, next++)) {
             return abandon(data);
+        }
     }
     return flat_array("int64", cells, has_nulls, data);
 }
@@ -91,13 +124,12 @@ static PyObject *encode_floats(Cells cells)
     PyObject *data = new_buffer(cells.count, sizeof(double), &bytes);
     if (!data)
         return NULL;
-    double *numbers = (double *)bytes;
-    for (Py_ssize_t at = 0; at < cells.count; at++) {
-        PyObject *value = cells.values[at];
-        if (PyFloat_CheckExact(value)) {
-            numbers[at] = PyFloat_AsDouble(value);
-        } else if (value == Py_None) {
-            numbers[at] = 0;
+    double *next = (double *)bytes;
+    FOR_EACH_CELL(cell, cells) {
+        if (PyFloat_CheckExact(*cell)) {
+            *next++ = PyFloat_AS_DOUBLE(*cell);
+        } else if (*cell == Py_None) {
+            *next++ = 0;
             has_nulls = true;
         } else {
             return abandon(data);
@@ -106,57 +138,46 @@ static PyObject *encode_floats(Cells cells)
     return flat_array("float64", cells, has_nulls, data);
 }
 
-/* NULL for a string with a lone surrogate. */
-static inline const char *utf8_of(PyObject *text, Py_ssize_t *size)
-{
-    const char *bytes = PyUnicode_AsUTF8AndSize(text, size);
-    if (!bytes && PyErr_ExceptionMatches(PyExc_UnicodeEncodeError))
-        PyErr_Clear();
-    return bytes;
-}
-
 /* How many bytes or items a value holds, or -1 if it is not of the type. */
 static inline Py_ssize_t size_of(PyObject *value, PyTypeObject *type)
 {
-    Py_ssize_t size;
     if (type == &PyUnicode_Type)
-        return PyUnicode_CheckExact(value) && utf8_of(value, &size) ? size : -1;
+        return PyUnicode_CheckExact(value) ? utf8_size(value) : -1;
     bool is_alike = Py_TYPE(value) == type || (type == &PyList_Type && PyTuple_CheckExact(value));
     return is_alike ? Py_SIZE(value) : -1;
 }
 
-static PyObject *offsets_of(Cells cells, PyTypeObject *type, int32_t **edges, bool *has_nulls)
+static PyObject *offsets_of(Cells cells, PyTypeObject *type, int32_t *total, bool *has_nulls)
 {
     char *bytes;
     PyObject *offsets = new_buffer(cells.count + 1, sizeof(int32_t), &bytes);
     if (!offsets)
         return NULL;
-    int32_t *edge = *edges = (int32_t *)bytes, total = edge[0] = 0;
-    for (Py_ssize_t at = 0; at < cells.count; at++) {
-        PyObject *value = cells.values[at];
-        Py_ssize_t size = value == Py_None ? 0 : size_of(value, type);
-        if (size < 0 || size > INT32_MAX - total)
+    int32_t *next = (int32_t *)bytes, edge = *next++ = 0;
+    FOR_EACH_CELL(cell, cells) {
+        Py_ssize_t size = *cell == Py_None ? 0 : size_of(*cell, type);
+        if (size < 0 || size > INT32_MAX - edge)
             return abandon(offsets);
-        *has_nulls |= value == Py_None;
-        edge[at + 1] = total += (int32_t)size;
+        *has_nulls |= *cell == Py_None;
+        *next++ = edge += (int32_t)size;
     }
+    *total = edge;
     return offsets;
 }
 
 static PyObject *encode_strings(Cells cells, PyTypeObject *type)
 {
-    char *bytes;
-    int32_t *edges;
+    char *next;
+    int32_t total;
     bool has_nulls = false, is_text = type == &PyUnicode_Type;
-    PyObject *offsets = offsets_of(cells, type, &edges, &has_nulls);
-    PyObject *data = offsets ? new_buffer(edges[cells.count], 1, &bytes) : NULL;
+    PyObject *offsets = offsets_of(cells, type, &total, &has_nulls);
+    PyObject *data = offsets ? new_buffer(total, 1, &next) : NULL;
     if (!data)
         return abandon(offsets);
-    for (Py_ssize_t at = 0; at < cells.count; at++) {
-        PyObject *value = cells.values[at];
-        size_t size = (size_t)(edges[at + 1] - edges[at]);
-        if (size) /* a string keeps its UTF-8 once it is made, so this cannot fail */
-            memcpy(bytes + edges[at], is_text ? utf8_of(value, NULL) : PyBytes_AsString(value), size);
+    FOR_EACH_CELL(cell, cells) {
+        if (*cell != Py_None)
+            next = is_text ? write_utf8(next, *cell)
+                           : append(next, PyBytes_AS_STRING(*cell), PyBytes_GET_SIZE(*cell));
     }
     return Py_BuildValue("sn(NNN)()", is_text ? "string" : "binary", cells.count,
                          validity_of(cells, has_nulls), offsets, data);
@@ -164,21 +185,20 @@ static PyObject *encode_strings(Cells cells, PyTypeObject *type)
 
 static PyObject *encode_lists(Cells cells)
 {
-    int32_t *edges;
+    int32_t total;
     bool has_nulls = false;
-    PyObject *offsets = offsets_of(cells, &PyList_Type, &edges, &has_nulls);
-    PyObject **items = offsets ? new_scratch(edges[cells.count], sizeof *items) : NULL;
-    if (!items)
+    PyObject *offsets = offsets_of(cells, &PyList_Type, &total, &has_nulls);
+    Stretch *lists = offsets ? new_scratch(cells.count, sizeof *lists) : NULL, *next = lists;
+    if (!lists)
         return abandon(offsets);
-    for (Py_ssize_t at = 0; at < cells.count; at++) {
-        PyObject *value = cells.values[at], **next = items + edges[at];
-        Py_ssize_t size = edges[at + 1] - edges[at];
-        bool is_list = PyList_CheckExact(value);
-        for (Py_ssize_t item = 0; item < size; item++)
-            next[item] = is_list ? PyList_GetItem(value, item) : PyTuple_GetItem(value, item);
+    FOR_EACH_CELL(cell, cells) {
+        if (*cell != Py_None && Py_SIZE(*cell)) {
+            PyObject **items = PySequence_Fast_ITEMS(*cell);
+            *next++ = (Stretch){items, items + Py_SIZE(*cell)};
+        }
     }
-    PyObject *child = encode_cells((Cells){items, edges[cells.count], cells.depth + 1});
-    PyMem_Free(items);
+    PyObject *child = encode_cells((Cells){lists, next - lists, total, cells.depth + 1});
+    PyMem_Free(lists);
     if (!child)
         return abandon(offsets);
     return Py_BuildValue("sn(NN)(N)", "list", cells.count, validity_of(cells, has_nulls), offsets,
@@ -188,42 +208,46 @@ static PyObject *encode_lists(Cells cells)
 /* Put each dict's values into `members`, field after field. Fails unless all have these keys. */
 static bool spread_dicts(Cells cells, PyObject *names, PyObject **members, bool *has_nulls)
 {
-    Py_ssize_t width = PyList_Size(names), size;
-    for (Py_ssize_t field = 0; field < width; field++) {
-        PyObject *name = PyList_GetItem(names, field);
-        if (!PyUnicode_CheckExact(name) || !utf8_of(name, &size))
+    Py_ssize_t width = PyList_GET_SIZE(names), at = 0;
+    for (Py_ssize_t field = 0; field < width; field++)
+        if (size_of(PyList_GET_ITEM(names, field), &PyUnicode_Type) < 0)
             return false;
-    }
-    for (Py_ssize_t at = 0; at < cells.count; at++) {
-        PyObject *dict = cells.values[at], *key, *member = Py_None;
+    FOR_EACH_CELL(cell, cells) {
+        PyObject *dict = *cell, *key, *member = Py_None;
         Py_ssize_t position = 0;
         if (dict == Py_None)
             *has_nulls = true;
-        else if (!PyDict_CheckExact(dict) || PyDict_Size(dict) != width)
+        else if (!PyDict_CheckExact(dict) || PyDict_GET_SIZE(dict) != width)
             return false;
         for (Py_ssize_t field = 0; field < width; field++) {
-            PyObject *name = PyList_GetItem(names, field);
-            if (dict != Py_None && PyDict_Next(dict, &position, &key, &member) && key != name &&
-                !(PyUnicode_CheckExact(key) && PyUnicode_Compare(key, name) == 0))
+            if (dict != Py_None && PyDict_Next(dict, &position, &key, &member) &&
+                !is_name(key, PyList_GET_ITEM(names, field)))
                 return false;
             members[field * cells.count + at] = member;
         }
+        at++;
     }
     return true;
+}
+
+static PyObject *encode_values(PyObject **values, Py_ssize_t count, int depth)
+{
+    Stretch all = {values, count ? values + count : values};
+    return encode_cells((Cells){&all, 1, count, depth});
 }
 
 static PyObject *encode_dicts(Cells cells, PyObject *first)
 {
     bool has_nulls = false;
-    Py_ssize_t width = PyDict_Size(first);
+    Py_ssize_t width = PyDict_GET_SIZE(first);
     PyObject *names = width ? PyDict_Keys(first) : NULL, *children = NULL;
     PyObject **members = names ? new_scratch(cells.count, (size_t)width * sizeof *members) : NULL;
     if (members && spread_dicts(cells, names, members, &has_nulls))
         children = PyTuple_New(width);
     for (Py_ssize_t field = 0; children && field < width; field++) {
-        Cells inner = {members + field * cells.count, cells.count, cells.depth + 1};
-        PyObject *child = encode_cells(inner);
-        if (!child || PyTuple_SetItem(children, field, child) < 0)
+        PyObject *child = encode_values(members + field * cells.count, cells.count, cells.depth + 1);
+        PyTuple_SET_ITEM(children, field, child);
+        if (!child)
             Py_CLEAR(children);
     }
     PyMem_Free(members);
@@ -232,11 +256,18 @@ static PyObject *encode_dicts(Cells cells, PyObject *first)
     return Py_BuildValue("Nn(N)N", names, cells.count, validity_of(cells, has_nulls), children);
 }
 
+static PyObject *first_present(Cells cells)
+{
+    FOR_EACH_CELL(cell, cells) {
+        if (*cell != Py_None)
+            return *cell;
+    }
+    return Py_None;
+}
+
 static PyObject *encode_cells(Cells cells)
 {
-    PyObject *first = Py_None;
-    for (Py_ssize_t at = 0; first == Py_None && at < cells.count; at++)
-        first = cells.values[at];
+    PyObject *first = first_present(cells);
     PyTypeObject *type = Py_TYPE(first);
     if (cells.depth > DEEPEST)
         return NULL;
@@ -255,18 +286,14 @@ static PyObject *encode_cells(Cells cells)
     return type == &PyDict_Type ? encode_dicts(cells, first) : NULL;
 }
 
-PyObject *encode(PyObject *Py_UNUSED(module), PyObject *list)
+PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    Py_ssize_t count = PyList_Size(list);
-    PyObject **values = count < 0 ? NULL : new_scratch(count, sizeof *values);
-    if (!values)
+    PyObject *list;
+    if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &list))
         return NULL;
-    for (Py_ssize_t at = 0; at < count; at++)
-        values[at] = PyList_GetItem(list, at);
     int was_collecting = PyGC_Disable();
-    PyObject *array = encode_cells((Cells){values, count, 0});
+    PyObject *array = encode_values(PySequence_Fast_ITEMS(list), PyList_GET_SIZE(list), 0);
     if (was_collecting)
         PyGC_Enable();
-    PyMem_Free(values);
     return array || PyErr_Occurred() ? array : Py_NewRef(Py_None);
 }

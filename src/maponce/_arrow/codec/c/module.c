@@ -5,14 +5,14 @@
 static PyMethodDef functions[] = {
     {"call_each", call_each, METH_VARARGS, NULL},
     {"columns_of", columns_of, METH_O, NULL},
-    {"copy_nested", copy_nested, METH_VARARGS, NULL},
     {"decode", decode, METH_O, NULL},
     {"decodes_to", decodes_to, METH_VARARGS, NULL},
-    {"encode", encode, METH_O, NULL},
+    {"encode", encode, METH_VARARGS, NULL},
     {"make_rows", make_rows, METH_VARARGS, NULL},
     {"row_keys", row_keys, METH_VARARGS, NULL},
     {"rows_of", rows_of, METH_VARARGS, NULL},
     {"same_objects", same_objects, METH_VARARGS, NULL},
+    {"take_copies", take_copies, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

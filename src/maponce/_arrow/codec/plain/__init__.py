@@ -4,9 +4,9 @@ from maponce._arrow.codec.plain.calls import DELETED, Row, call_each, make_rows
 from maponce._arrow.codec.plain.cells import decode, decodes_to, encode
 from maponce._arrow.codec.plain.gather import Gatherer
 from maponce._arrow.codec.plain.keys import row_keys
-from maponce._arrow.codec.plain.values import columns_of, copy_nested, rows_of, same_objects
+from maponce._arrow.codec.plain.values import columns_of, rows_of, same_objects, take_copies
 
 __all__ = [
-    "DELETED", "Gatherer", "Row", "call_each", "columns_of", "copy_nested", "decode",
-    "decodes_to", "encode", "make_rows", "row_keys", "rows_of", "same_objects",
+    "DELETED", "Gatherer", "Row", "call_each", "columns_of", "decode", "decodes_to", "encode",
+    "make_rows", "row_keys", "rows_of", "same_objects", "take_copies",
 ]  # fmt: skip

@@ -1,7 +1,8 @@
 """Rearranging Python values."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from types import NoneType
 from typing import Any
 
@@ -24,10 +25,17 @@ def same_objects(these: list[Any], those: list[Any]) -> bool:
     return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
-def copy_nested(value: Any, copy_other: Callable[[Any], Any]) -> Any:
-    """Copy lists and dicts at every depth. What is neither, nor a scalar, goes to `copy_other`."""
+def take_copies(values: Iterator[Any], count: int, copy_other: Callable[[Any], Any]) -> list[Any]:
+    """Take up to `count` values, each as it is when it comes.
+
+    Lists and dicts are copied at every depth. What is neither, nor a scalar, goes to `copy_other`.
+    """
+    return [_copy(value, copy_other) for value in islice(values, count)]
+
+
+def _copy(value: Any, copy_other: Callable[[Any], Any]) -> Any:
     if type(value) is list:
-        return [copy_nested(item, copy_other) for item in value]
+        return [_copy(item, copy_other) for item in value]
     if type(value) is dict:
-        return {key: copy_nested(member, copy_other) for key, member in value.items()}
+        return {key: _copy(member, copy_other) for key, member in value.items()}
     return value if type(value) in _IMMUTABLE else copy_other(value)

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
@@ -40,6 +40,21 @@ _EVERYTHING = range(1)
 class Source(NamedTuple):
     table: Table
     fingerprint: str
+    remarks: Sequence[Any] = ()  # what its reader had to say about the file
+
+
+class Reader(Protocol):
+    """Reads one file. Its `revision` rises when a fix may change the rows of some files."""
+
+    revision: int
+
+    def tables(self) -> Iterable[pa.Table]: ...
+
+    def agrees_with(self, stored: Table) -> bool:
+        """Whether it gives the rows that an earlier revision stored."""
+
+    def remarks(self) -> Sequence[Any]:
+        """What is to be said about the file, in a form that JSON can hold."""
 
 
 class StartOver(Exception):
@@ -63,12 +78,15 @@ class Production:
     force: bool = False
 
     def table(self) -> Table:
+        return self.result().table()
+
+    def result(self) -> Result:
         """The cached result, or else a new one. Of several processes, one produces it."""
         while True:
             runs = self.step.runs_on(self.input_key)
             found = Lookup() if self.force else look_up(self.step, self.input_key)
             if found.hit:
-                return found.hit.table()
+                return found.hit
             last = self.lineage[-1]
             run, pin = self.step.open_run(
                 self.input_key,
@@ -82,7 +100,7 @@ class Production:
                     for older in runs if self.force else ():
                         older.retire()
                     gc.make_room(result.run)
-                    return result.table()
+                    return result
 
     def _write(self, run: Run, pin: Pin, claimant: str) -> Result | None:
         part, fingerprint = run.path / layout.part_name(0, claimant), self.lineage[-1].fingerprint
@@ -125,15 +143,20 @@ class Production:
 
 
 def load_source(
-    root: Path, *, name: str, recipe: object, file: Path, produce: Produce, force: bool = False
+    root: Path, *, name: str, recipe: object, file: Path, reader: Reader, force: bool = False
 ) -> Source:
-    """The rows of one file, keyed by its content and by `recipe`, which says how it is read."""
+    """The rows of one file, keyed by its content and by `recipe`, which says how it is read.
+
+    The reader's revision is in the run's record and not in the key. So a fix to a reader retires
+    only the results that it changes, and all that was mapped from the others stays valid.
+    """
     cache, before = Cache(root), FileStat.fresh(file)
     step, content = digest_of(HASH_EPOCH, "load", recipe), content_digest(cache, file)
-    fingerprint = digest_of(step, content)
+    fingerprint, is_new = digest_of(step, content), False
 
     def review() -> Review:
-        nonlocal fingerprint
+        nonlocal fingerprint, is_new
+        is_new = True
         if FileStat.fresh(file) == before:
             return Review()
         warn(f"{file} changed while it was read, so its rows are not cached", FingerprintWarning)
@@ -142,8 +165,17 @@ def load_source(
 
     origins.note_source(cache, fingerprint, [file])
     lineage = (LineageStep(fingerprint, "load", name),)
-    table = Production(Step(cache, step), content, lineage, produce, review, force).table()
-    return Source(table, fingerprint)
+    production = Production(Step(cache, step), content, lineage, reader.tables, review, force)
+    result = production.result()
+    reading = result.run.record.get("reading", {"revision": 1})
+    if is_new or reading["revision"] < reader.revision:
+        if not is_new and not reader.agrees_with(result.table()):
+            result = replace(production, force=True).result()
+        reading = {"revision": reader.revision, "remarks": reader.remarks()}
+        with suppress(OSError):  # a read-only cache is compared each time
+            record = {**result.run.record, "reading": reading}
+            records.write(result.run.path / layout.RUN_RECORD, record)
+    return Source(result.table(), fingerprint, reading["remarks"])
 
 
 def open_files(root: Path, paths: Sequence[str | Path], features: Features | None = None) -> Source:

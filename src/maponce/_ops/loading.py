@@ -63,7 +63,7 @@ def load_files(
         "config_name": name or "default",
     }
     opened = {}
-    for split, (table, fingerprint) in splits.items():
+    for split, (table, fingerprint, _) in splits.items():
         subject = begin(table, "load", f"{builder}, {split}", fingerprint=fingerprint, root=root)
         held = table.in_memory() if keep_in_memory else table
         opened[split] = Opened(replace(subject, table=held, from_memory=False), info, split)

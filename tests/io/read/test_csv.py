@@ -2,13 +2,16 @@ import csv
 import io
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from maponce._arrow.features import ClassLabel, List, Value
+from maponce._arrow.features import NULL, ClassLabel, List, Value
+from maponce._arrow.infer import infer
 from maponce._io.read.csv.cells import parse_grid
 from maponce._io.read.csv.dialect import Dialect
-from maponce.exceptions import DatasetGenerationError, MaponceWarning, UnsupportedError
+from maponce._io.read.csv.values import Spelling
+from maponce._io.read.options import CsvOptions
+from maponce.exceptions import DatasetGenerationError, DataWarning, MaponceWarning, UnsupportedError
 
 CLEAN = 'sku,note,price\n1,"tea, green",2.5\n2,café,10.25\n3,jam,0.5\n'
 ROWS = [
@@ -32,8 +35,7 @@ SAVED_AS = {
     "tabs": TABS,
     "pipes": TABS.replace("\t", "|"),
     "sep line": "sep=;\r\n" + SEMICOLONS,
-    "blank rows": "\n" + CLEAN.replace("\n2", "\n\n  \n,,\n2") + ",,\n\n",
-    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "blank rows": "\n" + CLEAN.replace("\n2", "\n\n  \n2") + "\n\n",
     "trailing separators in rows": CLEAN.replace("5\n", "5,\n"),
     "spaced": 'sku, note, price\n1, "tea, green", 2.5\n2, café, 10.25\n3, jam, 0.5\n',
     "spaced but for quotes": CLEAN.replace(",", ", ").replace(' "tea,  ', '"tea, '),
@@ -139,9 +141,98 @@ def test_what_is_ambiguous_names_the_line_and_the_option(load, content, message)
         load.table("t.csv", content)
 
 
-def test_tabs_without_quoting_keep_their_quotes(load):
-    content = 'id\ttext\n1\t"Great" film\n2\t"so it begins\n3\tthe end"\n'
-    assert load.column("t.tsv", content) == repr(['"Great" film', '"so it begins', 'the end"'])
+def tabs(*texts):
+    return "id\ttext\tlabel\n" + "".join(f"{n}\t{text}\t0\n" for n, text in enumerate(texts))
+
+
+def texts_in(load, content, **options):
+    return [row["text"] for row in load.rows("t.tsv", content, **options)]
+
+
+PLAIN = ["plain words"] * 300
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Great" film', '"so it begins', 'the end"'],
+        [*PLAIN, '"Sure," she said.'],
+        [*PLAIN, '"never closed', "more"],
+        ['a 5" disk', *PLAIN],
+    ],
+)
+def test_tabs_without_quoting_keep_their_quotes(load, small_blocks, texts):
+    assert texts_in(load, tabs(*texts)) == texts
+
+
+@pytest.mark.parametrize(
+    ("texts", "line"),
+    [
+        (['"An opening quote', "the middle", 'and its end"'], 2),
+        ([*PLAIN, '"opens', *PLAIN, 'closes"'], 302),
+        (['"7"', *PLAIN, '"Sure," she said.'], 303),
+    ],
+)
+def test_quotes_that_could_be_read_both_ways_stay_text(load, small_blocks, texts, line):
+    with pytest.warns(DataWarning, match=f"line {line}: .*quoting=3.*quoting=0"):
+        assert texts_in(load, tabs(*texts)) == texts
+    assert texts_in(load, tabs(*texts), quoting=3) == texts
+
+
+def test_stray_quotes_do_not_join_cells(load):
+    assert load.rows("t.tsv", 'a\tb\tc\n"x\ty"\tz\n') == [{"a": '"x', "b": 'y"', "c": "z"}]
+
+
+def test_tabs_with_quoting_keep_it(load, small_blocks):
+    texts = ["a\t0\n1\tb", *PLAIN, 'say "hi"', "two\nlines", "a\ttab"]
+    rows = [("id", "text", "label"), *((n, text, 0) for n, text in enumerate(texts))]
+    csv.writer(written := io.StringIO(), delimiter="\t").writerows(rows)
+    assert texts_in(load, written.getvalue()) == texts
+    with pytest.raises(DatasetGenerationError, match="never closed"):
+        texts_in(load, written.getvalue() + '9\t"cut sho')
+    with pytest.warns(DataWarning, match="bare quotes.*quoting=3"):
+        assert texts_in(load, tabs('"Yes"', 'a 5" disk')) == ["Yes", 'a 5" disk']
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "rows"),
+    [
+        ("a,b\n1,2\n,\n3,4\n", "line 3: .*skip_blank_lines=False", [[1, 2], [3, 4]]),
+        ("a\n1\n\n3\n", "line 3: .*skip_blank_lines=False", [[1], [3]]),
+        ("a,,b,\n1,,2,\n", "Unnamed: 1.*Unnamed: 3.*usecols=", [[1, 2]]),
+        ("a,b\n1,NA\n2,US\n", r"\['b'\].*na_values=", [[1, "NA"], [2, "US"]]),
+    ],
+)
+def test_what_is_left_out_or_in_doubt_is_said_on_each_load(load, content, message, rows):
+    for name in ("t.csv", "renamed.csv"):
+        with pytest.warns(DataWarning, match=f"{name}.*{message}"):
+            assert [list(row.values()) for row in load.rows(name, content)] == rows
+
+
+@pytest.mark.parametrize("sep", ",;\t")
+def test_r_writes_a_missing_text_as_na_without_quotes(load, small_blocks, sep):
+    content = '"","s","none"\n"1","NA",NA\n"2",NA,NA\n"3","x,NA,\nNA\n",NA\n'.replace(",", sep)
+    assert load.rows("t.csv", content) == [
+        {"Unnamed: 0": n, "s": text, "none": None}
+        for n, text in enumerate(["NA", None, f"x{sep}NA{sep}\nNA\n"], 1)
+    ]
+    assert load.column("t.csv", content, keep_default_na=False) == "['NA', 'NA', 'NA']"
+
+
+def test_r_writes_no_name_above_the_names_of_rows(load):
+    content = '"x"\t"s"\n"r1"\t1\tNA\n"r2"\t2\t"b"\n'
+    with pytest.raises(DatasetGenerationError, match="index_col=0"):
+        load.table("t.tsv", content)
+    assert load.rows("t.tsv", content, index_col=0) == [
+        {"x": 1, "s": None, "__index_level_0__": "r1"},
+        {"x": 2, "s": "b", "__index_level_0__": "r2"},
+    ]
+
+
+def test_a_line_terminator_is_seen_across_reads(load, small_blocks):
+    texts = ["x" * n + "\r." for n in range(70)]
+    content = "text\r\n" + "".join(f"{text}\r\n" for text in texts)
+    assert texts_in(load, content, lineterminator="\n") == texts
 
 
 def test_short_rows_are_filled_with_a_warning(load):
@@ -175,6 +266,14 @@ def test_short_rows_are_filled_with_a_warning(load):
         ("a,b\n1,yes\n2,no\n", {"true_values": ["yes"], "false_values": ["no"]}),
         ("a,b\n1,x\n2,y,z\n3,w\n", {"on_bad_lines": "skip"}),
         ("a,b\n1,x\n\n2,y\n", {"skip_blank_lines": False}),
+        ("a,b\n1,x\n,\n2,y\n", {"skip_blank_lines": False}),
+        ("a,b\n1,x \r y\n2,z\n", {"lineterminator": "\n"}),
+        ('a,b\nc\r1,x\ny\r2,"z\n"\r', {"lineterminator": "\r"}),
+        ('1,"two\nlines"\n2,y\n', {"skiprows": 1, "header": None}),
+        ("a,b\n-999.0,-999\n0.5,1\n", {"na_values": [-999]}),
+        ("a,b\n?,?\nx,y\n", {"na_values": {1: ["?"]}}),
+        ("a,,b\n1,,x\n", {"usecols": [0, 1]}),
+        ("a,b\n1,  x\n2, y \n", {"skipinitialspace": True}),
     ],
 )
 def test_options_act_as_in_pandas(load, content, options):
@@ -262,3 +361,21 @@ def test_well_formed_records_are_split_unchanged(rows):
     lines = io.StringIO(text.getvalue(), newline="")
     records = Dialect(",", '"', True, None, False, None).records(lines)
     assert [record.cells for record in records] == rows
+
+
+NUMBER_LIKE = st.one_of(
+    st.text("0019-+.,eE", max_size=7),
+    st.integers(-(2**64), 2**64).map(str),
+    st.floats().map(str),
+    st.sampled_from(["", "0", "-0", "1e5", "0e1234", "1e-1234", "2,5"]),
+)
+
+
+@settings(max_examples=600)
+@given(st.lists(NUMBER_LIKE, min_size=1, max_size=3), st.sampled_from([None, ","]), st.booleans())
+def test_the_quick_way_to_numbers_agrees_with_the_patterns(cells, decimal, is_float):
+    spelling, raw = Spelling("a", 0, CsvOptions(decimal=decimal)), infer(["x", *cells]).array[1:]
+    known = Value("float64") if is_float else NULL
+    if quick := spelling.parse_common(spelling.text(raw), known):
+        array, feature = spelling.parse(spelling.bare(raw), known)
+        assert (repr(quick[0].to_pylist()), quick[1]) == (repr(array.to_pylist()), feature)

@@ -7,10 +7,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import maponce
 from maponce._arrow.features import ClassLabel, Json, Value
-from maponce._arrow.schema import Features
+from maponce._arrow.schema import Features, admit_table
+from maponce._io.read import tabular
 from maponce._io.read.load import is_local
 from maponce._io.read.splits import resolve_split
+from maponce._store import records
 from maponce.exceptions import DatasetGenerationError, MaponceWarning
 
 
@@ -193,3 +196,39 @@ def test_split_specs(spec, parts):
 def test_bad_split_specs(spec):
     with pytest.raises(ValueError, match="split"):
         resolve_split(spec, {"train": 250})
+
+
+@pytest.fixture
+def store_as_before(load, monkeypatch):
+    """Cache these rows for a file, as an earlier revision of its reader did."""
+
+    def store(name, content, rows):
+        with monkeypatch.context() as patch:
+            patch.setattr(tabular._FileReader, "tables", lambda _: [admit_table(pa.table(rows))])
+            stored = load.table(name, content)
+        record = Path(stored.paths()[0]).with_name("run.json")
+        records.write(record, {k: v for k, v in records.read(record).items() if k != "reading"})
+        return stored
+
+    return store
+
+
+def test_what_an_earlier_reader_got_right_still_hits(load, store_as_before, monkeypatch):
+    stored = store_as_before("t.csv", "a,b\n1,x\n0.5,y\n", {"a": [1, 0.5], "b": ["x", "y"]})
+    assert load.splits("csv", "t.csv")["train"].paths() == stored.paths()
+    monkeypatch.setattr("maponce._io.read.csv.read", None)  # it is compared only once
+    assert load.splits("csv", "t.csv")["train"].stamp == stored.stamp
+
+
+def test_what_an_earlier_reader_got_wrong_is_read_again(load, store_as_before):
+    content = '"s"\n"x"\nNA\n'
+    stored = store_as_before("t.csv", content, {"s": ["x", "NA"]})
+    for _ in range(2):
+        assert load.column("t.csv", content) == "['x', None]"
+    assert load.table("t.csv", content).stamp != stored.stamp
+
+
+def test_the_keys_of_loaded_files_stay_as_they_were_released(load):
+    files = [load.write("t.csv", "a\n1\n"), load.write("t.json", '{"a": 1}')]
+    found = [maponce.load_dataset(f[2:], data_files=f)["train"]._fingerprint for f in files]
+    assert found == ["ff38b93dd23ee10cc9ffcbd47eae32bc", "e662501882a375d93aec8fa1335691df"]

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 import pyarrow as pa
 
 from maponce._io.files.formats import is_clutter, of_format
-from maponce._io.files.problems import refusal
+from maponce._io.files.problems import MOST_REMARKS, Remark, refusal
 
 _HEAD_BYTES = 512
 _DECOMPRESSORS: dict[bytes, Any] = {
@@ -47,13 +47,20 @@ class Entry(NamedTuple):
 
     name: str
     stream: BinaryIO
+    remarks: list[Remark]
     path: Path | None = None  # set if the stream is a file on disk, as it stands
 
+    def remark(self, line: int | None, cause: str) -> None:
+        """Note what the user is to be warned of, now and on each hit."""
+        remark = Remark(self.name, line, cause)
+        if len(self.remarks) <= MOST_REMARKS and remark not in self.remarks:
+            self.remarks.append(remark)
 
-def entries(file: Path, builder: str) -> Iterator[Entry]:
+
+def entries(file: Path, builder: str, remarks: list[Remark]) -> Iterator[Entry]:
     """The file itself, decompressed, or each member of it that may hold the builder's format."""
     with open(file, "rb") as stream:
-        yield from _unpacked(Entry(str(file), stream, file), builder)
+        yield from _unpacked(Entry(str(file), stream, remarks, file), builder)
 
 
 @contextmanager
@@ -76,7 +83,7 @@ def _unpacked(entry: Entry, builder: str) -> Iterator[Entry]:
     for magic, decompress in _DECOMPRESSORS.items():
         if re.match(magic, head):
             with decompress(stream) as inner:
-                yield from _unpacked(Entry(entry.name, inner), builder)
+                yield from _unpacked(Entry(entry.name, inner, entry.remarks), builder)
             return
     if head.startswith(b"PK\x03\x04"):
         members = _zip_members(entry.name, stream, builder)
@@ -85,25 +92,25 @@ def _unpacked(entry: Entry, builder: str) -> Iterator[Entry]:
     else:
         yield entry._replace(stream=stream)
         return
-    for member in members:
-        yield from _unpacked(member, builder)
+    for member, inner in members:
+        yield from _unpacked(Entry(f"{entry.name}/{member}", inner, entry.remarks), builder)
 
 
-def _zip_members(name: str, stream: BinaryIO, builder: str) -> Iterator[Entry]:
+def _zip_members(name: str, stream: BinaryIO, builder: str) -> Iterator[tuple[str, Any]]:
     with zipfile.ZipFile(stream) as archive:
         names = sorted(member for member in archive.namelist() if not member.endswith("/"))
         if "xl/workbook.xml" in names:
             raise refusal(name, None, _WORKBOOK)
         for member in _wanted(name, names, builder):
             with archive.open(member) as inner:
-                yield Entry(f"{name}/{member}", inner)  # type: ignore[arg-type]
+                yield member, inner
 
 
-def _tar_members(name: str, stream: BinaryIO, builder: str) -> Iterator[Entry]:
+def _tar_members(name: str, stream: BinaryIO, builder: str) -> Iterator[tuple[str, Any]]:
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         files = {member.name: member for member in archive if member.isfile()}
         for member in _wanted(name, sorted(files), builder):
-            yield Entry(f"{name}/{member}", archive.extractfile(files[member]))  # type: ignore[arg-type]
+            yield member, archive.extractfile(files[member])
 
 
 def _wanted(archive: str, members: Sequence[str], builder: str) -> Sequence[str]:

@@ -5,7 +5,9 @@ import json
 import re
 
 import numpy as np
+import pyarrow as pa
 
+from maponce._arrow import buffers
 from maponce._io.files import problems
 from maponce._io.files.unpack import Entry
 from maponce._io.read.options import EncodedOptions
@@ -24,6 +26,7 @@ class Lines:
 
     def __init__(self, entry: Entry, options: EncodedOptions) -> None:
         self.name = entry.name
+        self.remark = entry.remark
         self.number = 1  # of the line that the next unread byte is on
         self._stream = entry.stream
         self._buffer = b""
@@ -76,11 +79,13 @@ class Lines:
     def _fill(self, size: int) -> None:
         while (missing := size - len(self._buffer) + self._start) > 0 and not self._ended:
             raw = self._stream.read(missing)
+            if raw[-1:] >= b"\x80":  # try to end on a whole character, for `_is_whole_utf8`
+                raw += self._stream.readline(1 << 16)
             self._ended = not raw
             self._buffer, self._start = self._buffer[self._start :] + self._transcode(raw), 0
 
     def _transcode(self, raw: bytes) -> bytes:
-        if self._encoding.startswith("utf-8") and raw.isascii() and not self._decoder.getstate()[0]:
+        if self._encoding.startswith("utf-8") and self._is_whole_utf8(raw):
             return raw
         try:
             return self._decoder.decode(raw, final=not raw).encode(errors="replace")
@@ -95,11 +100,29 @@ class Lines:
             )
         raise problems.refusal(self.name, line, cause)
 
+    def _is_whole_utf8(self, raw: bytes) -> bool:
+        """Checking is several times as fast as decoding and encoding again."""
+        pending, awaits_mark = self._decoder.getstate()
+        if pending or awaits_mark:
+            return False
+        try:
+            if not raw.isascii():
+                buffers.make_strings(pa.large_string(), np.array([len(raw)]), raw).validate(
+                    full=True
+                )
+        except pa.ArrowInvalid:
+            return False
+        return True
+
 
 def count_lines(text: bytes) -> int:
     """How many line ends there are."""
     feeds = count_byte(text, b"\n")
-    return feeds + count_byte(text, b"\r") - text.count(b"\r\n") if b"\r" in text else feeds
+    if b"\r" not in text:
+        return feeds
+    data = np.frombuffer(text, np.uint8)
+    after_returns = data.take(np.flatnonzero(data == ord("\r")) + 1, mode="clip")
+    return feeds + int(np.count_nonzero(after_returns != ord("\n")))
 
 
 def count_byte(text: bytes, byte: bytes) -> int:

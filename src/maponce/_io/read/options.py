@@ -15,6 +15,9 @@ from maponce._digest import Hash
 from maponce._io.files.formats import METADATA_FILES
 from maponce.exceptions import UnsupportedError
 
+# These are in a key only when they are set, so that the keys from before they existed still hit.
+_LATER_OPTIONS = ("lineterminator", "orient", "partition")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -52,6 +55,7 @@ class Options:
     def recipe(self) -> dict[str, Any]:
         """All that the options add to a cache key."""
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        values = {k: v for k, v in values.items() if v is not None or k not in _LATER_OPTIONS}
         if (filters := values.get("filters")) is not None:
             values["filters"] = Hash(pickle.dumps(filters)).hexdigest()  # its repr elides values
         return values | {"features": self.features and self.features.to_dict()}
@@ -62,6 +66,13 @@ class Options:
     def _check(self, name: str, *choices: object) -> None:
         if (value := getattr(self, name)) not in choices:
             raise ValueError(f"{name} must be one of {list(choices)}, not {value!r}")
+
+
+class OtherReading(Exception):
+    """Raised by a reader that finds, past its first rows, that a file needs these options."""
+
+    def __init__(self, options: Options, line: int | None = None, cause: str = "") -> None:
+        self.options, self.line, self.cause = options, line, cause
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,12 +133,13 @@ class CsvOptions(EncodedOptions):
     escapechar: str | None = None
     decimal: str | None = None
     thousands: str | None = None
-    na_values: list[str] | dict[str, list[str]] | None = None
+    na_values: list[str] | dict[str | int, list[str]] | None = None
     keep_default_na: bool = True
     na_filter: bool = True
     true_values: list[str] | None = None
     false_values: list[str] | None = None
     on_bad_lines: str = "error"
+    lineterminator: str | None = None
 
     aliases: ClassVar = {"delimiter": "sep", "column_names": "names"}
     tuning = ("chunksize", "engine", "memory_map", "low_memory", "float_precision", "verbose")
@@ -136,7 +148,6 @@ class CsvOptions(EncodedOptions):
         "date_format": (),
         "dialect": ("excel",),
         "error_bad_lines": (True,),
-        "lineterminator": ("\n", "\r", "\r\n"),
         "mangle_dupe_cols": (True,),
         "prefix": (),
         "warn_bad_lines": (True,),
@@ -146,6 +157,11 @@ class CsvOptions(EncodedOptions):
         super().__post_init__()
         self._check("on_bad_lines", "error", "warn", "skip")
         self._check("quoting", None, 0, 1, 2, 3)
+        if self.lineterminator not in (None, "\n", "\r", "\r\n"):
+            raise UnsupportedError(f"lineterminator={self.lineterminator!r} is not CR or LF")
+        for name in ("header", "skiprows", "skipfooter", "nrows"):
+            if isinstance(count := getattr(self, name), int) and count < 0:
+                raise ValueError(f"{name} cannot be negative, and is {count}")
         for name in ("comment", "quotechar", "escapechar", "decimal", "thousands"):
             if (value := getattr(self, name)) is not None and len(value) != 1:
                 raise ValueError(f"{name} must be one character, not {value!r}")
@@ -208,6 +224,10 @@ class FolderOptions(FilteredOptions):
     metadata_filenames: Iterable[str] = METADATA_FILES
 
     tuning = ("decode_num_threads",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("metadata_filenames", _texts(self.metadata_filenames))
 
 
 OPTIONS: dict[str, type[Options]] = {

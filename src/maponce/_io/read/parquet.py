@@ -31,7 +31,7 @@ def read(entry: Entry, options: ParquetOptions, known: Features) -> Iterator[pa.
             hint = "Pass on_bad_files='skip' to leave such files out"
             raise problems.refusal(entry.name, None, f"{cause}. {hint}") from error
         if options.on_bad_files == "warn":
-            problems.warn(entry.name, None, f"{cause}, so it is left out")
+            entry.remark(None, f"{cause}, so it is left out")
         return
     with file:
         schema = file.schema_arrow

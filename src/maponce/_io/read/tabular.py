@@ -3,19 +3,25 @@
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import leaves
 from maponce._digest import digest_of
 from maponce._engine.source import Source, load_source
 from maponce._io.conform import merge, same_columns
 from maponce._io.files import formats, problems
+from maponce._io.files.problems import Remark
 from maponce._io.read.options import CsvOptions, Options
+from maponce._platform import cached_property
 from maponce._view.table import Table
 
-# Raise this when a reader gives other rows or types for the same file and options.
-_READER_VERSION = 1
+if TYPE_CHECKING:
+    from maponce._io.read.one_file import Reading
+
+_KEY_VERSION = 1  # raising it retires every loaded file; prefer `_FileReader.revision`
 
 
 def load_splits(
@@ -35,6 +41,11 @@ def load_files(
     file whose types are narrower than the common ones is read a second time.
     """
     sources = {file: _load(file, *how, Features(), root, force) for file, how in files.items()}
+    problems.warn_of(
+        Remark(file + member, line, cause)
+        for file, source in sources.items()
+        for member, line, cause in source.remarks
+    )
     _check_headers({file: sources[file] for file in files if files[file][0] == "csv"})
     common = Features()
     while True:
@@ -58,19 +69,49 @@ def _load(
 ) -> Source:
     if isinstance(options, CsvOptions) and formats.extension(file) == "tsv":
         options = dataclasses.replace(options, usual_sep="\t")
-    reading = None
+    recipe = [builder, _KEY_VERSION, options.recipe(), known.to_dict()]
+    reader = _FileReader(builder, Path(file), options, known)
+    return load_source(
+        root, name=builder, recipe=recipe, file=Path(file), reader=reader, force=force
+    )
 
-    def produce() -> Iterable[pa.Table]:
+
+@dataclasses.dataclass
+class _FileReader:
+    """A `Reading` that is made, and its format's module imported, only if the cache needs it."""
+
+    builder: str
+    file: Path
+    options: Options
+    known: Features
+    # Raise this, and widen `_may_be_misread`, when a fix changes the rows of some files.
+    revision: int = 2
+
+    @cached_property
+    def _reading(self) -> "Reading":
         from maponce._io.read.one_file import Reading
 
-        nonlocal reading
-        reading = reading or Reading(builder, Path(file), options, known)
-        return reading()
+        return Reading(self.builder, self.file, self.options, self.known)
 
-    recipe = [builder, _READER_VERSION, options.recipe(), known.to_dict()]
-    return load_source(
-        root, name=builder, recipe=recipe, file=Path(file), produce=produce, force=force
-    )
+    def tables(self) -> Iterable[pa.Table]:
+        return self._reading()
+
+    def agrees_with(self, stored: Table) -> bool:
+        return not self._may_be_misread(stored) or self._reading.gives(stored)
+
+    def remarks(self) -> list[Remark]:
+        """They name only the member of an archive, since a hit may be for a file of any name."""
+        name = str(self.file)
+        return [each._replace(file=each.file.removeprefix(name)) for each in self._reading.remarks]
+
+    def _may_be_misread(self, stored: Table) -> bool:
+        if self.builder == "json":  # a table in one object was one row, for each file in a zip
+            return len(stored) == 1 or bool(formats.ARCHIVES & set(self.file.name.split(".")))
+        if self.builder == "parquet":  # far INT96 dates wrapped around
+            names = (getattr(leaf, "dtype", "") for leaf in leaves(stored.features))
+            is_cast = self.options.features is not None
+            return any(name.startswith("timestamp[ns") for name in names) or is_cast
+        return self.builder == "csv"
 
 
 def _check_headers(sources: Mapping[str, Source]) -> None:

@@ -6,7 +6,7 @@ say what is wrong and where.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +16,18 @@ import pyarrow.csv
 from maponce._arrow import buffers
 from maponce._arrow.infer import infer
 from maponce._io.files import problems
+from maponce._io.read import lines as text_lines
+from maponce._io.read.csv import quotes
 from maponce._io.read.csv.dialect import Dialect, QuoteError, Record, long_fields
 from maponce._io.read.csv.layout import Layout
-from maponce._io.read.lines import Lines, count_byte
+from maponce._io.read.csv.line_ends import CsvLines
+from maponce._io.read.csv.values import bytes_at, matches
 from maponce._io.read.options import CsvOptions
 
 _MAX_LINES_TO_CLOSE_QUOTE = 2000
+# Each column of each block has a fixed cost, so a block grows with the number of columns.
+_COLUMNS_PER_BLOCK_SIZE = 500
+_MOST_BLOCK_SIZES = 16
 
 
 @dataclass(frozen=True)
@@ -37,38 +43,69 @@ class Cells:
 
 
 class CellReader:
-    def __init__(self, lines: Lines, layout: Layout, options: CsvOptions) -> None:
+    def __init__(self, lines: CsvLines, layout: Layout, options: CsvOptions) -> None:
         self._lines = lines
+        self._layout = layout
         self._dialect = layout.dialect
         self._width = len(layout.names)
-        self._skipped = layout.skipped_rows
         self._options = options
         self._position = 0
-        self._padded = False
+        self._last_skipped = max(layout.skipped_rows, default=-1)
+        self._padded = self._dropped = False
+        self._empty_line: int | None = None  # the first, in a file of one column
+        self._tab_quotes = None
+        if layout.may_lack_quoting:
+            self._tab_quotes = quotes.TabQuotes(lines, self._dialect, self._width, options)
 
     def __iter__(self) -> Iterator[Cells]:
-        plain = self._dialect.is_plain and self._options.skip_blank_lines and not self._skipped
         while True:
             first = self._lines.number
             if not (block := self._block()):
                 return
-            if plain and (columns := parse_grid(block, self._dialect, self._width)):
-                yield Cells(columns, partial(self._line_in_grid, block, first))
-            elif rows := self._rows(block, first):
-                texts = [infer(list(column)).array for column in zip(*rows.values(), strict=True)]
-                yield Cells(texts, list(rows).__getitem__)
+            cells = self._as_grid(block, first) or self._row_by_row(block, first)
+            if self._tab_quotes:
+                self._tab_quotes.see_block(block)
+            if cells:
+                yield Cells(list(map(self._lines.restored, cells.columns)), cells.line_of)
+
+    def finish(self) -> None:
+        """Call this once the last row that is wanted has been read."""
+        if self._tab_quotes:
+            self._tab_quotes.see_end()
 
     def _block(self) -> bytes:
         """The next block, with more lines added if it seems to end inside a quoted field."""
-        parts = [self._lines.block()]
+        sizes = min(1 + self._width // _COLUMNS_PER_BLOCK_SIZE, _MOST_BLOCK_SIZES)
+        parts = [self._lines.block(sizes * text_lines.BLOCK_BYTES)]
         quote = (self._dialect.quote or "").encode()
-        odd = len(quote) == 1 and count_byte(parts[0], quote) % 2
+        odd = len(quote) == 1 and quote in parts[0] and text_lines.count_byte(parts[0], quote) % 2
         size = 0
         while odd and len(parts) < _MAX_LINES_TO_CLOSE_QUOTE and size < len(parts[0]):
             parts.append(self._lines.line())
             size += len(parts[-1])
             odd ^= parts[-1].count(quote) % 2
-        return b"".join(parts)
+        return self._without_bare_na(b"".join(parts))
+
+    def _without_bare_na(self, text: bytes) -> bytes:
+        return quotes.without_bare_na(text, self._dialect) if self._layout.has_bare_na else text
+
+    def _as_grid(self, block: bytes, first: int) -> Cells | None:
+        if self._position <= self._last_skipped or not self._dialect.is_plain_for(block):
+            return None
+        sees_empty_lines = self._width == 1 or not self._options.skip_blank_lines
+        columns = parse_grid(block, self._dialect, self._width, sees_empty_lines)
+        if columns is None or self._empty_line:
+            return None
+        watch = self._tab_quotes
+        if watch and self._options.quotechar.encode() in block and watch.must_see_records(columns):
+            return None
+        return Cells(columns, partial(self._line_in_grid, block, first))
+
+    def _row_by_row(self, block: bytes, first: int) -> Cells | None:
+        if not (rows := self._rows(block, first)):
+            return None
+        texts = [infer(list(column)).array for column in zip(*rows.values(), strict=True)]
+        return Cells(texts, list(rows).__getitem__)
 
     def _line_in_grid(self, block: bytes, first: int, row: int) -> int:
         with long_fields():
@@ -78,20 +115,28 @@ class CellReader:
     def _rows(self, block: bytes, first: int) -> dict[int, list[str]]:
         """The cells of each row by its line, reading on if the block ends inside quotes."""
         texts = block.splitlines(keepends=True)
+        count = len(texts)
 
         def feed() -> Iterator[str]:
             yield from map(bytes.decode, texts)
-            yield from map(bytes.decode, iter(self._lines.line, b""))
+            for line in iter(self._lines.line, b""):
+                texts.append(self._without_bare_na(b'"' + line)[1:])  # it starts inside quotes
+                yield texts[-1].decode()
 
         rows = {}
         try:
             with long_fields():
                 for record in self._dialect.records(feed()):
-                    if (cells := self._fitted(record, first + record.start)) is not None:
-                        rows[first + record.start] = cells
-                    if record.stop >= len(texts) or len(rows) == self._options.nrows:
+                    line = first + record.start
+                    if self._tab_quotes:
+                        self._tab_quotes.see_record(record, texts[record.start : record.stop], line)
+                    if (cells := self._fitted(record, line)) is not None:
+                        rows[line] = cells
+                    if record.stop >= count or len(rows) == self._options.nrows:
                         break
         except QuoteError as error:
+            if self._tab_quotes:
+                self._tab_quotes.see_broken_quote(first + error.start)
             hint = (
                 "Pass quoting=3 if quotes are plain text in this file, or escapechar='\\\\' if "
                 'they are written as \\"'
@@ -105,14 +150,23 @@ class CellReader:
         """One cell for each column, or None for a row that is left out."""
         cells, options = record.cells, self._options
         self._position += 1
-        if self._position - 1 in self._skipped or (record.blank and options.skip_blank_lines):
+        if self._position - 1 in self._layout.skipped_rows:
             return None
+        if record.blank and options.skip_blank_lines:
+            if len(cells) > 1:
+                self._remark_on_blank(line)
+            elif self._width == 1 and not options.comment:
+                self._empty_line = self._empty_line or line
+            return None
+        if self._empty_line:  # only now does it move a row
+            self._remark_on_blank(self._empty_line)
+            self._empty_line = None
         if len(cells) == self._width:
             return cells
         counts = f"the row has {len(cells)} fields, not {self._width}"
         if len(cells) < self._width:
             if not (self._padded or record.blank or options.skipfooter):
-                problems.warn(self._lines.name, line, f"{counts}; such rows are filled with None")
+                self._lines.remark(line, f"{counts}; such rows are filled with None")
                 self._padded = True
             return cells + [""] * (self._width - len(cells))
         if not "".join(cells[self._width :]).strip():
@@ -123,16 +177,25 @@ class CellReader:
                 line,
                 f"{counts}, with {self._dialect.sep!r} as the separator. Put quotes around text "
                 "that holds it, or pass sep= for another, skiprows= if the header is further "
-                "down, column_names= if it lacks names, or on_bad_lines='skip' to drop such rows",
+                "down, column_names= if it lacks names, index_col=0 if rows start with their names "
+                "as R writes them, or on_bad_lines='skip' to drop such rows",
             )
         if options.on_bad_lines == "warn":
-            problems.warn(self._lines.name, line, f"{counts}, so it is left out")
+            self._lines.remark(line, f"{counts}, so it is left out")
         return None
 
+    def _remark_on_blank(self, line: int) -> None:
+        if not self._dropped:
+            self._dropped = True
+            cause = "this row has no values, and such rows are left out"
+            self._lines.remark(line, f"{cause}. Pass skip_blank_lines=False to keep them as None")
 
-def parse_grid(block: bytes, dialect: Dialect, width: int) -> list[pa.Array] | None:
-    """The columns of a block whose rows are all full and well quoted; else None."""
-    if block.startswith("\ufeff".encode()) or not _is_well_quoted(block, dialect):
+
+def parse_grid(
+    block: bytes, dialect: Dialect, width: int, sees_empty_lines: bool = False
+) -> list[pa.Array] | None:
+    """The columns of a block whose rows are all full, well quoted and not blank; else None."""
+    if block.startswith("\ufeff".encode()) or not quotes.is_well_quoted(block, dialect):
         return None
     names = [str(index) for index in range(width)]
     try:
@@ -142,7 +205,10 @@ def parse_grid(block: bytes, dialect: Dialect, width: int) -> list[pa.Array] | N
                 use_threads=False, block_size=len(block) + 1, column_names=names
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=dialect.sep, quote_char=dialect.quote or False, newlines_in_values=True
+                delimiter=dialect.sep,
+                quote_char=dialect.quote or False,
+                newlines_in_values=True,
+                ignore_empty_lines=not sees_empty_lines,
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(names, pa.string())
@@ -153,24 +219,15 @@ def parse_grid(block: bytes, dialect: Dialect, width: int) -> list[pa.Array] | N
     if not len(table):
         return None
     columns = [column.chunk(0) for column in table.combine_chunks().columns]
-    blank = np.ones(len(table), bool)
-    for column in columns:
-        blank &= buffers.to_numpy(pc.match_substring_regex(column, r"^[ \t]*$"))
-        if not blank.any():
-            return columns
-    return None
+    if dialect.skip_spaces:
+        columns = [pc.ascii_ltrim(column, " ") for column in columns]
+    return None if _has_blank_row(columns) else columns
 
 
-def _is_well_quoted(block: bytes, dialect: Dialect) -> bool:
-    """pyarrow lets a quote close mid-field or never, which swallows the rows that follow."""
-    if dialect.quote is None or dialect.quote.encode() not in block:
-        return True
-    whole = buffers.make_strings(pa.binary(), np.array([len(block)]), block)
-    return bool(pc.match_substring_regex(whole, _grammar(dialect.sep, dialect.quote))[0].as_py())
-
-
-@cache
-def _grammar(sep: str, quote: str) -> str:
-    ends, mark = rf"\x{ord(sep):02x}\r\n", rf"\x{ord(quote):02x}"
-    field = f"(?:{mark}(?:[^{mark}]|{mark}{mark})*{mark}|[^{mark}{ends}][^{ends}]*)?"
-    return rf"\A{field}(?:[{ends}]{field})*\z"
+def _has_blank_row(columns: list[pa.Array]) -> bool:
+    rows = np.arange(len(columns[0]))
+    for column in columns:  # a look at the first byte of a few columns rules out most rows
+        if not len(rows := rows[bytes_at(column, 0)[rows] <= ord(" ")]):
+            return False
+    cells = (column.take(buffers.from_numpy(rows)) for column in columns)
+    return bool(np.all([matches(column, r"[ \t]*") for column in cells], axis=0).any())

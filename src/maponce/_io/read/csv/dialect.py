@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from maponce._io.files import problems
 
+QUOTE_NONE = 3
+
 
 class Record(NamedTuple):
     cells: list[str]
@@ -33,10 +35,17 @@ class Dialect:
     comment: str | None
 
     @property
-    def is_plain(self) -> bool:
-        """Whether pyarrow splits lines in the same way."""
-        extras = self.escape or self.comment or self.skip_spaces or not self.doublequote
-        return not extras and len(self.sep) == 1 and (self.sep + (self.quote or "")).isascii()
+    def is_bytewise(self) -> bool:
+        """Whether the separator and the quote are one byte each."""
+        return len(self.sep) == 1 and (self.sep + (self.quote or "")).isascii()
+
+    def is_plain_for(self, block: bytes) -> bool:
+        """Whether pyarrow splits these lines in the same way, but for spaces after separators."""
+        if not self.is_bytewise or (self.skip_spaces and self.sep == " "):
+            return False
+        quotes_differ = self.skip_spaces or not self.doublequote
+        marks = (self.escape, self.comment, quotes_differ and self.quote)
+        return not any(mark and mark.encode() in block for mark in marks)
 
     def records(self, lines: Iterable[str]) -> Iterator[Record]:
         """Split lines, taking no more of them than each record needs."""

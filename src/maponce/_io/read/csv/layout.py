@@ -8,7 +8,8 @@ from statistics import median_low
 from typing import NamedTuple
 
 from maponce._io.files import problems
-from maponce._io.read.csv.dialect import Dialect, QuoteError, Record, long_fields
+from maponce._io.read.csv.dialect import QUOTE_NONE, Dialect, QuoteError, Record, long_fields
+from maponce._io.read.csv.line_ends import CsvLines
 from maponce._io.read.lines import Lines
 from maponce._io.read.options import CsvOptions
 
@@ -16,10 +17,11 @@ _SEPARATORS = ",\t;|"
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_RECORDS = 200
 _MAX_TITLE_RECORDS = 30
-_QUOTE_NONE = 3
 _SEP_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(?:\r|\n|$)', re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 _PLAIN_NAME = re.compile(r"[^\W\d][\w.-]*( [\w.-]+){0,2}")
+_QUOTED = re.compile(r'"[^"]*"')
+_BARE_WORDS = {"NA", "NaN", "Inf", "TRUE", "FALSE", "e"}  # all the letters that R does not quote
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Layout:
     names: list[str]
     unnamed: frozenset[str]  # the columns that exist only if a cell in them has a value
     skipped_rows: frozenset[int]  # counted from the first row below the header
+    may_lack_quoting: bool  # it has tabs, and nothing has said yet what its quotes mean
+    has_bare_na: bool  # all its text is quoted, as R writes it, so an unquoted NA is no word
 
 
 class _Guess(NamedTuple):
@@ -50,7 +54,7 @@ class _Guess(NamedTuple):
         return (sum(fits) + 1) / (len(fits) + 1 + self.broken)
 
 
-def read_layout(lines: Lines, options: CsvOptions) -> Layout | None:
+def read_layout(lines: CsvLines, options: CsvOptions) -> Layout | None:
     """Take everything above the first row from `lines`. None if the file is blank."""
     declared = _SEP_LINE.match(lines.peek(200))
     if lines.peek(3) == b"```":
@@ -59,31 +63,84 @@ def read_layout(lines: Lines, options: CsvOptions) -> Layout | None:
         lines.line()
     sep = options.sep or (declared[1].decode() if declared else None)
     skipped = options.skiprows or 0
-    to_skip = set(range(skipped) if isinstance(skipped, int) else skipped)
+    to_skip = range(skipped) if isinstance(skipped, int) else set(skipped)
     position = 0
-    while position in to_skip and lines.line():
+    while position in to_skip and _skip_row(lines, sep or options.usual_sep, options):
         position += 1
     with long_fields():
-        guess = _best_guess(_sample(lines), sep, options)
+        guess = _best_guess(sample := _sample(lines), sep, options)
         if guess.titled:
             cause = "the table starts here, and the lines above it are left out as its title"
-            line = lines.number + guess.records[0].start
-            problems.warn(lines.name, line, f"{cause}. Pass skiprows= to choose")
+            lines.remark(
+                lines.number + guess.records[0].start, f"{cause}. Pass skiprows= to choose"
+            )
             for _ in range(guess.records[0].start):
                 lines.line()
         header, position = _take_header(lines, guess.dialect, options, position, to_skip)
+    if header is not None and options.index_col and _lacks_first_name(guess):
+        header = ["", *header]
+    names, unnamed = _names(header, guess, lines, options)
+    if not names:
+        return None
     later = frozenset(index - position for index in to_skip if index >= position)
+    dialect, rows = guess.dialect, guess.records
+    table = "".join(sample[rows[0].start : rows[-1].stop]) if rows else ""
+    may_quote = dialect.quote is not None and dialect.is_bytewise
+    is_untold = options.quoting is None and not (header and table.startswith(options.quotechar))
+    may_lack_quoting = may_quote and dialect.sep == "\t" and is_untold and not dialect.escape
+    has_bare_na = (
+        may_quote
+        and options.keep_default_na
+        and options.na_filter
+        and _quotes_all_text(table, dialect)
+        and all(len(row.cells) <= len(names) for row in rows)
+    )
+    return Layout(dialect, names, unnamed, later, may_lack_quoting, has_bare_na)
+
+
+def _skip_row(lines: Lines, sep: str, options: CsvOptions) -> bool:
+    """Pass over a line, and over those that a quoted field of it reaches into."""
+    line, quote = lines.line(), options.quotechar.encode()
+    has_quoting = sep != "\t" if options.quoting is None else options.quoting != QUOTE_NONE
+    if has_quoting and line.count(quote) % 2:
+        field = rb"%b(?:[^%b]|%b%b)*+" % ((re.escape(quote),) * 4)
+        opens = re.search(rb"(?:^|[,;|\t])%b\Z" % field, line)
+        closing = field.removeprefix(re.escape(quote)) + re.escape(quote) + rb"(?![^,;|\t\r\n])"
+        is_open = bool(opens and re.match(closing, lines.peek(_SAMPLE_BYTES)))
+        while is_open and (more := lines.line()):
+            is_open = more.count(quote) % 2 == 0
+    return bool(line)
+
+
+def _names(
+    header: list[str] | None, guess: _Guess, lines: CsvLines, options: CsvOptions
+) -> tuple[list[str], frozenset[str]]:
+    """The names of all columns, and of those that the header leaves unnamed."""
     if options.names is not None:
-        return Layout(guess.dialect, options.names, frozenset(), later)
+        return options.names, frozenset()
     if header is None:
-        names = [str(index) for index in range(guess.width)]
-        return Layout(guess.dialect, names, frozenset(), later) if names else None
+        return [str(index) for index in range(guess.width)], frozenset()
+    header = list(map(lines.restored_name, header))
     names = _column_names(header, {*(options.usecols or ()), *(options.features or ())})
     unnamed = frozenset(name for name, cell in zip(names, header, strict=True) if not cell.strip())
     if len(unnamed) >= max(2, len(names) - 1) and any(_extent(row) > 2 for row in guess.records):
         cause = "the header leaves most columns unnamed. If it is a title, pass skiprows="
-        problems.warn(lines.name, lines.number - 1, cause)
-    return Layout(guess.dialect, names, unnamed, later)
+        lines.remark(lines.number - 1, cause)
+    return names, unnamed
+
+
+def _lacks_first_name(guess: _Guess) -> bool:
+    """Whether the header has no cell for the names of the rows, as R's `write.table` has not."""
+    rows = guess.records[1:]
+    is_short = all(len(row.cells) == guess.width + 1 for row in rows)
+    return is_short and any(_extent(row) > guess.width for row in rows)
+
+
+def _quotes_all_text(table: str, dialect: Dialect) -> bool:
+    if dialect.quote != '"' or not table.startswith('"'):
+        return False
+    bare = _QUOTED.sub("", table.replace(f'{dialect.escape}"', "") if dialect.escape else table)
+    return all(word[0] in _BARE_WORDS for word in re.finditer(r"[^\W\d]+", bare))
 
 
 def _has_header(options: CsvOptions) -> bool:
@@ -105,7 +162,7 @@ def _take_header(
             if counts and position - 1 not in to_skip and (above := above - 1) < 0:
                 return record.cells, position
     except QuoteError as error:
-        cause = f"{error}. Pass quoting=3 if quotes are plain text here"
+        cause = f"{error}. Pass sep= for another separator, or quoting=3 if quotes are plain text"
         raise problems.refusal(lines.name, first + error.start, cause) from None
     return None, position
 
@@ -137,7 +194,7 @@ def _best_guess(sample: list[str], sep: str | None, options: CsvOptions) -> _Gue
 def _guess(sample: list[str], sep: str, options: CsvOptions) -> _Guess:
     dialect = Dialect(
         sep="\t" if sep == r"\t" else sep,
-        quote=None if options.quoting == _QUOTE_NONE else options.quotechar,
+        quote=None if options.quoting == QUOTE_NONE else options.quotechar,
         doublequote=options.doublequote,
         escape=options.escapechar,
         skip_spaces=bool(options.skipinitialspace),

@@ -17,8 +17,16 @@ from maponce._io.files import problems
 from maponce._io.files.unpack import Entry
 from maponce._io.read.csv.cells import CellReader, Cells
 from maponce._io.read.csv.layout import Layout, read_layout
-from maponce._io.read.csv.values import Spelling, all_match, is_numeric, matches, number_pattern
-from maponce._io.read.lines import Lines
+from maponce._io.read.csv.line_ends import CsvLines
+from maponce._io.read.csv.values import (
+    Spelling,
+    all_match,
+    bytes_of,
+    has_na,
+    is_numeric,
+    matches,
+    number_pattern,
+)
 from maponce._io.read.options import CsvOptions
 
 _GROUPING = {".": None, ",": "."}  # the thousands mark that is taken to go with a decimal mark
@@ -26,32 +34,37 @@ _THOUSAND_OR_FRACTION = r"-?[1-9]\d{0,2}[.,]\d{3}"
 
 
 def read(entry: Entry, options: CsvOptions, known: Features) -> Iterator[pa.Table]:
-    lines = Lines(entry, options)
+    lines = CsvLines(entry, options)
     if (layout := read_layout(lines, options)) is None:
         return
-    typer = _Typer(entry.name, layout, options, known)
-    blocks: Iterable[Cells] = CellReader(lines, layout, options)
+    typer, reader = _Typer(entry, layout, options, known), CellReader(lines, layout, options)
+    blocks: Iterable[Cells] = reader
     if options.skipfooter:
         blocks = _without_last(blocks, options.skipfooter)
     if options.nrows is not None:
         blocks = _first(blocks, options.nrows)
     yield from map(typer.table, blocks)
+    reader.finish()
     yield empty_table(typer.final_features())
 
 
 class _Typer:
     """Blocks of text to tables, in types that only ever widen."""
 
-    def __init__(self, file: str, layout: Layout, options: CsvOptions, known: Features) -> None:
-        self._file = file
+    def __init__(self, entry: Entry, layout: Layout, options: CsvOptions, known: Features) -> None:
+        self._file = entry.name
+        self._remark = entry.remark
         self._layout = layout
         self._options = options
-        self._places = _chosen_columns(file, layout.names, options)
-        self._spellings = {name: Spelling(name, options) for name in self._places}
+        self._places = _chosen_columns(entry.name, layout.names, options)
+        self._spellings = {name: Spelling(name, at, options) for name, at in self._places.items()}
         self._types = {name: known.get(name, NULL) for name in self._places}
         if options.features is not None:
-            self._types = options.features
+            self._types = {name: options.features[name] for name in self._places}
+        self._unnamed = layout.unnamed if options.usecols is None else frozenset()
         self._worded: set[str] = set()  # columns that so far have only words like `NA`
+        self._with_na: set[str] = set()  # columns of text that have that very word
+        self._with_gaps: set[str] = set()
 
     def table(self, cells: Cells) -> pa.Table:
         texts = {name: cells.columns[place] for name, place in self._places.items()}
@@ -64,24 +77,46 @@ class _Typer:
 
     def final_features(self) -> Features:
         self._types |= {name: TEXT for name in self._worded if self._types[name] == NULL}
-        return self._features()
+        features, options = self._features(), self._options
+        if empty := [name for name in self._types if name not in features]:
+            cause = f"the columns {empty!s:.80} have no name and no values, and are left out"
+            self._remark(None, f"{cause}. Pass usecols= to choose")
+        is_told = options.na_values is not None or not options.keep_default_na
+        doubtful = [n for n in self._with_na - self._with_gaps if self._types[n] == TEXT]
+        if doubtful and options.na_filter and not (is_told or self._layout.has_bare_na):
+            self._remark(
+                None,
+                f"NA is read as a word in the columns {sorted(doubtful)!s:.80}. Pass "
+                "na_values=['NA'] if it means no value, or na_values=[] if it is a word",
+            )
+        return features
 
     def _features(self) -> Features:
-        unnamed = self._layout.unnamed
+        unnamed = self._unnamed
         return Features({k: v for k, v in self._types.items() if v != NULL or k not in unnamed})
 
-    def _inferred(self, name: str, text: pa.Array, cells: Cells) -> pa.Array:
+    def _inferred(self, name: str, raw: pa.Array, cells: Cells) -> pa.Array:
         spelling, known = self._spellings[name], self._types[name]
-        if known in (NULL, BOOL, *NUMBERS):
-            bare = spelling.bare(text)
-            if parsed := spelling.parse(bare, known):
-                array, self._types[name] = parsed
-                if self._types[name] == NULL and matches(spelling.text(text), r".*\S.*").any():
-                    self._worded.add(name)
-                return array
-            self._explain_text(name, bare, cells)
-        self._types[name] = TEXT
-        return spelling.text(text)
+        text = spelling.text(raw)
+        parsed = spelling.parse_common(text, known)
+        is_text = known not in (NULL, BOOL, *NUMBERS) or (known == NULL and spelling.is_prose(raw))
+        if not parsed and not is_text:
+            bare = spelling.bare(raw)
+            parsed = spelling.parse_common(bare, known) or spelling.parse(bare, known)
+            if not parsed:
+                self._explain_text(name, bare, cells)
+        array, self._types[name] = parsed or (text, TEXT)
+        if self._types[name] == NULL and matches(text, r".*\S.*").any():
+            self._worded.add(name)
+        if self._types[name] in (NULL, TEXT):
+            self._note_gaps(name, text)
+        return array
+
+    def _note_gaps(self, name: str, text: pa.Array) -> None:
+        if text.null_count:
+            self._with_gaps.add(name)
+        elif name not in self._with_na and has_na(text):
+            self._with_na.add(name)
 
     def _requested(self, name: str, text: pa.Array, cells: Cells) -> pa.Array:
         spelling, target = self._spellings[name], self._types[name]
@@ -104,6 +139,8 @@ class _Typer:
         doubtful = {}
         for name, spelling in self._spellings.items():
             if spelling.decimal or not (self._types[name] == NULL or is_numeric(self._types[name])):
+                continue
+            if b"," not in (data := bytes_of(texts[name])) and b"." not in data:
                 continue
             bare = spelling.bare(texts[name])
             for mark, thousands in _GROUPING.items():
@@ -142,14 +179,15 @@ class _Typer:
         else:
             return
         cause = f"the column {name!r} is read as text because of {value!r:.80}. {hint}"
-        problems.warn(self._file, cells.line_of(int(odd[0])), cause)
+        self._remark(cells.line_of(int(odd[0])), cause)
 
 
 def _chosen_columns(file: str, names: list[str], options: CsvOptions) -> dict[str, int]:
     """The place in the file of each column to load."""
     places = {name: place for place, name in enumerate(names)}
     if options.usecols is not None:
-        if missing := [c for c in options.usecols if c not in places and c not in places.values()]:
+        numbers = set(places.values())
+        if missing := [c for c in options.usecols if c not in places and c not in numbers]:
             raise problems.refusal(file, None, f"usecols= has {missing}, but the file has {names}")
         asked = set(options.usecols)
         places = {name: at for name, at in places.items() if name in asked or at in asked}

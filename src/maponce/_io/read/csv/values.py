@@ -23,19 +23,25 @@ _NO_VALUE = (
 # A leading zero marks a code, and a plus sign before many digits a telephone number.
 _WHOLE = r"(?:0|[1-9]\d{0,%d})"
 _INTEGER = rf"-?{_WHOLE % 19}|\+{_WHOLE % 5}"
+_INT, _, _FLOAT = NUMBERS
+_EXACT_IN_A_FLOAT = 1e15
+_PROSE_CELLS = 8
+_WORD = re.compile(r"(?i)^(?![-+]?inf).*?[^\W\de]", re.DOTALL)  # a letter that no number has
 
 
 class Spelling:
     """How one column writes its numbers, its booleans and its missing values."""
 
-    def __init__(self, name: str, options: CsvOptions) -> None:
+    def __init__(self, name: str, place: int, options: CsvOptions) -> None:
         given = options.na_values
-        given = (given.get(name) if isinstance(given, dict) else given) or []
+        given = (given.get(name, given.get(place)) if isinstance(given, dict) else given) or []
+        given = [spelled for word in given for spelled in _as_int_and_float(word)]
         defaults = _NO_VALUE if options.keep_default_na else ()
         self._nulls = (*given, *defaults[:1]) if options.na_filter else ()
         self._gaps = (*given, *defaults) if options.na_filter else ()
         self._true = ("True", "TRUE", "true", *(options.true_values or ()))
         self._false = ("False", "FALSE", "false", *(options.false_values or ()))
+        self._has_own_words = bool(given or options.true_values or options.false_values)
         self.decimal = options.decimal
         self.thousands = options.thousands
 
@@ -45,6 +51,39 @@ class Spelling:
     def bare(self, cells: pa.Array) -> pa.Array:
         """The cells without padding, and null where they say that there is no value."""
         return _without(pc.ascii_trim(cells, " \t"), self._gaps)
+
+    def is_prose(self, cells: pa.Array) -> bool:
+        """Whether the first few cells are all words, which settles most columns of text."""
+        head = [cell.strip() for cell in cells[:_PROSE_CELLS].to_pylist()]
+        known = (*self._gaps, *self._true, *self._false)
+        return len(head) == _PROSE_CELLS and all(
+            _WORD.search(cell) and cell not in known for cell in head
+        )
+
+    def parse_common(self, cells: pa.Array, known: Feature) -> tuple[pa.Array, Feature] | None:
+        """What `parse` gives for the commonest spellings of numbers, without its patterns.
+
+        Arrow's own parser checks the cells, once those that it would take too freely are ruled
+        out. None says nothing about the cells.
+        """
+        if self._has_own_words or known not in (NULL, _INT, _FLOAT):
+            return None
+        data, mark = bytes_of(cells), (self.decimal or ".").encode()
+        signs = data.translate(None, b"0123456789-")
+        if not data or signs.translate(None, mark + b"eE+") or _starts_like_a_code(cells):
+            return None
+        if signs.strip(mark) and _has_long_exponent(cells, data):
+            return None
+        if mark != b"." and mark in signs:
+            cells = pc.replace_substring(cells, self.decimal, ".")
+        feature = _FLOAT if signs or known == _FLOAT else _INT
+        try:
+            numbers = cells.cast(feature.pa_type)
+        except pa.ArrowInvalid:
+            return None
+        if feature == _FLOAT and not np.abs(buffers.to_numpy(numbers)).max() < _EXACT_IN_A_FLOAT:
+            return None
+        return numbers, feature
 
     def parse(self, bare: pa.Array, known: Feature) -> tuple[pa.Array, Feature] | None:
         """The values in the narrowest type, from `known` up, that is not text."""
@@ -122,6 +161,51 @@ def all_match(cells: pa.Array, pattern: str) -> bool:
     return all(matches(part, pattern).sum() == len(part) - part.null_count for part in parts)
 
 
+def bytes_of(cells: pa.Array) -> bytes:
+    """The text of all cells, end to end."""
+    edges = buffers.offsets(cells)
+    return bytes(memoryview(cells.buffers()[2] or b"")[edges[0] : edges[-1]])
+
+
+def bytes_at(cells: pa.Array, place: int | Numbers) -> Numbers:
+    """The byte at this place in each cell, or 0 where the cell is shorter."""
+    edges, data = buffers.offsets(cells), np.frombuffer(cells.buffers()[2] or b"\0", np.uint8)
+    at = edges[:-1] + place
+    found: Numbers = data.take(at, mode="clip") * (at < edges[1:])
+    return found
+
+
+def has_na(cells: pa.Array) -> bool:
+    is_short = np.diff(buffers.offsets(cells)) == len("NA")
+    return bool(
+        is_short.any()
+        and (is_short & (bytes_at(cells, 0) == ord("N")) & (bytes_at(cells, 1) == ord("A"))).any()
+    )
+
+
+def _starts_like_a_code(cells: pa.Array) -> bool:
+    """Whether a cell starts with a plus sign, or with a zero before another digit."""
+    first = bytes_at(cells, 0)
+    signed = first == ord("-")
+    is_zero = (bytes_at(cells, signed) if signed.any() else first) == ord("0")
+    is_padded = is_zero.any() and (is_zero & (bytes_at(cells, signed + 1) - ord("0") < 10)).any()
+    return bool(is_padded or (first == ord("+")).any())
+
+
+def _has_long_exponent(cells: pa.Array, data: bytes) -> bool:
+    """Whether more than three digits follow an `e`, as in a hash."""
+    text, edges = np.frombuffer(data, np.uint8), buffers.offsets(cells)
+    after = np.flatnonzero(text | 0x20 == ord("e")) + 1
+    ends = edges[np.searchsorted(edges, after + edges[0])] - edges[0]
+    return bool((ends - after - (text.take(after, mode="clip") < ord("0")) > 3).any())
+
+
+def _as_int_and_float(word: str) -> list[str]:
+    """A column with gaps has often been written as floats, so `-999` also means `-999.0`."""
+    whole = re.fullmatch(r"(-?\d+)(\.0)?", word)
+    return [whole[1], f"{whole[1]}.0"] if whole else [word]
+
+
 def _grouped(thousands: str | None) -> str:
     return rf"-?[1-9]\d{{0,2}}(?:{re.escape(thousands)}\d{{3}}){{1,4}}" if thousands else "0"
 
@@ -130,12 +214,15 @@ def _without(cells: pa.Array, words: Iterable[str]) -> pa.Array:
     if not (words := tuple(words)):
         return cells
     if words == ("",):  # which spares hashing long texts
-        found = buffers.from_numpy(np.diff(buffers.offsets(cells)) == 0)
+        kept = np.diff(buffers.offsets(cells)) > 0
     else:
-        found = pc.is_in(cells, _value_set(words))
-    return (
-        pc.if_else(found, pa.nulls(len(cells), pa.string()), cells) if found.true_count else cells
-    )
+        kept = ~buffers.to_numpy(pc.is_in(cells, _value_set(words)))
+    if kept.all():
+        return cells
+    if words == ("",) and not (cells.offset or cells.null_count):
+        valid = buffers.from_numpy(kept).buffers()[1]
+        return pa.Array.from_buffers(cells.type, len(cells), [valid, *cells.buffers()[1:]])
+    return pc.if_else(buffers.from_numpy(kept), cells, pa.nulls(len(cells), pa.string()))
 
 
 @cache

@@ -125,7 +125,7 @@ class Scanner:
             for key, _ in pairs:
                 (self._repeats if key in seen else seen).add(key)
             cause = f"an object has the keys {sorted(self._repeats)} twice; the last value is kept"
-            problems.warn(self.name, self._line(self._at), cause)
+            self._lines.remark(self._line(self._at), cause)
         return made
 
     def _line(self, at: int) -> int:

@@ -8,8 +8,11 @@ from typing import NamedTuple, Self
 
 import xxhash
 
-# Raise this to retire every key after a fix to what is hashed.
+# In every key, and in the digests of plain values, by which people name results. Raising it would
+# retire loaded files and results under `new_fingerprint` too.
 HASH_EPOCH = 1
+# In the digests of functions. Raise it in a release that changes what they cover.
+FUNCTION_EPOCH = 2
 
 # Raised with `sys.audit` where a remembered digest stands in for opening a file, so that a hit
 # inside a generator or a map still makes the file one of its inputs.

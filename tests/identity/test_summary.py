@@ -106,5 +106,5 @@ def test_the_tree_is_bounded_and_still_notices_the_last_entry():
         steps = [lambda k=k: k for k in [*range(MAX_ENTRIES), last]]
         return identify(lambda row: steps, {}).tree
 
-    assert len(tree(0)) <= MAX_ENTRIES + 2
+    assert len(tree(0)) <= MAX_ENTRIES + 3
     assert changes(tree(0), tree(1))

@@ -36,7 +36,7 @@ STATEFUL = {
         "import lib\nf = lambda row: lib.seen.add(1)\n# file: lib.py\nseen = set()",
         "lib.seen",
     ),
-    "nested": ("V = {'a': [{'n': []}]}\nf = lambda row: V['a'][0]['n'].append(1)", "V"),
+    "nested": ("V = {'a': [{'n': []}]}\nf = lambda row: V['a'][0]['n'].append(1)", "V['a']"),
     "defaultdict": (
         "import collections\nids = collections.defaultdict(int)\nf = lambda row: ids[row['text']]",
         "ids",

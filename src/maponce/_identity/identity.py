@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
 from typing import Any
 
-from maponce._digest import random_digest
+from maponce._digest import FUNCTION_EPOCH, HASH_EPOCH, random_digest
 from maponce._identity.code import installed
 from maponce._identity.code.footprint import Footprint, Slot
 from maponce._identity.code.narrowing import argument_accesses
@@ -57,7 +57,7 @@ class Identity:
         self.seconds_to_hash = time.monotonic() - began
         fault = self.footprint.fault if hashed else None
         self.failure = explain_fault(fault) if fault else None
-        digest, tree = summarise(self.footprint)
+        digest, tree = summarise(self.footprint, FUNCTION_EPOCH)
         self.digest, self.tree = _aliases.get(digest, (digest, tree))
         if fault:
             self.digest = random_digest()
@@ -113,7 +113,7 @@ class Identity:
     def remember_alias(self) -> None:
         """Keep this digest for later maps, after a run has changed the values harmlessly."""
         if self.hashed and not self.failure and not (now := self._walk()).fault:
-            _aliases[summarise(now)[0]] = (self.digest, self.tree)
+            _aliases[summarise(now, FUNCTION_EPOCH)[0]] = (self.digest, self.tree)
             if len(_aliases) > _MAX_ALIASES:
                 _aliases.popitem(last=False)
 
@@ -157,10 +157,15 @@ def digest_of_value(value: object, name: str = "value") -> str:
     footprint = walk_until_stable(lambda: Walk(hasher).value(value, name))
     if footprint.fault:
         raise UnhashableError(explain_fault(footprint.fault))
-    return summarise(footprint)[0]
+    return summarise(footprint, HASH_EPOCH)[0]
 
 
 def explain_fault(fault: Fault) -> str:
+    if fault.is_code:
+        return (
+            f"The code of {fault.path} cannot be read, since this version of maponce does not know "
+            f"{fault.reason}. Upgrade maponce, or name the result yourself with new_fingerprint=."
+        )
     kind = objects.type_name(fault.kind)
     reason = fault.reason.partition("\n")[0].rstrip(".")[:200]
     if "pickl" in reason.lower():

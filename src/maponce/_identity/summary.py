@@ -5,13 +5,15 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, FunctionType
 
 from maponce._credentials import MASK, is_credential
-from maponce._digest import HASH_EPOCH, Hash, digest_of
+from maponce._digest import Hash, digest_of
 from maponce._identity.code import bindings, user_code
 from maponce._identity.code.footprint import Code, Footprint, Slot
 from maponce._identity.inspect import objects
+from maponce._identity.inspect.code_digest import named_parameters
+from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import STANDARD, is_module, origin_of_name
 from maponce._identity.values.masking import Masker
 
@@ -20,6 +22,7 @@ MAX_ENTRIES = 2000
 _MAX_PARTS = 100
 # Enough to tell that something changed. A longer one would help in guessing a password.
 _ENTRY_DIGITS = 6
+EPOCH_KEY = "epoch"  # absent from the trees of the first epoch
 _OTHERS = "value:other values"
 _KINDS = ("argument", "value", "code", "environment", "package")
 
@@ -38,7 +41,7 @@ class Change:
         return f"{prefix}{self.name} {self.how if self.how == 'changed' else 'was ' + self.how}"
 
 
-def summarise(footprint: Footprint) -> tuple[str, dict[str, str]]:
+def summarise(footprint: Footprint, epoch: int) -> tuple[str, dict[str, str]]:
     """The digest of a footprint, and its tree: a short digest for each named part."""
     environment = _without_credentials(environment_of(footprint), footprint)
     packages = {name: footprint.packages[name].version for name in sorted(footprint.packages)}
@@ -55,13 +58,14 @@ def summarise(footprint: Footprint) -> tuple[str, dict[str, str]]:
         if name in footprint.mentions
     ]
     digest = digest_of(
-        (HASH_EPOCH, PYTHON),
+        (epoch, PYTHON),
         [(each.label, found) for each, found in code.items()],
         list(footprint.links),
         [_slot_digest(slot) for slot in footprint.numbered],
         (sorted(by_name), named, environment, packages, sorted(footprint.binaries.items())),
     )
     tree = {f"package:{name}": version for name, version in {"python": PYTHON, **packages}.items()}
+    tree[EPOCH_KEY] = str(epoch)
     entries = iter(
         [
             *(("environment", name, value) for name, value in environment.items()),
@@ -106,12 +110,14 @@ def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
     """The root causes of a difference between two trees, the most telling first."""
     found = []
     for key in {**new, **old}:
-        if old.get(key) != new.get(key):
+        if old.get(key) != new.get(key) and key != EPOCH_KEY:
             kind, _, name = key.partition(":")
             how = "added" if key not in old else "removed" if key not in new else "changed"
             found.append(Change(kind, name.partition("#")[0], how, key))
     if any(change.key == "package:python" for change in found):  # all bytecode differs then
         found = [change for change in found if change.kind != "code"]
+    if old.get(EPOCH_KEY) != new.get(EPOCH_KEY):  # code, and which parts count, differ anyway
+        found = [change for change in found if change.kind != "code" and change.how == "changed"]
     changed = [change for change in found if change.how == "changed"]
     if any(change.kind == "code" for change in changed):
         # What comes or goes is then the work of that edit, unless it is the caller's.
@@ -140,9 +146,14 @@ def _rank(kind: str) -> int:
 
 
 def _code_digest(code: Code, footprint: Footprint) -> str:
-    if not code.described:
-        return code.digest
-    return digest_of(code.digest, user_code.description(code.value, footprint.mentions))
+    parts: list[object] = [code.digest]
+    if type(code.value) is FunctionType:
+        parts.append(named_parameters(code.value.__code__, code.keywords))
+        if "f_locals" in footprint.mentions:  # a helper may look into its caller's frame
+            parts.append(usage_of(code.value.__code__).spelling)
+    if code.described:
+        parts.append(user_code.description(code.value, footprint.mentions))
+    return digest_of(parts)
 
 
 def _slot_digest(slot: Slot) -> str:
@@ -174,6 +185,7 @@ def _is_data(slot: Slot) -> bool:
         bindings.read_member,
         bindings.read_installed,
     ):
-        return slot.binding.key not in ("import", "__func__", "__class__", "__wrapped__")
+        is_link = slot.binding.key in ("import", "__func__", "__class__", "__wrapped__", "__code__")
+        return slot.binding.reader is bindings.read_item or not is_link
     is_code = is_module(value) or objects.is_class(value) or user_code.is_method(value)
     return not (is_code or type(value) is BuiltinFunctionType or objects.installed_name(value))

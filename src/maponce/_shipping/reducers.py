@@ -66,12 +66,17 @@ class Reducers:
         self._unfilled: set[int] = set()
         self._reached: dict[int, list[str]] = defaultdict(list)
         self._narrowed: set[int] = set()
+        self._configs: dict[int, object] = {}  # one entry may be resolved from any other
         for slot in footprint.slots.values():
-            if slot.binding.reader is not bindings.read_fixed and slot.value is not objects.ABSENT:
+            reader, holder, _ = slot.binding
+            if reader in (bindings.read_item, bindings.read_option) and type(holder) is not dict:
+                self._configs[id(holder)] = holder
+            elif reader is not bindings.read_fixed and slot.value is not objects.ABSENT:
                 self._reached[id(slot.binding.holder)].append(slot.binding.key)
             if not slot.whole:
                 cls = slot.value if objects.is_class(slot.value) else type(slot.value)
                 self._narrowed.update(map(id, (slot.value, *cls.__mro__)))
+        self._narrowed -= self._configs.keys()
 
     def finishing_steps(self) -> Iterator[object]:
         """Yield what no object refers to: module attributes, and changes to installed code."""
@@ -79,6 +84,7 @@ class Reducers:
             yield sys.modules[name]
         for code in list(self._footprint.code.values()):
             yield code.value
+        yield from self._configs.values()
         for slot in list(self._footprint.slots.values()):
             (reader, holder, key), value = slot.binding, slot.binding.read()
             if slot.route and value is not objects.ABSENT and installed.is_the_users(value):
@@ -159,7 +165,12 @@ class Reducers:
             if self._footprint.code[id(function)].described:
                 details["__annotations__"] = objects.annotations_of(function)
             steps += [
-                Call(dict.__setitem__, self._namespace(namespace), name, namespace[name])
+                Call(
+                    dict.__setitem__,
+                    self._namespace(namespace),
+                    name,
+                    bindings.read_global(namespace, name),
+                )
                 for name in usage_of(function.__code__).globals
                 if name in namespace
             ]

@@ -1,14 +1,18 @@
 """Bindings: the globals, closure cells, defaults and attributes from which code gets values."""
 
 import builtins
+import types
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from maponce._identity.inspect import objects
-from maponce._identity.inspect.name_uses import Access
+from maponce._identity.inspect.accesses import Access
 from maponce._identity.inspect.objects import ABSENT, annotations_of, lookup, virtual_subclasses
 from maponce._identity.inspect.origin import is_module, namespace_of
+
+# What `lazy import` binds until the name is first used, from Python 3.15.
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)
 
 
 class Binding(NamedTuple):
@@ -28,7 +32,7 @@ class Binding(NamedTuple):
 
     @property
     def address(self) -> tuple[int, str]:
-        return id(self.holder), self.key
+        return id(self.holder), f"[{self.key}]" if self.reader is read_item else self.key
 
 
 class Route(NamedTuple):
@@ -45,10 +49,12 @@ class Edge(NamedTuple):
     name: str
     accesses: Sequence[Access]
     route: Route | None = None
+    position: int | None = None  # stands for the name of a variable, which may be changed freely
 
 
 def read_global(namespace: dict[str, Any], name: str) -> Any:
-    return namespace[name] if name in namespace else vars(builtins).get(name, ABSENT)
+    value = namespace[name] if name in namespace else vars(builtins).get(name, ABSENT)
+    return value.resolve() if type(value) is _LAZY_IMPORT else value
 
 
 def read_member(cls: type, name: str) -> Any:
@@ -56,7 +62,18 @@ def read_member(cls: type, name: str) -> Any:
 
 
 def read_installed(owner: Any, name: str) -> Any:
-    return namespace_of(owner).get(name, ABSENT) if is_module(owner) else lookup(owner, name)[1]
+    if not is_module(owner):
+        return lookup(owner, name)[1]
+    return read_global(namespace_of(owner), name) if name in namespace_of(owner) else ABSENT
+
+
+def read_item(mapping: Any, key: str) -> Any:
+    return mapping[key] if key in mapping else ABSENT  # noqa: SIM401 (`get` may be missing)
+
+
+def read_option(config: Any, name: str) -> Any:
+    """Ask a library's configuration object, which may resolve the value only now."""
+    return getattr(config, name, ABSENT)
 
 
 def read_default(function: FunctionType, name: str) -> Any:
@@ -91,6 +108,8 @@ _TAGS: dict[Callable[[Any, str], Any], str] = {
     read_global: "read_global",
     read_member: "read_member",
     read_installed: "read_installed",
+    read_item: "read_item",
+    read_option: "read_option",
     read_default: "read_default",
     read_shape: "read_shape",
     read_fixed: "read_fixed",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from maponce._identity.inspect.name_uses import Access, How
+from maponce._identity.inspect.accesses import Access, How
 
 _LOOKUPS = frozenset({("get",), ("pop",), ("setdefault",), ("__getitem__",), ("__contains__",)})
 # These differ between two runs of one script. They count only if the function spells their name.

@@ -53,6 +53,7 @@ class Code:
     digest: str = ""
     counts: bool = False  # False if only versioned code uses it
     described: bool = False  # it is used as a value, so its name and docstring count
+    keywords: set[str] | None = field(default_factory=set)  # those it is called with; None for any
 
 
 @dataclass

@@ -2,8 +2,9 @@
 
 import importlib
 import importlib.util
+import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import PathFinder
 from types import FunctionType, ModuleType
 from typing import Any
@@ -12,11 +13,14 @@ from maponce._identity.inspect.objects import is_class
 from maponce._identity.inspect.origin import (
     STANDARD,
     Origin,
+    find,
     is_module,
     namespace_of,
     origin_of_module,
     origin_of_spec,
 )
+
+_DOTTED_NAME = re.compile(r"[A-Za-z_][\w.]{0,200}[.:][A-Za-z_][\w.]{0,200}")
 
 
 def absolute_name(module: str, level: int, namespace: dict[str, Any]) -> str:
@@ -65,6 +69,18 @@ def loaded_user_modules(*, with_script: bool) -> Iterator[ModuleType]:
             and origin_of_module(module).is_user
         ):
             yield module
+
+
+def named_code(texts: Iterable[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Find the texts that name code in a loaded module of the user's. Yield module and path."""
+    for text in sorted(filter(_DOTTED_NAME.fullmatch, texts)):
+        parts = text.replace(":", ".").split(".")
+        for end in range(len(parts) - 1, 0, -1):
+            module: Any = sys.modules.get(name := ".".join(parts[:end]))
+            if is_module(module) and origin_of_module(module).is_user:
+                if callable(find(name, ".".join(parts[end:]))):
+                    yield name, tuple(parts[end:])
+                break
 
 
 def sources_behind(name: str) -> Iterator[str]:

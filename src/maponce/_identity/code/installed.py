@@ -12,7 +12,7 @@ from maponce._identity.code.bindings import Binding, Edge, Route, fixed, read_in
 from maponce._identity.code.environment import is_environment
 from maponce._identity.code.footprint import Footprint
 from maponce._identity.inspect import objects
-from maponce._identity.inspect.name_uses import HELD, Access
+from maponce._identity.inspect.accesses import HELD, Access
 from maponce._identity.inspect.origin import (
     STANDARD,
     Origin,

@@ -1,7 +1,7 @@
 """Narrowing: count `args.length` alone, and not all of `args`, where nothing else can be read.
 
-This repeats Python's attribute lookup without running any code. Wherever the real lookup might run
-code that is not understood here, there is no answer, and the whole object counts.
+This repeats Python's lookups without running any of the user's code. Wherever the real lookup might
+run code that is not understood here, there is no answer, and the whole object counts.
 """
 
 import abc
@@ -11,9 +11,11 @@ from numbers import Number
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from maponce._identity.code import configs
 from maponce._identity.code.bindings import Binding, fixed, read_global, read_member
 from maponce._identity.inspect import objects
-from maponce._identity.inspect.name_uses import CALLED, WHOLE, Access, How, usage_of
+from maponce._identity.inspect.accesses import CALLED, WHOLE, Access, How
+from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.objects import ABSENT, lookup
 from maponce._identity.inspect.origin import (
     is_module,
@@ -23,7 +25,7 @@ from maponce._identity.inspect.origin import (
 )
 from maponce._identity.values.registry import rule_for
 
-_ORDINARY_LOOKUP = (object, SimpleNamespace, tuple)
+_ORDINARY_LOOKUP = (object, SimpleNamespace, tuple, dict)
 
 
 class Step(NamedTuple):
@@ -36,8 +38,10 @@ class Step(NamedTuple):
 
 def narrow(value: Any, access: Access) -> list[Step] | None:
     """The parts of `value` that an access uses, or None if it may use all of it."""
+    if (entry := configs.entry(value, access)) is not None:
+        return [Step(*entry)]
     if not access.path:
-        return _call(value) if access.how is How.CALL else None
+        return _call(value, access) if access.how is How.CALL else None
     if is_module(value):
         return _module_attribute(value, access)
     if objects.is_class(value):
@@ -55,7 +59,7 @@ def argument_accesses(callee: object, parameter: str | int) -> Sequence[Access]:
     if type(callee) is MethodType:
         shifted = parameter + 1 if isinstance(parameter, int) else parameter
         return argument_accesses(callee.__func__, shifted)
-    if type(callee) is not FunctionType or not is_user_function(callee):
+    if type(callee) is not FunctionType:
         return [WHOLE]
     code = callee.__code__
     if isinstance(parameter, int):
@@ -67,26 +71,35 @@ def argument_accesses(callee: object, parameter: str | int) -> Sequence[Access]:
         not in code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
     ):
         return [WHOLE]
-    accesses = usage_of(code).variables.get(parameter, ())
     # The object is hashed even if it goes unused: a call with other arguments is another call.
-    return accesses or [WHOLE]
+    return _variable_accesses(callee, parameter) or [WHOLE]
+
+
+def _variable_accesses(function: FunctionType, name: str) -> Sequence[Access]:
+    accesses = usage_of(function.__code__).variables.get(name, ())
+    if is_user_function(function):
+        return accesses
+    return [each._replace(in_library=True) for each in accesses]
 
 
 def _self_accesses(method: FunctionType) -> Sequence[Access]:
     code = method.__code__
-    return usage_of(code).variables.get(code.co_varnames[0], ()) if code.co_argcount else [WHOLE]
+    return _variable_accesses(method, code.co_varnames[0]) if code.co_argcount else [WHOLE]
 
 
-def _call(value: Any) -> list[Step] | None:
+def _call(value: Any, call: Access) -> list[Step] | None:
     kind = type(value)
+    if kind is FunctionType:
+        return _installed_closure(value)
     if kind is MethodType and is_user_function(method := value.__func__):
         return [
-            Step(fixed(method, "__func__"), [CALLED]),
+            Step(fixed(method, "__func__"), [call]),
             Step(fixed(value.__self__, "__self__"), _self_accesses(method), method),
         ]
     if kind is functools.partial:
         arguments = [*enumerate(value.args), *value.keywords.items()]
-        return [Step(fixed(value.func, "func"), [CALLED])] + [
+        keywords = None if call.keywords is None else (*call.keywords, *value.keywords)
+        return [Step(fixed(value.func, "func"), [CALLED._replace(keywords=keywords)])] + [
             Step(fixed(item, _argument_key(key)), argument_accesses(value.func, key), value.func)
             for key, item in arguments
         ]
@@ -94,7 +107,23 @@ def _call(value: Any) -> list[Step] | None:
         return None
     if "__call__" in objects.instance_dict(value):
         return None
-    return _instance_attribute(value, Access(("__call__",), How.CALL))
+    return _instance_attribute(value, call._replace(path=("__call__",)))
+
+
+def _installed_closure(function: FunctionType) -> list[Step] | None:
+    """A function that a library has made around its arguments, as a trainer does with `args`.
+
+    A decorator's wrapper has attributes, and may show the docstring of what it wraps.
+    """
+    if is_user_function(function) or vars(function) or not function.__closure__:
+        return None
+    cells = dict(objects.closure_of(function))
+    place = (function.__globals__.get("__name__"), function.__code__.co_qualname, function.__code__)
+    defaults = (function.__defaults__, function.__kwdefaults__)
+    return [Step(fixed((place, defaults), "__code__"), [WHOLE])] + [
+        Step(Binding(objects.cell_value, cell, name), _variable_accesses(function, name))
+        for name, cell in cells.items()
+    ]
 
 
 def _argument_key(key: str | int) -> str:
@@ -131,9 +160,10 @@ def _instance_attribute(value: Any, access: Access) -> list[Step] | None:
     cls, name = type(value), access.path[0]
     if lookup(cls, "__getattribute__")[0] not in _ORDINARY_LOOKUP or rule_for(cls).identity:
         return None
-    if lookup(cls, "__getattr__")[1] is not ABSENT:
-        return None
     base, member = lookup(cls, name)
+    is_found = type(member) is FunctionType or name in objects.instance_dict(value)
+    if not is_found and lookup(cls, "__getattr__")[1] is not ABSENT:
+        return None
     is_store = access.how in (How.STORE, How.ADD) and len(access.path) == 1
     if is_store and not {lookup(cls, hook)[0] for hook in ("__setattr__", "__delattr__")} <= {
         *_ORDINARY_LOOKUP
@@ -172,9 +202,11 @@ def _own(value: object, access: Access) -> Step:
 
 def _method(base: type, function: Any, access: Access, *, returns: bool) -> list[Step] | None:
     """`returns` is for a property: the rest of the path applies to its result, not to itself."""
-    if not is_user_function(function) or (len(access.path) > 1 and not returns):
+    if type(function) is not FunctionType or (len(access.path) > 1 and not returns):
         return None
-    use = CALLED if returns or access.how is How.CALL else WHOLE
+    if not is_user_function(function) and not access.in_library:
+        return None
+    use = CALLED if returns else access.rest() if access.how is How.CALL else WHOLE
     return [
         Step(Binding(read_member, base, access.path[0]), [use]),
         Step(None, _self_accesses(function), function),
@@ -188,7 +220,7 @@ def _member(base: type, member: Any, access: Access, to_class: Step) -> list[Ste
         function = member.__func__
         if len(access.path) > 1 or not is_user_function(function):
             return None
-        steps = [Step(binding, [CALLED if access.how is How.CALL else WHOLE])]
+        steps = [Step(binding, [access.rest() if access.how is How.CALL else WHOLE])]
         if type(member) is classmethod:
             steps.append(Step(to_class.binding, _self_accesses(function), function))
         return steps

@@ -10,7 +10,8 @@ from maponce._identity.code import bindings
 from maponce._identity.code.bindings import Binding, Edge
 from maponce._identity.declarations import ATTRIBUTE
 from maponce._identity.inspect import objects
-from maponce._identity.inspect.name_uses import HELD, WHOLE, Access, How, Variable, usage_of
+from maponce._identity.inspect.accesses import HELD, WHOLE, Access, How, Variable
+from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import STANDARD, is_module, origin_of_namespace
 
 _METHOD_WRAPPERS = (
@@ -53,6 +54,8 @@ def name_of_binding(binding: Binding, parent: str = "") -> str:
         return _qualified(binding.holder.get("__name__"), binding.key)
     if binding.reader is bindings.read_member:
         return f"{display_name(binding.holder)}.{binding.key}"
+    if binding.reader is bindings.read_item:
+        return f"{parent}[{binding.key!r:.40}]"
     return "self" if (parent, binding.key) == ("fn", "__self__") else f"{parent}.{binding.key}"
 
 
@@ -62,12 +65,15 @@ def function_edges(function: FunctionType, described: bool) -> Iterator[Edge]:
     for name, accesses in usage.globals.items():
         binding = Binding(bindings.read_global, namespace, name)
         yield Edge(binding, name_of_binding(binding), with_known_keys(function, accesses))
-    for name, cell in objects.closure_of(function):
+    cells = dict(objects.closure_of(function))
+    for position, name in enumerate(usage.free):
         accesses = with_known_keys(function, usage.variables.get(name) or [HELD])
-        yield Edge(Binding(objects.cell_value, cell, name), name, accesses)
+        yield Edge(Binding(objects.cell_value, cells[name], name), name, accesses, None, position)
     for name in bindings.defaults_of(function):
         accesses = with_known_keys(function, usage.variables.get(name) or [WHOLE])
-        yield Edge(Binding(bindings.read_default, function, name), f"{title}.{name}", accesses)
+        binding = Binding(bindings.read_default, function, name)
+        position = function.__code__.co_varnames.index(name)
+        yield Edge(binding, f"{title}.{name}", accesses, None, position)
     for name in function_attributes(function):
         access = HELD if name == "__wrapped__" else WHOLE
         yield Edge(Binding(objects.own_attribute, function, name), f"{title}.{name}", [access])

@@ -21,7 +21,8 @@ from maponce._identity.code.footprint import Code, Footprint, Slot
 from maponce._identity.code.narrowing import Step, argument_accesses, narrow
 from maponce._identity.declarations import Scope, declaration_of, without_stand_in
 from maponce._identity.inspect import objects
-from maponce._identity.inspect.name_uses import CALLED, HELD, WHOLE, Access, How, Import, usage_of
+from maponce._identity.inspect.accesses import CALLED, HELD, WHOLE, Access, How
+from maponce._identity.inspect.name_uses import Import, usage_of
 from maponce._identity.inspect.origin import is_module, is_user_function, namespace_of
 from maponce._identity.values.bulk import holds_numbers
 from maponce._identity.values.graph import Fault
@@ -60,7 +61,8 @@ class Walk:
             function = inner
         if is_user_function(function):
             self._code(function, "fn")  # so that it can be renamed
-        self._follow("call", [Edge(fixed(function, "fn"), "fn", [CALLED])])
+        called = CALLED._replace(keywords=tuple(kwargs))
+        self._follow("call", [Edge(fixed(function, "fn"), "fn", [called])])
         if transform is not None:
             self._follow("call", [Edge(fixed(transform, "transform"), "transform", [CALLED])])
         self._enter_scope_of(function)
@@ -87,9 +89,15 @@ class Walk:
             self.footprint.memos[value] = None
         if not (is_module(value) or objects.is_class(value) or is_user_function(value)):
             return None
+        return self._reach(value, described, keywords=None).label
+
+    def _reach(self, value: Any, described: bool, keywords: Iterable[str] | None) -> Code:
         code = self._code(value, user_code.local_name(value))
+        code.keywords = (
+            None if keywords is None or code.keywords is None else {*code.keywords, *keywords}
+        )
         self._later(self._expand, code, described)
-        return code.label
+        return code
 
     def note_wrapper(self, function: FunctionType) -> None:
         name = (str(function.__globals__.get("__name__")), function.__code__.co_qualname)
@@ -109,6 +117,9 @@ class Walk:
                     fault = Fault(subject.name, type(subject.value), repr(error))
                     self.footprint.fault = self.footprint.fault or fault
             self._follow_reflection()
+            for (scope, _), hasher in list(self.footprint.hashers.items()):
+                self._scope = scope
+                self._follow_dotted_names("text", hasher.strings.few)
         return self.footprint
 
     def _later(self, task: Callable[[Any, Any], None], subject: object, detail: object) -> None:
@@ -135,7 +146,7 @@ class Walk:
 
     def _follow(self, reader: Reader, edges: Iterable[Edge], kind: str = "value") -> None:
         footprint, scope = self.footprint, self._scope
-        for binding, name, accesses, route in edges:
+        for binding, name, accesses, route, position in edges:
             if scope.ignores(name):
                 continue
             if (slot := footprint.slots.get(binding.address)) is None:
@@ -147,7 +158,8 @@ class Walk:
                     slot.number = len(footprint.numbered)
                     footprint.numbered.append(slot)
                 source = reader if isinstance(reader, str) else reader.number
-                footprint.links[source, binding.tag, binding.key, slot.number] = None
+                key = binding.key if position is None else position
+                footprint.links[source, binding.tag, key, slot.number] = None
             for access in accesses:
                 self._later(self._use, slot, access)
 
@@ -187,8 +199,10 @@ class Walk:
             namespace = namespace_of(value)
             if "__path__" in namespace and access.path[0] not in namespace:
                 self._load(f"{objects.module_name(value)}.{access.path[0]}")
-        if (steps := narrow(value, access)) is None:
+        if (slot.route and type(value) is dict) or (steps := narrow(value, access)) is None:
             return False
+        if type(value) is FunctionType and not is_user_function(value):
+            self.note_wrapper(value)
         cls = value if objects.is_class(value) else type(value)
         self._follow("patch", self._libraries.note_bases(cls))
         outer = self._scope
@@ -211,6 +225,11 @@ class Walk:
 
     def _hash(self, slot: Slot, access: Access) -> None:
         described = user_code.is_described(slot.value, access)
+        if is_user_function(slot.value):  # not through the hasher, which knows of no keywords
+            keywords = access.keywords if access[:2] == CALLED[:2] else None
+            slot.tokens.add(self._reach(slot.value, described, keywords).label.encode())
+            slot.whole = True
+            return
         if not self._is_new("hash", slot, described):
             return
         hashers, scope = self.footprint.hashers, self._scope
@@ -249,9 +268,13 @@ class Walk:
         else:
             usage = usage_of(value.__code__)
             code.digest = usage.digest
+            if usage.unknown and not self._scope.versioned:
+                fault = Fault(code.name, FunctionType, usage.unknown, is_code=True)
+                self.footprint.fault = self.footprint.fault or fault
             self.footprint.mentions |= usage.names
             self.footprint.constants.update(usage.strings)
             self._follow(code.label, user_code.function_edges(value, described))
+            self._follow_dotted_names(code.label, usage.strings)
             for module, level, binds_top, accesses in usage.imports:
                 name = imports.absolute_name(module, level, value.__globals__)
                 known = tuple(user_code.with_known_keys(value, accesses))
@@ -269,6 +292,11 @@ class Walk:
             if "__subclasses__" in mentions and objects.is_class(value) and self._is_new(code):
                 found = fixed(type.__subclasses__(value), "subclasses")
                 self._follow(code.label, [Edge(found, f"{code.name}.__subclasses__", [HELD])])
+
+    def _follow_dotted_names(self, reader: Reader, texts: Iterable[str]) -> None:
+        """Follow text that names the user's code, as `_target_: tools.clean` does for Hydra."""
+        for module, path in imports.named_code(texts):
+            self._import(reader, Import(module, 0, False, (Access(path, How.HELD),)))
 
     def _import(self, reader: Reader, statement: Import) -> None:
         name, accesses = statement.module, statement.accesses

@@ -1,26 +1,44 @@
-"""Bytecode in one spelling for every supported Python, and a digest that ignores layout.
+"""Bytecode in one spelling for every supported Python.
 
 The compiler's output depends on where lines break: it keeps a NOP for a line that would otherwise
-vanish, and fuses, threads or copies instructions only within a line. It also depends on whether a
-name was imported in the same file. `decode` and `flow_digest` undo all of that.
+vanish, and fuses instructions only within a line. It also depends on whether a name was imported
+in the same file. `decode` undoes that, and refuses what it does not know.
 """
 
 import dis
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from maponce._digest import digest_of
-
+# To support a later Python, raise this and run tests/identity on it. An instruction can change
+# its meaning and keep its name, so the list of known ones is not enough.
+NEWEST_PYTHON = (3, 15)
+_KNOWN = frozenset(
+    """
+    ASYNC_GEN_WRAP BEFORE_ASYNC_WITH BEFORE_WITH BINARY_OP BINARY_SLICE BINARY_SUBSCR
+    BUILD_CONST_KEY_MAP BUILD_INTERPOLATION BUILD_LIST BUILD_MAP BUILD_SET BUILD_SLICE BUILD_STRING
+    BUILD_TEMPLATE BUILD_TUPLE CALL CALL_FUNCTION_EX CALL_INTRINSIC_1 CALL_INTRINSIC_2 CALL_KW
+    CHECK_EG_MATCH CHECK_EXC_MATCH CLEANUP_THROW COMPARE_OP CONTAINS_OP CONVERT_VALUE COPY
+    COPY_FREE_VARS DELETE_ATTR DELETE_DEREF DELETE_FAST DELETE_GLOBAL DELETE_NAME DELETE_SUBSCR
+    DICT_MERGE DICT_UPDATE END_ASYNC_FOR END_FOR END_SEND FORMAT_SIMPLE FORMAT_VALUE
+    FORMAT_WITH_SPEC FOR_ITER GET_AITER GET_ANEXT GET_AWAITABLE GET_ITER GET_LEN GET_YIELD_FROM_ITER
+    IMPORT_FROM IMPORT_NAME IMPORT_STAR IS_OP JUMP JUMP_IF_FALSE_OR_POP JUMP_IF_TRUE_OR_POP KW_NAMES
+    LIST_APPEND LIST_EXTEND LIST_TO_TUPLE LOAD_ASSERTION_ERROR LOAD_ATTR LOAD_BUILD_CLASS
+    LOAD_CLASSDEREF LOAD_CLOSURE LOAD_COMMON_CONSTANT LOAD_CONST LOAD_DEREF LOAD_FAST
+    LOAD_FAST_AND_CLEAR LOAD_FROM_DICT_OR_DEREF LOAD_FROM_DICT_OR_GLOBALS LOAD_GLOBAL LOAD_LOCALS
+    LOAD_NAME LOAD_SPECIAL LOAD_SUPER_ATTR MAKE_CELL MAKE_FUNCTION MAP_ADD MATCH_CLASS MATCH_KEYS
+    MATCH_MAPPING MATCH_SEQUENCE POP_EXCEPT POP_ITER POP_JUMP_IF_FALSE POP_JUMP_IF_NONE
+    POP_JUMP_IF_NOT_NONE POP_JUMP_IF_TRUE POP_TOP PREP_RERAISE_STAR PRINT_EXPR PUSH_EXC_INFO
+    RAISE_VARARGS RERAISE RETURN_GENERATOR RETURN_VALUE SEND SETUP_ANNOTATIONS SET_ADD
+    SET_FUNCTION_ATTRIBUTE SET_UPDATE STORE_ATTR STORE_DEREF STORE_FAST STORE_GLOBAL STORE_NAME
+    STORE_SLICE STORE_SUBSCR SWAP TO_BOOL UNARY_INVERT UNARY_NEGATIVE UNARY_NOT UNARY_POSITIVE
+    UNPACK_EX UNPACK_SEQUENCE WITH_EXCEPT_START YIELD_VALUE
+    """.split()  # noqa: SIM905
+)
 CALLS = frozenset({"CALL", "CALL_KW", "CALL_FUNCTION_EX"})
 _SILENT = frozenset({"NOP", "RESUME", "EXTENDED_ARG", "NOT_TAKEN", "PRECALL", "PUSH_NULL"})
-_EXITS = frozenset({"RETURN_VALUE", "RAISE_VARARGS", "RERAISE"})
-_OPPOSITES = {
-    "POP_JUMP_IF_TRUE": "POP_JUMP_IF_FALSE",
-    "POP_JUMP_IF_NOT_NONE": "POP_JUMP_IF_NONE",
-}
 _SPELLINGS = {
     "JUMP_FORWARD": "JUMP",
     "JUMP_BACKWARD": "JUMP",
@@ -48,7 +66,10 @@ _CONSTANTS = frozenset(dis.hasconst)
 _NAMED = frozenset(dis.hasname + dis.haslocal + dis.hasfree)
 _NULL_FOLLOWS_CALLEE = sys.version_info >= (3, 13)
 _HAS_DOCSTRING = 0x4000000
-_CALLING_CONVENTION = 0x3AC  # *args, **kwargs, and the kinds of generator
+
+
+class UnknownBytecode(Exception):
+    """The code comes from a Python, or holds an instruction, whose meaning is not known here."""
 
 
 @dataclass(slots=True)
@@ -59,10 +80,13 @@ class Op:
     target: int | None = None
     handler: tuple[int, int, bool] | None = None  # target, stack depth, pushes lasti
     in_callee: bool = False  # helps to compute something that is then called
+    line: int = 0
 
 
 def decode(code: CodeType) -> list[Op]:
     """The instructions that do something, with jumps as indices into the list."""
+    if sys.version_info[:2] > NEWEST_PYTHON:
+        raise UnknownBytecode("Python {}.{}".format(*sys.version_info))
     ops: list[Op] = []
     index_at: dict[int, int] = {}
     carried, callee_next = 0, False
@@ -81,7 +105,11 @@ def decode(code: CodeType) -> list[Op]:
             first.effect += carried
             first.in_callee |= callee_next
             carried, callee_next = 0, False
-            ops += (first, *rest)
+            for op in (first, *rest):
+                if op.name not in _KNOWN:
+                    raise UnknownBytecode(f"the instruction {op.name}")
+                op.line = (instruction.positions and instruction.positions.lineno) or 0
+                ops.append(op)
     for entry in listing.exception_entries:  # type: ignore[attr-defined]
         for op in ops[index_at[entry.start] : index_at.get(entry.end)]:
             op.handler = (index_at[entry.target], entry.depth, entry.lasti)
@@ -90,6 +118,10 @@ def decode(code: CodeType) -> list[Op]:
             op.target = index_at[op.target]
         elif op.name == "STORE_NAME" and op.arg in _POSITIONS:
             ops[index - 1].arg = None
+        elif isinstance(op.arg, CodeType):
+            # From Python 3.13, the cells of a closure are loaded as if they were plain variables.
+            for load in ops[index - 1 - len(op.arg.co_freevars) : index - 1]:
+                load.name = "LOAD_CLOSURE"
     return ops
 
 
@@ -102,6 +134,8 @@ def _translate(code: CodeType, instruction: dis.Instruction, effect: int) -> Ite
     elif raw == "RETURN_CONST":
         yield Op("LOAD_CONST", code.co_consts[number], 1)
         yield Op("RETURN_VALUE", None, -1)
+    elif raw == "LOAD_COMMON_CONSTANT" and sys.version_info >= (3, 15):  # None and True among them
+        yield Op("LOAD_CONST", instruction.argval, effect)
     elif raw == "BINARY_OP" and instruction.argrepr == "[]":
         yield Op("BINARY_SUBSCR", None, effect)
     elif instruction.opcode in _JUMPS:
@@ -126,74 +160,3 @@ def docstring_of(code: CodeType) -> str | None:
 def parameters_of(code: CodeType) -> tuple[str, ...]:
     starred = bool(code.co_flags & 0x4) + bool(code.co_flags & 0x8)
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
-
-
-def flow_digest(code: CodeType, ops: list[Op], nested: Callable[[CodeType], object]) -> str:
-    """Hash the graph of instructions, numbered in the order in which control reaches them."""
-    nodes = _merge_equal_tails(ops, nested)
-    start = _landing(ops, 0)
-    numbers, pending, listing = {nodes[start][0]: 0}, [start], []
-    while pending:
-        _, label, successors = nodes[pending.pop()]
-        for successor in successors:
-            if nodes[successor][0] not in numbers:
-                numbers[nodes[successor][0]] = len(numbers)
-                pending.append(successor)
-        listing.append((label, [numbers[nodes[successor][0]] for successor in successors]))
-    counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
-    return digest_of(counts, code.co_flags & _CALLING_CONVENTION, parameters_of(code), listing)
-
-
-def _merge_equal_tails(
-    ops: list[Op], nested: Callable[[CodeType], object]
-) -> dict[int, tuple[int, str, list[int]]]:
-    """For each instruction: the one that stands for all its copies, a label, its successors."""
-    nodes: dict[int, tuple[int, str, list[int]]] = {}
-    known: dict[tuple[object, ...], int] = {}
-    for index in reversed(range(len(ops))):
-        op = ops[index]
-        name, successors = _branches(ops, index)
-        label = f"{name} {_spell(op.arg, nested)}"
-        if op.handler:
-            label += f" {op.handler[1:]}"
-            successors.append(op.handler[0])
-        successors = [_landing(ops, each) for each in successors if each < len(ops)]
-        shape = (label, *(nodes[each][0] if each in nodes else each for each in successors))
-        nodes[index] = (known.setdefault(shape, index), label, successors)
-    return nodes
-
-
-def _branches(ops: list[Op], index: int) -> tuple[str, list[int]]:
-    name, target = ops[index].name, ops[index].target
-    if target is None:
-        return name, [] if name in _EXITS else [index + 1]
-    if name == "JUMP":
-        return name, [target]
-    # In `a and b or c`, Python 3.11 skips the second test of `a` only within one line.
-    while name.endswith("_OR_POP") and (then := ops[_landing(ops, target)]).name.endswith("OR_POP"):
-        if then.name == name:
-            target = then.target or 0
-        else:
-            name, target = "POP_" + name.removesuffix("_OR_POP"), _landing(ops, target) + 1
-    if name in _OPPOSITES:
-        return _OPPOSITES[name], [target, index + 1]
-    return name, [index + 1, target]
-
-
-def _landing(ops: list[Op], index: int) -> int:
-    """Where a chain of unconditional jumps ends. It can be endless: `while True: pass`."""
-    for _ in ops:
-        if ops[index].name != "JUMP":
-            break
-        index = ops[index].target or 0
-    return index
-
-
-def _spell(constant: object, nested: Callable[[CodeType], object]) -> str:
-    if isinstance(constant, CodeType):
-        return f"<{nested(constant)!r}>"
-    if isinstance(constant, tuple):
-        return f"({','.join(_spell(item, nested) for item in constant)})"
-    if isinstance(constant, frozenset):
-        return f"{{{','.join(sorted(_spell(item, nested) for item in constant))}}}"
-    return hex(constant) if type(constant) is int else repr(constant)

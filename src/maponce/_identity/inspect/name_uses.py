@@ -1,10 +1,5 @@
-"""What a code object does with each name that it mentions.
+"""What a code object does with each name that it mentions."""
 
-`args.length` is an access with the path `("length",)`. Whatever is not provably an attribute, a
-call or a store counts as a use of the whole value.
-"""
-
-import enum
 import functools
 import re
 from collections import Counter, defaultdict
@@ -13,51 +8,20 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
 
+from maponce._digest import digest_of
 from maponce._identity.inspect import flow
-from maponce._identity.inspect.bytecode import CALLS, Op, decode, docstring_of, flow_digest
-
-
-class How(enum.Enum):
-    """What code does with the value at the end of a path."""
-
-    VALUE = enum.auto()
-    CALL = enum.auto()
-    STORE = enum.auto()  # the last name of the path is bound or deleted
-    GET_ITEM = enum.auto()  # `x[key]` or `key in x`
-    SET_ITEM = enum.auto()
-    ADD = enum.auto()  # `x += n` or `x[key] += n`, where the sum goes nowhere else
-    HELD = enum.auto()  # reached only as a part of other code, such as a base class or a method
-
-
-class Variable(NamedTuple):
-    name: str
-
-
-class Access(NamedTuple):
-    """One use of a name: `args.vocab.get("pad")` calls the path `("vocab", "get")`."""
-
-    path: tuple[str, ...] = ()
-    how: How = How.VALUE
-    key: str | Variable | None = None  # the subscript or first argument, if it is that simple
-
-    def rest(self) -> "Access":
-        return Access(self.path[1:], self.how, self.key)
-
-    @property
-    def rebinds(self) -> bool:
-        return self.how is How.STORE and not self.path
-
-    @property
-    def looks_up(self) -> bool:
-        """Whether it leaves a built-in container as it is, and hands it to no other code."""
-        if self.how is How.CALL:
-            return self.path in (("get",), ("items",), ("keys",), ("values",), ("index",))
-        return self.how is How.GET_ITEM and not self.path
-
-
-WHOLE = Access()
-CALLED = Access(how=How.CALL)
-HELD = Access(how=How.HELD)
+from maponce._identity.inspect.accesses import (
+    ATTRIBUTE_STORES,
+    CALLED,
+    MUTATORS,
+    WHOLE,
+    Access,
+    AccessReader,
+    How,
+    distinct,
+)
+from maponce._identity.inspect.bytecode import Op, UnknownBytecode, decode, docstring_of
+from maponce._identity.inspect.code_digest import Label, flow_of, named_parameters
 
 
 class Import(NamedTuple):
@@ -73,7 +37,9 @@ class Import(NamedTuple):
 class Usage:
     """What one code object, with all those nested in it, does with its names."""
 
-    digest: str = ""
+    digest: str = ""  # of what it does, whatever its variables are called
+    spelling: list[str] = field(default_factory=list)  # what they are called
+    free: tuple[str, ...] = ()  # its closure's variables, in the order that the digest gives them
     globals: dict[str, list[Access]] = field(default_factory=lambda: defaultdict(list))
     variables: dict[str, list[Access]] = field(default_factory=lambda: defaultdict(list))
     imports: list[Import] = field(default_factory=list)
@@ -82,14 +48,17 @@ class Usage:
     stores: set[str] = field(default_factory=set)  # globals, closure variables and attributes
     overwrites: set[str] = field(default_factory=set)  # those stored with no test for None first
     catches: bool = False  # it has a `try` statement
+    changed: set[str] = field(default_factory=set)  # `seen` in `x.seen.add(1)` or `seen().add(1)`
+    unknown: str = ""  # why it could not be read, if so
 
 
 _VARIABLE_LOADS = frozenset(
     {"LOAD_FAST", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
 )
 _GLOBAL_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
-_ATTRIBUTE_STORES = frozenset({"STORE_ATTR", "DELETE_ATTR"})
 _FRAME_READERS = frozenset({"locals", "eval", "exec"})
+# Libraries that take an expression as text, and look its names up in the caller's frame.
+_EXPRESSION_TAKERS = frozenset({"eval", "evaluate", "execute", "query", "sql"})
 _QUERY_VARIABLE = re.compile(r"@([A-Za-z_]\w*)")
 
 
@@ -101,14 +70,17 @@ def usage_of(code: CodeType) -> Usage:
 @functools.lru_cache(maxsize=8192)
 def _cached_usage(code: CodeType, _address: int) -> Usage:
     # The address is in the key because equal code objects may differ in their exception tables.
-    return _Reader(code).read()
+    try:
+        return _Reader(code).read()
+    except UnknownBytecode as unknown:
+        return _unread(code, str(unknown))
 
 
 class _Reader:
     def __init__(self, code: CodeType) -> None:
         self._code = code
         self._ops = decode(code)
-        self._joins = {op.target for op in self._ops}
+        self._accesses = AccessReader(code, self._ops)
         self._totals = flow.totals(self._ops)
         self._usage = Usage(names=set(code.co_names))
 
@@ -116,13 +88,18 @@ class _Reader:
         usage = self._usage
         for index, op in enumerate(self._ops):
             self._note(index, op)
-        self._note_reflection()
+        shows_names = self._note_reflection()
         counts = Counter(op.name for op in self._ops)
         usage.catches |= counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]
         usage.imports += self._imports()
-        usage.digest = flow_digest(self._code, self._ops, self._nested)
-        usage.globals = {name: _distinct(usage.globals[name]) for name in sorted(usage.globals)}
-        usage.variables = {name: _distinct(found) for name, found in usage.variables.items()}
+        digest, variables = flow_of(self._code, self._ops, self._nested)
+        usage.spelling += variables
+        usage.free = tuple(name for name in variables if name in self._code.co_freevars)
+        usage.digest = digest_of(digest, usage.spelling) if shows_names else digest
+        if counts["STORE_SUBSCR"] or not MUTATORS.isdisjoint(self._code.co_names):
+            usage.changed.update(self._changed())
+        usage.globals = {name: distinct(usage.globals[name]) for name in sorted(usage.globals)}
+        usage.variables = {name: distinct(found) for name, found in usage.variables.items()}
         return usage
 
     def _note(self, index: int, op: Op) -> None:
@@ -131,16 +108,16 @@ class _Reader:
             uses = usage.globals if op.name.endswith("GLOBAL") else usage.variables
             uses[op.arg].append(Access(self._totals[index], How.ADD))
         elif op.name in _GLOBAL_LOADS:
-            usage.globals[op.arg] += self._accesses(index)
-        elif op.name in _VARIABLE_LOADS and not self._builds_closure(index):
-            usage.variables[op.arg] += self._accesses(index)
+            usage.globals[op.arg] += self._accesses.at(index)
+        elif op.name in _VARIABLE_LOADS:
+            usage.variables[op.arg] += self._accesses.at(index)
         elif op.name in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             usage.globals[op.arg].append(Access(how=How.STORE))
             self._note_store(index)
         elif op.name in ("STORE_DEREF", "DELETE_DEREF") and op.arg in self._code.co_freevars:
             usage.variables[op.arg].append(Access(how=How.STORE))
             self._note_store(index)
-        elif op.name in _ATTRIBUTE_STORES:
+        elif op.name in ATTRIBUTE_STORES:
             self._note_store(index)
         elif op.name == "LOAD_CONST":
             self._note_constant(op.arg)
@@ -164,6 +141,10 @@ class _Reader:
             usage.stores |= inner.stores
             usage.overwrites |= inner.overwrites
             usage.catches |= inner.catches
+            usage.changed |= inner.changed
+            usage.spelling += inner.spelling
+            if inner.unknown:
+                raise UnknownBytecode(inner.unknown)
 
     def _note_store(self, index: int) -> None:
         name = self._ops[index].arg
@@ -186,15 +167,16 @@ class _Reader:
             return op.target > store
         return op.target <= store and self._ops[op.target - 1].name == "RETURN_VALUE"
 
-    def _note_reflection(self) -> None:
-        """Add the names that the code reaches without spelling them in bytecode."""
+    def _note_reflection(self) -> bool:
+        """Add the names that it reaches without spelling them. Say if it can see its variables'."""
         usage, code = self._usage, self._code
         own = (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
         bare_vars = any(
             op.arg == "vars" and following.name == "CALL"
             for op, following in zip(self._ops, self._ops[1:], strict=False)
         )
-        if bare_vars or "f_locals" in usage.names or not _FRAME_READERS.isdisjoint(usage.globals):
+        reads_frame = bare_vars or "f_locals" in usage.names
+        if reads_frame := reads_frame or not _FRAME_READERS.isdisjoint(usage.globals):
             for name in own:
                 usage.variables[name].append(WHOLE)
         if "super" in usage.globals and code.co_argcount:
@@ -202,68 +184,22 @@ class _Reader:
         if "query" in usage.names or "eval" in usage.names:  # pandas: frame.query("x > @limit")
             for name in _QUERY_VARIABLE.findall(" ".join(usage.strings)):
                 (usage.variables if name in own else usage.globals)[name].append(WHOLE)
+        takes_expression = not _EXPRESSION_TAKERS.isdisjoint(usage.names)
+        return reads_frame or takes_expression or "dir" in usage.globals
 
-    def _builds_closure(self, index: int) -> bool:
-        """From Python 3.13, LOAD_FAST also hands a cell to a nested function."""
-        ops, end = self._ops, index
-        while ops[end].name == "LOAD_FAST":
-            end += 1
-        if ops[end].name != "BUILD_TUPLE" or not isinstance(ops[end + 1].arg, CodeType):
-            return False
-        is_cell = ops[index].arg in (*self._code.co_cellvars, *self._code.co_freevars)
-        return is_cell and ops[index].arg in ops[end + 1].arg.co_freevars
-
-    def _accesses(self, start: int) -> list[Access]:
-        ops, end = self._ops, start + 1
-        while ops[end].name == "LOAD_ATTR":
-            end += 1
-        path = tuple(op.arg for op in ops[start + 1 : end])
-        op = ops[end]
-        if op.name in _ATTRIBUTE_STORES:
-            return [Access((*path, op.arg), How.STORE)]
-        if (op.name, op.arg) == ("COPY", 1) and ops[end + 1].name == "LOAD_ATTR":  # x.count += 1
-            path += (ops[end + 1].arg,)
-            return [Access(path), Access(path, How.STORE)]
-        if op.name == "CONTAINS_OP":
-            return [
-                Access(path, How.GET_ITEM, None if start in self._joins else self._key(start - 1))
-            ]
-        consumer = self._consumer(end)
-        if consumer is None:
-            return [Access(path)]
-        key = self._key(end) if self._consumer(end + 1) == consumer else None
-        if ops[consumer].name in CALLS and any(op.in_callee for op in ops[start:end]):
-            return [Access(path, How.CALL, key)]
-        if consumer > end and ops[consumer].name == "BINARY_SUBSCR":
-            return [Access(path, How.GET_ITEM, key)]
-        if consumer == end + 1 and ops[consumer].name == "STORE_SUBSCR":
-            return [Access(path, How.SET_ITEM)]
-        return [Access(path)]
-
-    def _consumer(self, index: int) -> int | None:
-        """The instruction that takes the value which is on top of the stack before `index`."""
-        depth = 0
-        while index < len(self._ops):
-            op = self._ops[index]
-            if op.name == "LOAD_ATTR" and not depth:
-                return index
-            depth += op.effect
-            if op.name in ("JUMP", "FOR_ITER"):
-                if op.target is None or op.target <= index:
-                    return None
-                index = op.target
-            elif depth <= 0 and op.name != "KW_NAMES":
-                return index
-            else:
-                index += 1
-        return None
-
-    def _key(self, index: int) -> str | Variable | None:
-        op = self._ops[index]
-        if op.name == "LOAD_CONST" and isinstance(op.arg, str):
-            return op.arg
-        is_free = op.name == "LOAD_DEREF" and op.arg in self._code.co_freevars
-        return Variable(op.arg) if is_free or op.name == "LOAD_GLOBAL" else None
+    def _changed(self) -> Iterator[str]:
+        """Name the attributes and the callables whose values it changes in place."""
+        ops, accesses = self._ops, self._accesses
+        bindings = Counter(op.arg for op in ops if op.name == "STORE_FAST")
+        for index, op in enumerate(ops):
+            if op.name in ("LOAD_ATTR", *_GLOBAL_LOADS, *_VARIABLE_LOADS):
+                if accesses.at(index)[0][:2] == CALLED[:2]:
+                    index = accesses.consumer(index + 1) or index
+                after = ops[index + 1]
+                is_aliased = after.name == "STORE_FAST" and bindings[after.arg] == 1
+                uses = self._usage.variables[after.arg] if is_aliased else accesses.at(index)
+                if any(each.changed_path == () for each in uses):
+                    yield op.arg
 
     def _imports(self) -> Iterator[Import]:
         ops = self._ops
@@ -280,20 +216,39 @@ class _Reader:
                 # `import a.b as c` starts from `a` too, and reads its attribute `b`.
                 way = [name] if name else op.arg.split(".")[1:] if at > index + 1 else []
                 accesses = [each._replace(path=(*way, *each.path)) for each in accesses]
-                yield Import(op.arg, level, name is None, tuple(_distinct(accesses)))
+                yield Import(op.arg, level, name is None, tuple(distinct(accesses)))
 
-    def _nested(self, code: CodeType) -> tuple[str, str, str | None]:
-        """What stands for nested code: with its docstring, unless it is only ever called."""
-        ops = self._ops
+    def _nested(self, code: CodeType) -> Label:
+        """What stands for nested code: with its names and docstring, unless it is only called."""
+        ops, inner = self._ops, usage_of(code)
         after = next(index for index, op in enumerate(ops) if op.arg is code) + 1
         while ops[after].name in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"):
             after += 1
-        only_called = ops[after].name in ("STORE_FAST", "STORE_DEREF") and all(
-            each[:2] == CALLED[:2] for each in self._usage.variables.get(ops[after].arg, ())
-        )
-        return code.co_name, usage_of(code).digest, None if only_called else docstring_of(code)
+        is_local = ops[after].name in ("STORE_FAST", "STORE_DEREF")
+        uses = self._usage.variables.get(ops[after].arg, ()) if is_local else [WHOLE]
+        shown: object
+        if all(each[:2] == CALLED[:2] and each.keywords is not None for each in uses):
+            shown = named_parameters(code, {name for each in uses for name in each.keywords or ()})
+        elif code.co_name == "<lambda>" and code.co_argcount == 1:  # as in `key=lambda x: ...`
+            shown = None
+        else:
+            shown = (code.co_name, docstring_of(code), named_parameters(code, None))
+        return Label(f"<{inner.digest} {shown}>", inner.free)
 
 
-def _distinct(accesses: list[Access]) -> list[Access]:
-    """In a fixed order, since that of the bytecode depends on layout."""
-    return sorted(set(accesses), key=lambda each: (each.path, each.how.value, str(each.key)))
+def _unread(code: CodeType, unknown: str) -> Usage:
+    """Suppose that code uses all that it names, so that it can still be watched and shipped."""
+    inner = [usage_of(each) for each in code.co_consts if isinstance(each, CodeType)]
+    names = set(code.co_names).union(*(each.names for each in inner))
+    strings = [each for each in code.co_consts if isinstance(each, str)]
+    any_use = [WHOLE, Access(how=How.STORE)]
+    return Usage(
+        digest=digest_of(code.co_code.hex(), code.co_names, strings, [u.digest for u in inner]),
+        globals=dict.fromkeys(sorted(names), any_use),
+        variables=dict.fromkeys((*code.co_varnames, *code.co_freevars), any_use),
+        free=code.co_freevars,
+        names=names,
+        strings=strings + [text for each in inner for text in each.strings],
+        catches=True,
+        unknown=unknown,
+    )

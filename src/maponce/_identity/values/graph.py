@@ -26,6 +26,7 @@ class Fault(NamedTuple):
     path: str
     kind: type
     reason: str
+    is_code: bool = False  # it is a function whose bytecode cannot be read
 
 
 class Node(NamedTuple):

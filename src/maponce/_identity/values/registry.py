@@ -19,6 +19,7 @@ _ADAPTERS = {
     ),
     **dict.fromkeys(("tiktoken", "tokenizers", "transformers"), "text"),
     "thinc": "spacy",
+    **dict.fromkeys(("absl", "omegaconf"), "configs"),
     **dict.fromkeys(("asyncio", "http", "socket", "ssl"), "connections"),
     **dict.fromkeys(("aiohttp", "httpcore", "httpcore2", "httpx", "httpx2", "yarl"), "clients"),
     **dict.fromkeys(("opentelemetry", "requests", "tenacity", "truststore", "urllib3"), "clients"),

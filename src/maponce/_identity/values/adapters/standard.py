@@ -236,7 +236,7 @@ RULES: dict[type | str, Rule] = {
         reduce=lambda method: (types.MethodType, (method.__func__, method.__self__))
     ),
     types.CodeType: Rule(
-        lambda code: usage_of(code).digest,
+        lambda code: (usage_of(code).digest, usage_of(code).spelling),
         reduce=lambda code: (marshal.loads, (marshal.dumps(code),)),
     ),
     types.CellType: Rule(objects.cell_value, reduce=lambda _: (restore.cell, ())),

@@ -3,8 +3,9 @@ VENV ?= .venv
 # The heavy libraries get an environment of their own, so `make test` shows that none is needed.
 FULL_VENV ?= $(VENV)-full
 PIP = -m pip install --quiet --disable-pip-version-check
+EXTENSION = setup.py $(wildcard src/maponce/_arrow/codec/c/*)
 
-.PHONY: help demo test lint test-integration test-oldest stress bench dist clean
+.PHONY: help demo test test-plain lint test-integration test-oldest stress sanitize bench dist clean
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
@@ -14,6 +15,10 @@ demo: $(VENV)/.core ## Tokenise and pack real text: cold, hit, append, edit (FIL
 
 test: $(VENV)/.test ## Run the tests that need no torch
 	$(VENV)/bin/pytest -q -n auto --maxprocesses 4
+
+test-plain: $(VENV)/.test ## Run the tests of converting, mapping and reading on the Python codec
+	MAPONCE_CODEC=plain $(VENV)/bin/pytest -q -n auto --maxprocesses 4 \
+		--ignore tests/arrow/codec tests/arrow tests/engine/worker tests/view
 
 lint: $(VENV)/.test ## Run ruff on all code and mypy on the source
 	$(VENV)/bin/ruff check .
@@ -28,9 +33,20 @@ test-oldest: ## Run the tests on the lowest versions that pyproject.toml allows 
 	$(VENV)-oldest/bin/python $(PIP) -e '.[test]' $$($(PYTHON) tests/oldest.py)
 	$(VENV)-oldest/bin/pytest -q -n auto --maxprocesses 4
 
-stress: $(VENV)/.test ## Run the property tests at length, and 200 random kills
+stress: sanitize ## Run `sanitize`, the property tests at length, and 200 random kills
 	HYPOTHESIS_PROFILE=long $(VENV)/bin/pytest -q -n auto tests/arrow tests/engine/reuse/test_history.py tests/engine/worker
 	$(VENV)/bin/pytest -q -s tests/stress
+
+# Python and Arrow must take each block from malloc, or the sanitizer cannot see where it ends.
+sanitize: $(VENV)/.test ## Test and fuzz the C extension under AddressSanitizer (needs gcc on Linux)
+	rm -rf $(VENV)-asan
+	CC=gcc CFLAGS='-g -fsanitize=address,undefined -fno-sanitize-recover=all' \
+		$(VENV)/bin/python $(PIP) --no-deps --target $(VENV)-asan .
+	grep -q __asan_report $(VENV)-asan/maponce/_arrow/codec/_extension.*.so
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc ARROW_DEFAULT_MEMORY_POOL=system \
+		PYTHONPATH=$(abspath $(VENV)-asan) \
+		$(VENV)/bin/python -m pytest -q -s tests/arrow/codec tests/stress/test_extension.py
 
 bench: $(FULL_VENV)/.bench ## Time maponce beside its peers, and rewrite the tables and the chart in docs/
 	$(FULL_VENV)/bin/python benchmarks/peers.py --write-docs
@@ -42,9 +58,9 @@ dist: $(VENV)/.test ## Build a wheel and an sdist in dist/
 	$(VENV)/bin/python -m build
 
 clean: ## Remove the environments and what was built
-	rm -rf $(VENV) $(FULL_VENV) $(VENV)-oldest dist
+	rm -rf $(VENV) $(FULL_VENV) $(VENV)-oldest $(VENV)-asan build dist src/maponce/_arrow/codec/*.so
 
-$(VENV)/.core: pyproject.toml
+$(VENV)/.core: pyproject.toml $(EXTENSION)
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python $(PIP) -e .
 	touch $@
@@ -54,7 +70,7 @@ $(VENV)/.test: $(VENV)/.core
 	touch $@
 
 # torch comes first, so that no other package picks its version.
-$(FULL_VENV)/.integration: pyproject.toml tests/integration/prepare.sh
+$(FULL_VENV)/.integration: pyproject.toml $(EXTENSION) tests/integration/prepare.sh
 	$(PYTHON) -m venv $(FULL_VENV)
 	$(FULL_VENV)/bin/python $(PIP) torch==2.13.0
 	$(FULL_VENV)/bin/python $(PIP) -e '.[integration]'

@@ -12,7 +12,7 @@ typedef struct {
     Py_ssize_t index;
 } Row;
 
-static PyObject *row_type, *deleted, *edits_name;
+static PyObject *row_type, *deleted, *cells_name, *delete_name, *edits_name;
 
 static bool has_edits(const Row *row)
 {
@@ -79,7 +79,7 @@ static int start_edits(Row *row)
 static int row_set(Row *row, PyObject *name, PyObject *value)
 {
     if (!value) {
-        PyObject *result = PyObject_CallMethod((PyObject *)row, "_delete", "(O)", name);
+        PyObject *result = PyObject_CallMethodOneArg((PyObject *)row, delete_name, name);
         Py_XDECREF(result);
         return result ? 0 : -1;
     }
@@ -139,7 +139,9 @@ static PyType_Spec row_spec = {
 
 int add_row_type(PyObject *module)
 {
-    if (!(edits_name = PyUnicode_InternFromString("edits")) ||
+    if (!(cells_name = PyUnicode_InternFromString("cells")) ||
+        !(delete_name = PyUnicode_InternFromString("_delete")) ||
+        !(edits_name = PyUnicode_InternFromString("edits")) ||
         !(deleted = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type)) ||
         !(row_type = PyType_FromSpec(&row_spec)) ||
         PyModule_AddObjectRef(module, "DELETED", deleted) < 0)
@@ -156,7 +158,7 @@ PyObject *make_rows(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     if (!PyType_IsSubtype(kind, (PyTypeObject *)row_type))
         return PyErr_Format(PyExc_TypeError, "%R is not a kind of Row", kind);
-    PyObject *cells = PyObject_GetAttrString(window, "cells");
+    PyObject *cells = PyObject_GetAttr(window, cells_name);
     PyObject *rows = cells ? PyList_New(count) : NULL;
     for (Py_ssize_t index = 0; rows && index < count; index++) {
         Row *row = (Row *)PyType_GenericAlloc(kind, 0);

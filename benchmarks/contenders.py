@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 
-def like_datasets(library, file, work, cores):
+def like_datasets(library, file, work, cores, **options):
     library.disable_progress_bars()
     data = library.load_dataset("parquet", data_files=file, split="train")
     function = work.function
-    options = {
+    options |= {
         "input_columns": work.column,
         "batched": True,
         "num_proc": cores if cores > 1 else None,
@@ -28,7 +28,7 @@ def like_datasets(library, file, work, cores):
 def with_maponce(file, work, cores):
     import maponce
 
-    return like_datasets(maponce, file, work, cores)
+    return like_datasets(maponce, file, work, cores, independent_rows=True)
 
 
 def with_datasets(file, work, cores):
@@ -126,5 +126,6 @@ STORING = {
     "Daft": with_daft,
     "Polars": with_polars,
 }
+CACHING = "maponce", "datasets"
 # These store nothing, and use one core.
 FLOORS = {"function + pyarrow": with_conversion, "function alone": with_bare_function}

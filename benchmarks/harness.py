@@ -7,9 +7,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 DOCS = Path(__file__).parents[1] / "docs"
 NO_TELEMETRY = {
+    "AWS_EC2_METADATA_DISABLED": "true",
     "DAFT_ANALYTICS_ENABLED": "0",
     "DO_NOT_TRACK": "1",
     "HF_DATASETS_OFFLINE": "1",
@@ -36,15 +38,19 @@ def in_fresh_process(script, *arguments):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def best_times(script, contenders, *arguments, repeats):
-    """Each contender's quickest of some alternating runs. All must give the same digest."""
-    laps = [
-        {name: in_fresh_process(script, name, *arguments) for name in contenders}
-        for _ in range(repeats)
-    ]
-    if len({digest for lap in laps for _, digest in lap.values()}) > 1:
-        sys.exit(f"the results differ for {arguments}: {laps[0]}")
-    return {name: min(lap[name][0] for lap in laps) for name in contenders}
+def median_times(script, contenders, *arguments, repeats, once=()):
+    """Each contender's median of some alternating runs. All must give the same digest.
+
+    Those in `once` are slow and no bar depends on them, so they run only in the first lap.
+    """
+    runs = {name: [] for name in contenders}
+    for lap in range(repeats):
+        for name in contenders:
+            if lap == 0 or name not in once:
+                runs[name].append(in_fresh_process(script, name, *arguments))
+    if len({digest for found in runs.values() for _, digest in found}) > 1:
+        sys.exit(f"the results differ for {arguments}: {runs}")
+    return {name: median(seconds for seconds, _ in found) for name, found in runs.items()}
 
 
 class Report:
@@ -63,7 +69,7 @@ class Report:
         """maponce's time, and the others' as multiples of it."""
         ours = seconds["maponce"]
         others = (f"{taken / ours:.2f}x" for name, taken in seconds.items() if name != "maponce")
-        self.add(work, f"{ours:.2f} s", *others)
+        self.add(work, f"{ours:.3f} s", *others)
 
     def write(self, page, mark):
         """Replace what stands between `<!-- mark -->` and `<!-- end -->`."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import Report, best_times
+from harness import Report, median_times
 from workloads import input_table, to_prompt, to_vector
 
 ROWS, CHAIN_ROWS, CHAIN_STEPS, BATCH_ROWS = 100_000, 1000, 100, 1000
@@ -140,7 +140,7 @@ def time_here(contender, name, file):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=2, help="the best of these counts")
+    parser.add_argument("--repeats", type=int, default=5, help="the median of these counts")
     parser.add_argument("-k", default="", help="only the kinds whose name holds this")
     parser.add_argument("--without", nargs="*", default=[], choices=["datasets", LOOP])
     parser.add_argument("--write-docs", action="store_true")
@@ -156,7 +156,9 @@ def main():
         file = os.path.join(folder, "input.parquet")
         for name in filter(lambda name: args.k in name, inputs):
             pq.write_table(input_table(*inputs[name]), file)
-            seconds = best_times(__file__, contenders, name, file, repeats=args.repeats)
+            seconds = median_times(
+                __file__, contenders, name, file, repeats=args.repeats, once=["datasets"]
+            )
             report.add_times(name, seconds)
     if args.write_docs:
         report.write("performance.md", "kinds")

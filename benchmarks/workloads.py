@@ -13,6 +13,8 @@ class Workload(NamedTuple):
     column: str
     function: Callable
     type: pa.DataType  # of the result, for the peers that must be told
+    rows: int = 250_000  # once through the corpus
+    is_repeat: bool = False  # the same rows have been mapped before, in another order
 
 
 def to_tokens(text):
@@ -28,12 +30,15 @@ def to_prompt(turns):
 
 
 WORKLOADS = {
-    "text to number": Workload("text", lambda text: len(text), pa.int64()),
-    "text to text": Workload("text", lambda text: text.lower(), pa.string()),
+    "text to number": Workload("text", lambda text: len(text), pa.int64(), 1_000_000),
+    "text to text": Workload("text", lambda text: text.lower(), pa.string(), 1_000_000),
     "text to tokens": Workload("text", to_tokens, pa.list_(pa.int64())),
     "tokens to tokens": Workload("ids", lambda ids: [*ids[:64], 50_256], pa.list_(pa.int64())),
     "text to vector": Workload("text", to_vector, pa.list_(pa.float32())),
     "chat to text": Workload("turns", to_prompt, pa.string()),
+    "text to tokens, again after a shuffle": Workload(
+        "text", to_tokens, pa.list_(pa.int64()), is_repeat=True
+    ),
 }
 
 

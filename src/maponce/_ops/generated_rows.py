@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from maponce._arrow.portion import Portion
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import leaves
 from maponce._arrow.unify import unify
+from maponce._memory import QUICK_SECONDS, collecting_rarely
 from maponce._observe import Observer
 from maponce._ops import creating
 from maponce._store import records
@@ -42,18 +44,26 @@ def _chunks(
     yield {}  # for the schema, if no row follows
     with observer:
         rows = iter(start())
-    done, size = 0, _FIRST_CHUNK_ROWS
+    done, size, is_quick = 0, _FIRST_CHUNK_ROWS, False
     while True:
-        with observer:
-            taken = codec.take_copies(rows, size, _copy)
-        if not taken:
+        began = time.monotonic()
+        with collecting_rarely(is_quick):
+            count, chunk = _next_chunk(rows, size, done, observer, features)
+        if not count:
             return
-        columns = creating.columns_of_rows(taken, done)
-        chunk = creating.portions_of(columns, features, merge_keys=False)
+        done, is_quick = done + count, time.monotonic() - began < QUICK_SECONDS
         weight = sum(portion.array.nbytes for portion in chunk.values())
-        done += len(taken)
-        size = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES * len(taken) // (weight + 1)))
+        size = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES * count // (weight + 1)))
         yield chunk
+
+
+def _next_chunk(
+    rows: Iterator[Any], size: int, done: int, observer: Observer, features: Features | None
+) -> tuple[int, _Chunk]:
+    with observer:
+        taken = codec.take_copies(rows, size, _copy)
+    columns = creating.columns_of_rows(taken, done)
+    return len(taken), creating.portions_of(columns, features, merge_keys=False)
 
 
 def _copy(value: Any) -> Any:

@@ -35,6 +35,7 @@ from maponce._view.stored_column import StoredColumn
 BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 20
 _FIRST_ROWS_SIZED = 256
+_ROWS_SIZED_AHEAD = 1 << 13  # short spans share the cost of one look at the offsets
 _GROWTH = 4
 
 
@@ -214,9 +215,12 @@ class Table:
         """All rows in order, cut into stretches that each fit in `budget` bytes."""
         start = 0
         while start < len(self):
-            count = self.rows_within(range(start, min(start + most_rows, len(self))), budget)
-            yield range(start, start + count)
-            start += count
+            ahead = range(start, min(start + max(most_rows, _ROWS_SIZED_AHEAD), len(self)))
+            count = self.rows_within(ahead, budget)
+            size = min(count, most_rows)
+            for _ in range(count // size):
+                yield range(start, start + size)
+                start += size
 
     def batches(
         self, rows_per_batch: int | None = None, *, most_rows: int = _BATCH_ROWS

@@ -34,6 +34,8 @@ from maponce.exceptions import DatasetGenerationError, FingerprintWarning
 Produce: TypeAlias = Callable[[], Iterable[pa.RecordBatch | pa.Table]]
 
 _POLL_SECONDS = 0.05
+_ENOUGH_BYTES = 2 << 20
+_ENOUGH_BYTES_PER_COLUMN = 64 << 10
 _EVERYTHING = range(1)
 
 
@@ -237,18 +239,21 @@ def _write_all(
 def _in_large_pieces(
     batches: Iterable[pa.RecordBatch | pa.Table], progress: Progress
 ) -> Iterator[pa.Table]:
+    """Join small batches. Each column of a piece has a fixed cost, and joining costs a copy."""
     waiting: list[pa.RecordBatch] = []
     size = rows = 0
     for given in batches:
         parts = given.to_batches() if isinstance(given, pa.Table) else [given]
+        enough = max(_ENOUGH_BYTES, _ENOUGH_BYTES_PER_COLUMN * given.num_columns)
         for batch in parts or [
             pa.RecordBatch.from_arrays([combine(c) for c in given.columns], schema=given.schema)
         ]:
-            if waiting and size + batch.nbytes > tuning.SOURCE_PIECE_BYTES:
+            added = batch.nbytes
+            if waiting and (size >= enough or size + added > tuning.SOURCE_PIECE_BYTES):
                 yield pa.Table.from_batches(waiting)
                 waiting, size = [], 0
             waiting.append(batch)
-            size, rows = size + batch.nbytes, rows + len(batch)
+            size, rows = size + added, rows + len(batch)
         progress.show(rows)
     if waiting:
         yield pa.Table.from_batches(waiting)

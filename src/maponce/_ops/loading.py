@@ -10,7 +10,6 @@ from maponce._config import cache_root
 from maponce._engine.source import open_files
 from maponce._ops import combining, rows
 from maponce._ops.chain import begin
-from maponce._ops.mapping import check_num_proc
 from maponce._view.formats import Format
 from maponce._view.subject import Subject
 from maponce._view.table import Table
@@ -46,7 +45,10 @@ def load_files(
 ) -> dict[str, Opened]:
     from maponce._io.read.load import load_local
 
-    check_num_proc(num_proc)  # pyarrow's readers use threads instead
+    if num_proc is not None:  # checked and no more, as the readers use threads instead
+        from maponce._ops.mapping import check_num_proc  # which brings the whole engine
+
+        check_num_proc(num_proc)
     root, declared = cache_root(cache_dir), None if features is None else Features(features)
     builder, splits = load_local(
         path,

@@ -13,6 +13,8 @@ from maponce._io.files.unpack import Entry
 from maponce._io.read.options import EncodedOptions
 
 BLOCK_BYTES = 4 << 20
+_COLUMNS_PER_SCALE = 250
+_LARGEST_SCALE = 16
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 
@@ -113,6 +115,15 @@ class Lines:
         except pa.ArrowInvalid:
             return False
         return True
+
+
+def scale_for(columns: int) -> int:
+    """By how much blocks grow for a wide table, as each column of each block has a fixed cost."""
+    return min(1 + columns // _COLUMNS_PER_SCALE, _LARGEST_SCALE)
+
+
+def block_bytes(columns: int) -> int:
+    return scale_for(columns) * BLOCK_BYTES
 
 
 def count_lines(text: bytes) -> int:

@@ -54,7 +54,7 @@ class Reading:
                 if widened and size < _CHEAP_RESTART_BYTES:
                     break
                 if len(table) and not widened:
-                    size += max(1, table.nbytes)
+                    size += max(1, table.get_total_buffer_size())
                     yield table
         if widened:
             raise StartOver
@@ -91,8 +91,14 @@ class Reading:
             options = other.options
             if other.cause:
                 entry.remark(other.line, other.cause)
+        fitting = None  # a schema that is known to need no change
         for table in read(entry, options, self._known):
-            yield self._conformed(table, entry.name, first)
+            if fitting is not None and table.schema.equals(fitting, check_metadata=True):
+                yield table
+            else:
+                conformed = self._conformed(table, entry.name, first)
+                fitting = conformed.schema if conformed is table else None
+                yield conformed
             first += len(table)
 
     def _conformed(self, table: pa.Table, name: str, first: int) -> pa.Table:

@@ -16,18 +16,15 @@ import pyarrow.csv
 from maponce._arrow import buffers
 from maponce._arrow.infer import infer
 from maponce._io.files import problems
-from maponce._io.read import lines as text_lines
 from maponce._io.read.csv import quotes
 from maponce._io.read.csv.dialect import Dialect, QuoteError, Record, long_fields
 from maponce._io.read.csv.layout import Layout
 from maponce._io.read.csv.line_ends import CsvLines
 from maponce._io.read.csv.values import bytes_at, matches
+from maponce._io.read.lines import block_bytes, count_byte
 from maponce._io.read.options import CsvOptions
 
 _MAX_LINES_TO_CLOSE_QUOTE = 2000
-# Each column of each block has a fixed cost, so a block grows with the number of columns.
-_COLUMNS_PER_BLOCK_SIZE = 500
-_MOST_BLOCK_SIZES = 16
 
 
 @dataclass(frozen=True)
@@ -75,10 +72,9 @@ class CellReader:
 
     def _block(self) -> bytes:
         """The next block, with more lines added if it seems to end inside a quoted field."""
-        sizes = min(1 + self._width // _COLUMNS_PER_BLOCK_SIZE, _MOST_BLOCK_SIZES)
-        parts = [self._lines.block(sizes * text_lines.BLOCK_BYTES)]
+        parts = [self._lines.block(block_bytes(self._width))]
         quote = (self._dialect.quote or "").encode()
-        odd = len(quote) == 1 and quote in parts[0] and text_lines.count_byte(parts[0], quote) % 2
+        odd = len(quote) == 1 and quote in parts[0] and count_byte(parts[0], quote) % 2
         size = 0
         while odd and len(parts) < _MAX_LINES_TO_CLOSE_QUOTE and size < len(parts[0]):
             parts.append(self._lines.line())

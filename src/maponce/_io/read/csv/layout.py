@@ -4,7 +4,6 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from itertools import islice
-from statistics import median_low
 from typing import NamedTuple
 
 from maponce._io.files import problems
@@ -237,7 +236,8 @@ def _table_start(records: list[Record]) -> int:
     counts = [sum(bool(cell.strip()) for cell in record.cells) for record in records]
     head = counts[:_MAX_TITLE_RECORDS]
     start = head.index(max(head)) if head else 0
-    if not start or (counts[start + 1 :] and median_low(counts[start + 1 :]) <= counts[0]):
+    below = sorted(counts[start + 1 :])
+    if not start or (below and below[(len(below) - 1) // 2] <= counts[0]):
         return 0
     header, rows = records[start], records[start + 1 :]
     names = [cell.strip() for cell in header.cells if cell.strip()]
@@ -259,7 +259,8 @@ def _is_numeric(rows: list[Record], index: int) -> bool:
 
 def _extent(record: Record) -> int:
     """How many cells there are up to the last that has a value."""
-    return max((index + 1 for index, cell in enumerate(record.cells) if cell.strip()), default=0)
+    places = range(len(record.cells), 0, -1)
+    return next((place for place in places if record.cells[place - 1].strip()), 0)
 
 
 def _column_names(header: list[str], asked_for: Container[object]) -> list[str]:

@@ -100,18 +100,19 @@ def is_well_quoted(block: bytes, dialect: Dialect) -> bool:
 
 def without_bare_na(block: bytes, dialect: Dialect) -> bytes:
     """The block with each field that is an unquoted `NA` made an empty one."""
-    if b"NA" not in block or dialect.quote is None:
-        return block
-    data, ends = np.frombuffer(b"\n%b\n" % block, np.uint8).copy(), f"{dialect.sep}\r\n"
-    found = np.flatnonzero(data[:-2] == ord("N"))
+    data, ends = np.frombuffer(block, np.uint8), f"{dialect.sep}\r\n"
+    found = np.flatnonzero(data[:-1] == ord("N"))
     found = found[data[found + 1] == ord("A")]
-    found = found[_is_among(data[found - 1], ends) & _is_among(data[found + 2], ends)]
-    quotes = np.flatnonzero(data == ord(dialect.quote))
+    found = found[(found == 0) | _is_among(data[found - 1], ends)]
+    found = found[(found + 2 == len(data)) | _is_among(data.take(found + 2, mode="clip"), ends)]
+    if not len(found):
+        return block
+    quotes = np.flatnonzero(data == ord('"'))
     if dialect.escape:
         quotes = quotes[data[quotes - 1] != ord(dialect.escape)]
-    found = found[np.searchsorted(quotes, found) % 2 == 0]
-    data[found] = data[found + 1] = ord(dialect.quote)
-    return data[1:-1].tobytes()
+    found, changed = found[np.searchsorted(quotes, found) % 2 == 0], data.copy()
+    changed[found] = changed[found + 1] = ord('"')
+    return changed.tobytes()
 
 
 def _is_quoted_as_by_a_writer(block: bytes, dialect: Dialect) -> bool:

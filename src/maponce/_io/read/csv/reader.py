@@ -98,8 +98,8 @@ class _Typer:
     def _inferred(self, name: str, raw: pa.Array, cells: Cells) -> pa.Array:
         spelling, known = self._spellings[name], self._types[name]
         text = spelling.text(raw)
-        parsed = spelling.parse_common(text, known)
         is_text = known not in (NULL, BOOL, *NUMBERS) or (known == NULL and spelling.is_prose(raw))
+        parsed = None if is_text else spelling.parse_common(text, known)
         if not parsed and not is_text:
             bare = spelling.bare(raw)
             parsed = spelling.parse_common(bare, known) or spelling.parse(bare, known)

@@ -68,6 +68,8 @@ class Spelling:
         """
         if self._has_own_words or known not in (NULL, _INT, _FLOAT):
             return None
+        if _WORD.search(bytes_of(cells[:_PROSE_CELLS]).decode()):
+            return None
         data, mark = bytes_of(cells), (self.decimal or ".").encode()
         signs = data.translate(None, b"0123456789-")
         if not data or signs.translate(None, mark + b"eE+") or _starts_like_a_code(cells):

@@ -14,6 +14,7 @@ from maponce._arrow.features import NULL, Feature, Json, List
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import leaves
 from maponce._io.conform import BOOL, make_table
+from maponce._io.read.lines import scale_for
 
 _EXACT_FLOATS = 2.0**53
 _THREAD_BYTES = 1 << 19
@@ -23,10 +24,11 @@ def parse_in_threads(block: bytes, features: Features) -> list[pa.Table] | None:
     """The threads are our own, so that none is left running after an error or before a fork."""
     if Json() in leaves(features):
         return None
-    count = max(1, min(pa.cpu_count(), len(block) // _THREAD_BYTES))
+    # Not by the number of cores, since every machine should store the same bytes.
+    count = max(1, len(block) // (_THREAD_BYTES * scale_for(len(features))))
     cuts = {block.find(b"\n", len(block) * index // count) + 1 for index in range(1, count)}
     parts = [block[start:stop] for start, stop in pairwise(sorted({0, *cuts, len(block)}))]
-    with ThreadPoolExecutor(len(parts)) as pool:
+    with ThreadPoolExecutor(min(len(parts), pa.cpu_count())) as pool:
         tables = list(pool.map(parse_block, parts, repeat(features)))
     return None if any(table is None for table in tables) else tables
 

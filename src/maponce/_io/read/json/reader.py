@@ -21,7 +21,7 @@ from maponce._io.conform import make_table
 from maponce._io.files.unpack import Entry
 from maponce._io.read.json.blocks import may_be_rounded, parse_in_threads
 from maponce._io.read.json.scanner import Scanner, depth
-from maponce._io.read.lines import Lines
+from maponce._io.read.lines import Lines, block_bytes, scale_for
 from maponce._io.read.options import JsonOptions
 
 _FIRST_BLOCK_BYTES = 32 << 10
@@ -49,7 +49,7 @@ def read(entry: Entry, options: JsonOptions, known: Features) -> Iterator[pa.Tab
 
 def _read_lines(lines: Lines, scanner: Scanner, encoder: "_Encoder") -> Iterator[pa.Table]:
     yield from encoder.tables(_until_drained(scanner))
-    while block := lines.block(whole_lines=False):
+    while block := lines.block(block_bytes(len(encoder.features)), whole_lines=False):
         if encoder.objects and (tables := parse_in_threads(block, encoder.features)):
             yield from tables
         else:
@@ -103,7 +103,7 @@ class _Encoder:
         start = self._scanner.consumed
         for value in values:
             rows.append(value if self.objects and type(value) is dict else self._row(value))
-            if self._scanner.consumed - start > _BATCH_CHARACTERS:
+            if self._scanner.consumed - start > _BATCH_CHARACTERS * scale_for(len(rows[0])):
                 yield self._table(rows)
                 rows, start = [], self._scanner.consumed
         if rows:

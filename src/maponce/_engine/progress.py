@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, Self
@@ -13,7 +14,8 @@ from maponce._messages import logger, printable
 class Progress:
     """A bar that appears when it is first shown, at the count that the work has reached by then."""
 
-    def __init__(self, title: str, total: int | None) -> None:
+    def __init__(self, title: str, total: int | None, *, delay: float = 0) -> None:
+        self._due = time.monotonic() + delay
         self._title, self._total = printable(title), total
         self._bar: Any = None
         self._reused = self._done = 0
@@ -34,7 +36,7 @@ class Progress:
     def show(self, done: int, waiting_for: Sequence[str] = ()) -> None:
         self._done = done = min(done, self._total or done)
         if self._bar is None:
-            if are_progress_bars_disabled():
+            if are_progress_bars_disabled() or time.monotonic() < self._due:
                 return
             self._bar = _bar_class()(
                 desc=self._title,

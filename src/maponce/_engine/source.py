@@ -34,6 +34,7 @@ from maponce.exceptions import DatasetGenerationError, FingerprintWarning
 Produce: TypeAlias = Callable[[], Iterable[pa.RecordBatch | pa.Table]]
 
 _POLL_SECONDS = 0.05
+_QUIET_LOAD_SECONDS = 0.5  # or a folder of small files would draw a bar for each
 _ENOUGH_BYTES = 2 << 20
 _ENOUGH_BYTES_PER_COLUMN = 64 << 10
 _EVERYTHING = range(1)
@@ -130,7 +131,9 @@ class Production:
         return Result.open(run, published, pin) if published else None
 
     def _fill(self, part: Path) -> tuple[ShardWriter, int]:
-        with Progress(str(self.lineage[-1]), None) as progress:
+        last = self.lineage[-1]
+        delay = _QUIET_LOAD_SECONDS if last.operation == "load" else 0
+        with Progress(str(last), None, delay=delay) as progress:
             while True:
                 with records.writing(part):
                     part.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ from maponce._io.read.options import EncodedOptions
 BLOCK_BYTES = 4 << 20
 _COLUMNS_PER_SCALE = 250
 _LARGEST_SCALE = 16
+_SLACK = 32  # a block may be larger by one part in this many
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 
@@ -49,7 +50,8 @@ class Lines:
         size = size or BLOCK_BYTES
         self._fill(size + 4)
         stop = self._start + size
-        if stop >= len(self._buffer):
+        ends_soon = len(self._buffer) <= stop + 4 + size // _SLACK and self._buffer.endswith(b"\n")
+        if ends_soon or stop >= len(self._buffer):
             return self._take(len(self._buffer))
         if end := self._buffer.rfind(b"\n", self._start, stop) + 1:
             return self._take(end)
@@ -73,6 +75,11 @@ class Lines:
             searched = max(0, size - 2)
             self._fill(min(2 * size, problems.MAX_RECORD_BYTES) + (1 << 16))
 
+    def put_back(self, taken: bytes) -> None:
+        """Make the bytes that were taken last unread again."""
+        self._buffer, self._start = taken + self._buffer[self._start :], 0
+        self.number -= count_lines(taken)
+
     def _take(self, stop: int) -> bytes:
         taken, self._start = self._buffer[self._start : stop], stop
         self.number += count_lines(taken)
@@ -81,8 +88,7 @@ class Lines:
     def _fill(self, size: int) -> None:
         while (missing := size - len(self._buffer) + self._start) > 0 and not self._ended:
             raw = self._stream.read(missing)
-            if raw[-1:] >= b"\x80":  # try to end on a whole character, for `_is_whole_utf8`
-                raw += self._stream.readline(1 << 16)
+            raw += self._stream.readline(missing // _SLACK)  # a block that ends here needs no copy
             self._ended = not raw
             self._buffer, self._start = self._buffer[self._start :] + self._transcode(raw), 0
 
@@ -132,7 +138,7 @@ def count_lines(text: bytes) -> int:
     if b"\r" not in text:
         return feeds
     data = np.frombuffer(text, np.uint8)
-    after_returns = data.take(np.flatnonzero(data == ord("\r")) + 1, mode="clip")
+    after_returns = data.take(places_of(text, b"\r") + 1, mode="clip")
     return feeds + int(np.count_nonzero(after_returns != ord("\n")))
 
 
@@ -140,6 +146,10 @@ def count_byte(text: bytes, byte: bytes) -> int:
     if len(text) < 4096:  # past this, numpy is several times as fast
         return text.count(byte)
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(byte)))
+
+
+def places_of(text: bytes, byte: bytes) -> buffers.Numbers:
+    return np.flatnonzero(np.frombuffer(text, np.uint8) == ord(byte))
 
 
 def with_line_feeds(text: bytes) -> bytes:

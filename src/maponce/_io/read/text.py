@@ -11,7 +11,7 @@ from maponce._arrow.schema import Features
 from maponce._io.conform import empty_table, make_table
 from maponce._io.files import problems
 from maponce._io.files.unpack import Entry
-from maponce._io.read.lines import Lines, with_line_feeds
+from maponce._io.read.lines import Lines, places_of, with_line_feeds
 from maponce._io.read.options import TextOptions
 
 
@@ -34,7 +34,7 @@ def _blocks(lines: Lines) -> Iterator[bytes]:
 
 
 def _split_lines(block: bytes, keep_ends: bool) -> pa.Array:
-    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+    ends = places_of(block, b"\n")
     lengths = np.diff(ends, prepend=-1) - (not keep_ends)
     if not block.endswith(b"\n"):
         lengths = np.append(lengths, len(block) - block.rfind(b"\n") - 1)

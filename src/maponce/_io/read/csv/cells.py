@@ -5,8 +5,10 @@ say what is wrong and where.
 """
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +41,12 @@ class Cells:
         return Cells([column[:rows] for column in self.columns], self.line_of)
 
 
+class _Block(NamedTuple):
+    first: int  # the line that it starts on
+    text: bytes
+    columns: Future[list[pa.Array] | None]  # if it is a regular grid
+
+
 class CellReader:
     def __init__(self, lines: CsvLines, layout: Layout, options: CsvOptions) -> None:
         self._lines = lines
@@ -55,15 +63,26 @@ class CellReader:
             self._tab_quotes = quotes.TabQuotes(lines, self._dialect, self._width, options)
 
     def __iter__(self) -> Iterator[Cells]:
-        while True:
-            first = self._lines.number
-            if not (block := self._block()):
-                return
-            cells = self._as_grid(block, first) or self._row_by_row(block, first)
-            if self._tab_quotes:
-                self._tab_quotes.see_block(block)
-            if cells:
-                yield Cells(list(map(self._lines.restored, cells.columns)), cells.line_of)
+        """Each block is split in a thread, while the one before is typed and stored."""
+        with ThreadPoolExecutor(1) as pool:
+
+            def begin() -> _Block:
+                first, text = self._lines.number, self._block()
+                return _Block(first, text, pool.submit(self._grid_of, text))
+
+            block = begin()
+            while block.text:
+                # What lies beyond `nrows` may be unreadable, and must not be looked at.
+                ahead = begin() if self._options.nrows is None else None
+                if (cells := self._as_grid(block)) is None:
+                    if ahead:  # the last row may reach into it
+                        self._lines.put_back(ahead.text)
+                    cells, ahead = self._row_by_row(block), None
+                if self._tab_quotes:
+                    self._tab_quotes.see_block(block.text)
+                if cells:
+                    yield Cells(list(map(self._lines.restored, cells.columns)), cells.line_of)
+                block = ahead or begin()
 
     def finish(self) -> None:
         """Call this once the last row that is wanted has been read."""
@@ -80,25 +99,28 @@ class CellReader:
             parts.append(self._lines.line())
             size += len(parts[-1])
             odd ^= parts[-1].count(quote) % 2
-        return self._without_bare_na(b"".join(parts))
+        return b"".join(parts)
 
     def _without_bare_na(self, text: bytes) -> bytes:
         return quotes.without_bare_na(text, self._dialect) if self._layout.has_bare_na else text
 
-    def _as_grid(self, block: bytes, first: int) -> Cells | None:
-        if self._position <= self._last_skipped or not self._dialect.is_plain_for(block):
+    def _grid_of(self, text: bytes) -> list[pa.Array] | None:
+        if not text or not self._dialect.is_plain_for(text):
             return None
         sees_empty_lines = self._width == 1 or not self._options.skip_blank_lines
-        columns = parse_grid(block, self._dialect, self._width, sees_empty_lines)
-        if columns is None or self._empty_line:
-            return None
-        watch = self._tab_quotes
-        if watch and self._options.quotechar.encode() in block and watch.must_see_records(columns):
-            return None
-        return Cells(columns, partial(self._line_in_grid, block, first))
+        return parse_grid(self._without_bare_na(text), self._dialect, self._width, sees_empty_lines)
 
-    def _row_by_row(self, block: bytes, first: int) -> Cells | None:
-        if not (rows := self._rows(block, first)):
+    def _as_grid(self, block: _Block) -> Cells | None:
+        columns, watch = block.columns.result(), self._tab_quotes
+        if columns is None or self._empty_line or self._position <= self._last_skipped:
+            return None
+        has_quotes = self._options.quotechar.encode() in block.text
+        if watch and has_quotes and watch.must_see_records(columns):
+            return None
+        return Cells(columns, partial(self._line_in_grid, block.text, block.first))
+
+    def _row_by_row(self, block: _Block) -> Cells | None:
+        if not (rows := self._rows(self._without_bare_na(block.text), block.first)):
             return None
         texts = [infer(list(column)).array for column in zip(*rows.values(), strict=True)]
         return Cells(texts, list(rows).__getitem__)

@@ -13,7 +13,7 @@ from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
 from maponce._io.read.csv.dialect import QUOTE_NONE, Dialect, Record
 from maponce._io.read.csv.values import bytes_of
-from maponce._io.read.lines import Lines
+from maponce._io.read.lines import Lines, places_of
 from maponce._io.read.options import CsvOptions, OtherReading
 
 _CHOICE = "Pass quoting=3 if quotes are plain text in this file, or quoting=0 if they enclose text"
@@ -101,13 +101,13 @@ def is_well_quoted(block: bytes, dialect: Dialect) -> bool:
 def without_bare_na(block: bytes, dialect: Dialect) -> bytes:
     """The block with each field that is an unquoted `NA` made an empty one."""
     data, ends = np.frombuffer(block, np.uint8), f"{dialect.sep}\r\n"
-    found = np.flatnonzero(data[:-1] == ord("N"))
-    found = found[data[found + 1] == ord("A")]
+    found = places_of(block, b"N")
+    found = found[data.take(found + 1, mode="clip") == ord("A")]
     found = found[(found == 0) | _is_among(data[found - 1], ends)]
     found = found[(found + 2 == len(data)) | _is_among(data.take(found + 2, mode="clip"), ends)]
     if not len(found):
         return block
-    quotes = np.flatnonzero(data == ord('"'))
+    quotes = places_of(block, b'"')
     if dialect.escape:
         quotes = quotes[data[quotes - 1] != ord(dialect.escape)]
     found, changed = found[np.searchsorted(quotes, found) % 2 == 0], data.copy()
@@ -118,7 +118,7 @@ def without_bare_na(block: bytes, dialect: Dialect) -> bytes:
 def _is_quoted_as_by_a_writer(block: bytes, dialect: Dialect) -> bool:
     """Whether each quote opens a field, closes one, or is doubled inside one."""
     data, borders = np.frombuffer(block, np.uint8), f"{dialect.sep}{dialect.quote}\r\n"
-    quotes = np.flatnonzero(data == ord(borders[1]))
+    quotes = places_of(block, borders[1].encode())
     outside = data.take(np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]), mode="clip")
     return len(quotes) % 2 == 0 and bool(_is_among(outside, borders).all())
 

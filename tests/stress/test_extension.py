@@ -144,6 +144,12 @@ def edit(row, *_):
     return CHAT[0]
 
 
+def own_edits(step):
+    rows = extension.make_rows(Row, window := Window(), 300)
+    rows[-1]["chat"] = CHAT
+    return extension.edits_of_own_rows(rows[:-1] + rows[::step][-1:], Row, window)
+
+
 def refuse(*_):
     raise ValueError
 
@@ -160,6 +166,7 @@ CALLS = [
     *[(lambda chunks: extension.Gatherer(chunks).take(np.arange(3), 99), c) for c in LAYOUTS],
     *[(extension.columns_of, rows) for rows in (CHAT, [*CHAT, {"role": 1, "more": 2}], [{}])],
     *[(extension.rows_of, ("a", "b"), (CHAT, CHAT), rows) for rows in (2, 3)],
+    *[(lambda step: own_edits(step), step) for step in (1, -1)],
     (extension.same_objects, CHAT, list(CHAT)),
     *[(lambda f: extension.take_copies(([{"a": [CHAT, n, 1j]}] for n in count()), 3, f), f)
       for f in (repr, refuse)],

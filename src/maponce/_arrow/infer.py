@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
-from operator import attrgetter, iadd
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -179,16 +179,22 @@ def _infer_ndarray(array: Numbers, merge_keys: bool) -> Encoded:
 
 
 def _infer_arrays(arrays: list[Numbers], types: Collection[type], merge_keys: bool) -> Encoded:
-    shapes = set(map(attrgetter("shape"), arrays))
-    if () in shapes:
+    if (joined := _joined_if_alike(arrays, types)) is not None:
+        return _nest(lengths_of(arrays), _infer_ndarray(joined, merge_keys))
+    if not all(array.ndim for array in arrays):
         unwrapped = [array if array.ndim else array[()] for array in arrays]
         return infer(unwrapped, merge_keys=merge_keys)
-    variety = types, {shape[1:] for shape in shapes}, set(map(attrgetter("dtype"), arrays))
-    if any(len(found) > 1 for found in variety) or hasattr(arrays[0], "mask"):
-        items = infer([item for array in arrays for item in _items(array)], merge_keys=merge_keys)
-    else:
-        items = _infer_ndarray(np.concatenate(arrays), merge_keys)
+    items = infer([item for array in arrays for item in _items(array)], merge_keys=merge_keys)
     return _nest(lengths_of(arrays), items)
+
+
+def _joined_if_alike(arrays: list[Numbers], types: Collection[type]) -> Numbers | None:
+    if len(types) > 1 or hasattr(arrays[0], "mask"):
+        return None
+    try:
+        return np.concatenate(arrays, casting="no")
+    except (TypeError, ValueError):  # they differ in dtype or inner shape, or one is a scalar
+        return None
 
 
 def _items(array: Numbers) -> Any:

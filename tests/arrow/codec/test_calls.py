@@ -46,6 +46,23 @@ def test_edits_lie_over_one_row_and_are_known_to_the_window(codec, rows_of):
             second[name]
 
 
+def test_only_a_windows_own_rows_in_order_give_their_edits(codec, rows_of):
+    window = Window()
+    first, second = rows = rows_of(window)
+    kind, second["a"] = type(first), 1
+    assert codec.edits_of_own_rows(rows, kind, window) == [{}, {"a": 1}]
+    unedited_twin = codec.make_rows(kind, window, 2)[1]
+    stranger = codec.make_rows(kind, Window(), 1)[0]
+    for others in (
+        [second, first],
+        [first, first],
+        [first, {}],
+        [first, unedited_twin],
+        [stranger],
+    ):
+        assert codec.edits_of_own_rows(others, kind, window) is None
+
+
 def test_a_row_of_no_window_raises(codec):
     with pytest.raises(AttributeError):
         codec.Row()["a"]

@@ -51,6 +51,7 @@ call_each = _twin.call_each
 columns_of = _twin.columns_of
 decode = _twin.decode
 decodes_to = _twin.decodes_to
+edits_of_own_rows = _twin.edits_of_own_rows
 encode = _twin.encode
 make_rows = _twin.make_rows
 row_keys = _twin.row_keys

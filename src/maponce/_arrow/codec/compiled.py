@@ -16,6 +16,7 @@ from maponce._arrow.codec.plain.keys import check_lengths, sized
 DELETED = extension.DELETED
 Row = extension.Row
 columns_of = extension.columns_of
+edits_of_own_rows = extension.edits_of_own_rows
 make_rows = extension.make_rows
 same_objects = extension.same_objects
 take_copies = extension.take_copies

@@ -19,9 +19,9 @@ from maponce._engine.worker import masks
 from maponce._engine.worker.encoding import Encoder
 from maponce._engine.worker.lazy_rows import (
     DELETED,
+    LazyRow,
     MediaCells,
     Window,
-    edits_if_own_rows,
     edits_if_view,
 )
 from maponce._engine.worker.outputs import Output
@@ -86,7 +86,7 @@ class Collector:
 
     def _own_edits(self, results: list[Any]) -> list[dict[str, Any]] | None:
         """A shortcut for `_updates`, for when each call returned the row that it was given."""
-        if not (edits := edits_if_own_rows(results, self._window)):
+        if not (edits := codec.edits_of_own_rows(results, LazyRow, self._window)):
             return None
         removed = self._job.spec.remove_columns
         return None if removed and not set().union(*edits).isdisjoint(removed) else edits

@@ -6,7 +6,6 @@ every read has to be seen: what was read decides what may be reused.
 
 import copy
 from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping, Sized
-from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -211,21 +210,6 @@ def call_on_views(
 ) -> None:
     """Call a function on each row, until `stop` is no longer empty."""
     codec.call_each(function, [views_of(window, kind, count)], results, stop)
-
-
-def edits_if_own_rows(results: list[Any], window: Window) -> list[dict[str, Any]] | None:
-    """The changes to each row, if these are the window's own rows in order, and no copies."""
-    if set(map(type, results)) != {LazyRow}:
-        return None
-    edits: list[Any] = list(map(window.edits.get, range(len(results))))
-    if not codec.same_objects(list(map(attrgetter("_edits"), results)), edits):
-        return None
-    if all(edits):  # no other row holds these dicts
-        return edits
-    if any(row._window is not window or row._index != at for at, row in enumerate(results)):
-        return None
-    none: dict[str, Any] = {}
-    return [changes or none for changes in edits]
 
 
 def edits_if_view(value: object, window: Window, index: int) -> Mapping[str, Any] | None:

@@ -149,15 +149,22 @@ int add_row_type(PyObject *module)
     return PyModule_AddObjectRef(module, "Row", row_type);
 }
 
+static int as_kind_of_row(PyObject *kind, PyTypeObject **type)
+{
+    *type = (PyTypeObject *)kind;
+    if (PyType_Check(kind) && PyType_IsSubtype(*type, (PyTypeObject *)row_type))
+        return 1;
+    PyErr_Format(PyExc_TypeError, "%R is not a kind of Row", kind);
+    return 0;
+}
+
 PyObject *make_rows(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyTypeObject *kind;
     PyObject *window;
     Py_ssize_t count;
-    if (!PyArg_ParseTuple(args, "O!On", &PyType_Type, &kind, &window, &count))
+    if (!PyArg_ParseTuple(args, "O&On", as_kind_of_row, &kind, &window, &count))
         return NULL;
-    if (!PyType_IsSubtype(kind, (PyTypeObject *)row_type))
-        return PyErr_Format(PyExc_TypeError, "%R is not a kind of Row", kind);
     PyObject *cells = PyObject_GetAttr(window, cells_name);
     PyObject *rows = cells ? PyList_New(count) : NULL;
     for (Py_ssize_t index = 0; rows && index < count; index++) {
@@ -172,6 +179,40 @@ PyObject *make_rows(PyObject *Py_UNUSED(module), PyObject *args)
     }
     Py_XDECREF(cells);
     return rows;
+}
+
+static int is_own_row(Row *row, PyObject *window, PyObject *all_edits, Py_ssize_t at)
+{
+    if (row->window != window || row->index != at)
+        return 0;
+    PyObject *index = PyLong_FromSsize_t(at);
+    PyObject *known = index ? look_up(all_edits, index) : NULL;
+    int is_own = known == (has_edits(row) ? row->edits : NULL);
+    Py_XDECREF(index);
+    Py_XDECREF(known);
+    return PyErr_Occurred() ? -1 : is_own;
+}
+
+/* edits_of_own_rows(values, kind, window) */
+PyObject *edits_of_own_rows(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyTypeObject *kind;
+    PyObject *values, *window;
+    if (!PyArg_ParseTuple(args, "OO&O", &values, as_kind_of_row, &kind, &window))
+        return NULL;
+    PyObject *all_edits = PyObject_GetAttr(window, edits_name);
+    PyObject *none = all_edits ? PyDict_New() : NULL;
+    PyObject *found = none ? PySequence_List(values) : NULL; /* each row gives way to its edits */
+    for (Py_ssize_t at = 0; found && at < PyList_GET_SIZE(found); at++) {
+        Row *row = (Row *)PyList_GET_ITEM(found, at);
+        if (!Py_IS_TYPE(row, kind) || is_own_row(row, window, all_edits, at) != 1)
+            Py_CLEAR(found);
+        else
+            PyList_SetItem(found, at, Py_NewRef(has_edits(row) ? row->edits : none));
+    }
+    Py_XDECREF(all_edits);
+    Py_XDECREF(none);
+    return found || PyErr_Occurred() ? found : Py_NewRef(Py_None);
 }
 
 /* Call the function on the next value of each iterator. NULL with no exception set, at the end. */

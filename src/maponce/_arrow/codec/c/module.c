@@ -7,6 +7,7 @@ static PyMethodDef functions[] = {
     {"columns_of", columns_of, METH_O, NULL},
     {"decode", decode, METH_O, NULL},
     {"decodes_to", decodes_to, METH_VARARGS, NULL},
+    {"edits_of_own_rows", edits_of_own_rows, METH_VARARGS, NULL},
     {"encode", encode, METH_VARARGS, NULL},
     {"make_rows", make_rows, METH_VARARGS, NULL},
     {"row_keys", row_keys, METH_VARARGS, NULL},

@@ -49,6 +49,18 @@ def make_rows(kind: type[_Row], window: Any, count: int) -> list[_Row]:
     return rows
 
 
+def edits_of_own_rows(
+    values: list[Any], kind: type[Row], window: Any
+) -> list[dict[str, Any]] | None:
+    """Return the edits of each, if these are the window's own rows in order, and no copies."""
+    for index, row in enumerate(values):
+        if type(row) is not kind or row._window is not window:
+            return None
+        if row._index != index or row._edits is not window.edits.get(index):
+            return None
+    return [row._edits or {} for row in values]
+
+
 def call_each(
     function: Callable[..., Any],
     arguments: Sequence[Iterable[Any]],

@@ -9,6 +9,8 @@ from strategies import JSON_VALUES
 from maponce import ClassLabel, Dataset, Json, List, Value
 from maponce._engine import tuning
 
+pytestmark = pytest.mark.filterwarnings("ignore::maponce.exceptions.DataWarning")
+
 OLD_COLUMNS = [
     None,
     (Value("int16"), 7),

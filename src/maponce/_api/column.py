@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from maponce._arrow.features import Feature
+from maponce._arrow.features import Feature, Json
 from maponce._view.formats import Format
 from maponce._view.selection import check_row, is_row_number, resolve_positions
 from maponce._view.table import Table
@@ -65,11 +65,15 @@ class Column(Sequence[Any]):
 
     def _table_with(self, key: str) -> tuple[Table, Format]:
         view = self._table.columns[self._name]
-        if not isinstance(view.feature, dict) or key not in view.feature:
+        if view.feature == Json():
+            field = view.json_field(key)
+        elif isinstance(view.feature, dict) and key in view.feature:
+            field = view.fields()[key]
+        else:
             raise ValueError(
                 f"the column {self._name!r} has no field {key!r}: it is {view.feature}"
             )
-        table = Table({key: view.fields()[key]}, self._table.stamp)
+        table = Table({key: field}, self._table.stamp)
         format = Format() if self._format.transform else self._format
         if format.columns is not None:
             format = replace(format, columns=(key,) if self._name in format.columns else ())

@@ -13,6 +13,7 @@ from maponce._api.reading import Readable
 from maponce._api.unsupported import local_only
 from maponce._arrow.schema import Features, detach_table
 from maponce._config import cache_root
+from maponce._view.json_values import warn_of_mixed_kinds
 from maponce._view.storage import read_ipc
 from maponce._view.subject import check_fingerprint
 from maponce._view.table import Table
@@ -77,6 +78,8 @@ class Creatable(Readable):
         table = ops.creating.table_of_columns(
             mapping, _declared(info, features), merge_keys=merge_keys
         )
+        if merge_keys and _declared(info, features) is None:
+            warn_of_mixed_kinds({"": table})
         return cls._from_table(table, "from_dict", info, split)
 
     @classmethod
@@ -124,6 +127,8 @@ class Creatable(Readable):
             ValueError: `features` names other columns than the frame has.
         """
         table = ops.creating.table_of_pandas(df, _declared(info, features), preserve_index)
+        if _declared(info, features) is None:
+            warn_of_mixed_kinds({"": table})
         return cls._from_table(table, "from_pandas", info, split)
 
     @classmethod
@@ -198,6 +203,8 @@ class Creatable(Readable):
             ops.mapping.check_num_proc(num_proc),
             fingerprint,
         )
+        if features is None:
+            warn_of_mixed_kinds({"": subject.table})
         if keep_in_memory:
             subject = replace(subject, table=subject.table.in_memory())
         return cls._of(subject, DatasetInfo(builder_name="generator"), split)

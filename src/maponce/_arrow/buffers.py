@@ -117,6 +117,12 @@ def make_struct(
     return pa.Array.from_buffers(kind, length, [_bitmap(valid)], children=list(fields))
 
 
+def field_of(array: pa.Array, index: int) -> pa.Array:
+    """One field, null wherever its struct is. Unlike `flatten`, it costs nothing for the others."""
+    values, valid = array.field(index), validity(array)
+    return values if valid is None else make_struct(len(array), [""], [values], valid).flatten()[0]
+
+
 def with_nulls(present: pa.Array, valid: Numbers | None) -> pa.Array:
     """Spread values over the cells that `valid` marks, leaving nulls between them."""
     if valid is None:

@@ -4,7 +4,7 @@ import enum
 import json
 import os
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -59,8 +59,10 @@ def convert(array: pa.Array, source: Feature, target: Feature, mode: Mode) -> pa
         return array
     if isinstance(source, Json):
         if mode is Mode.CAST and storage_type(target) in TEXT_TYPES:
-            return array.cast(storage_type(target))
+            return _as_text(array, source, target)
         return encode_as(decode(array, Json()), target, mode)
+    if isinstance(target, Json) and not isinstance(source, Image | Audio):
+        return encode_as(decode(array, source), target, mode)
     if isinstance(target, Json | Image | Audio):
         return encode_as(decode(array, source, media=False), target, mode)
     if isinstance(source, Image | Audio) and mode is Mode.CAST:
@@ -74,7 +76,7 @@ def convert(array: pa.Array, source: Feature, target: Feature, mode: Mode) -> pa
         return _lists_as(target, lengths, items, buffers.validity(array))
     if isinstance(source, Value | ClassLabel):
         if isinstance(target, ClassLabel):
-            return _convert_labels(array, target, mode)
+            return _convert_labels(array, source, target, mode)
         if isinstance(target, Value):
             return _convert_scalars(array, target, mode)
     raise MisfitError(f"{target} cannot hold values of type {source}")
@@ -89,7 +91,8 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
             return convert(found.array, found.feature, target, mode)
     values = list(values)
     if isinstance(target, Json):
-        return encode_json([_parsed(value) for value in values] if mode is Mode.CAST else values)
+        values = [_parsed(value) for value in values] if mode is Mode.CAST else values
+        return encode_json(values, attachments=mode is not Mode.FIT)
     if isinstance(target, Image | Audio):
         if mode is Mode.FIT and not all(v is None or _is_evidently(v, target) for v in values):
             raise MisfitError(f"not every value is {target}")
@@ -99,6 +102,32 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
             raise MisfitError(str(error)) from None
     present = [value for value in values if value is not None]
     return buffers.with_nulls(_encode_present(present, target, mode), presence(values))
+
+
+def moves_labels(source: Feature, target: Feature) -> bool:
+    """Whether a name has another number in the target, so that keeping numbers would mislabel.
+
+    If none has, the target only renames classes or adds some.
+    """
+    if not (isinstance(source, ClassLabel) and isinstance(target, ClassLabel)):
+        return False
+    numbers = target._str2int
+    return any(numbers.get(name, at) != at for at, name in enumerate(source.names))
+
+
+def renumber(
+    array: pa.Array, label: ClassLabel, numbers: Sequence[int | None], giver: str
+) -> pa.Array:
+    """Replace each label by its entry in `numbers`. A negative one means no label, and stays."""
+    old, valid = buffers.to_numpy(array), buffers.validity(array)
+    is_label = old >= 0 if valid is None else (old >= 0) & valid
+    for used in np.unique(old[is_label]).tolist():
+        if used >= len(numbers) or numbers[used] is None:
+            name = label.names[used] if used < len(numbers) else used
+            raise MisfitError(f"{giver} lacks the label {name!r}")
+    new = old.copy()
+    new[is_label] = np.array([number or 0 for number in numbers], np.int64)[old[is_label]]
+    return buffers.from_numpy(new, valid)
 
 
 def narrow_tokens(name: str, found: Encoded) -> Encoded:
@@ -131,6 +160,17 @@ def _is_evidently(value: Any, feature: Image | Audio) -> bool:
     if isinstance(value, np.ndarray) and isinstance(feature, Image):
         return value.dtype == np.uint8 and value.ndim > 1 and value.shape[2:] in ((), (3,), (4,))
     return isinstance(value, bytes) or is_instance(value, "PIL.Image", "Image")
+
+
+def _as_text(array: pa.Array, source: Json, target: Feature) -> pa.Array:
+    """Text stays the text that it is, and other values keep their JSON spelling."""
+    if not source.decode:
+        return array.cast(storage_type(target))
+    texts = [t and (json.loads(t) if t.lstrip()[0] == '"' else t) for t in array.to_pylist()]
+    try:
+        return pa.array(texts, storage_type(target))
+    except UnicodeEncodeError as error:
+        raise MisfitError(f"{target} cannot hold half of a surrogate pair: {error}") from None
 
 
 def _parsed(value: Any) -> Any:
@@ -230,7 +270,9 @@ def _check_shape(lists: pa.Array, shape: Any, target: Feature) -> None:
             raise MisfitError(f"{target} cannot hold a list of length {lengths[wrong][0]}")
 
 
-def _convert_labels(array: pa.Array, target: ClassLabel, mode: Mode) -> pa.Array:
+def _convert_labels(array: pa.Array, source: Feature, target: ClassLabel, mode: Mode) -> pa.Array:
+    if isinstance(source, ClassLabel) and moves_labels(source, target):
+        return renumber(array, source, list(map(target._str2int.get, source.names)), str(target))
     if array.type in TEXT_TYPES:
         names = array.dictionary_encode()
         spelled = names.dictionary.to_pylist()

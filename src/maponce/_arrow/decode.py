@@ -1,6 +1,5 @@
 """Arrow columns to Python values."""
 
-import json
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 
 from maponce._arrow import buffers, codec
 from maponce._arrow.features import Audio, Feature, Image, Json, Value
+from maponce._arrow.json_text import json_values
 from maponce._arrow.media import decode_cell
 from maponce._arrow.traits import is_opaque, item_feature
 
@@ -36,7 +36,7 @@ def _decode_opaque(array: pa.Array, feature: Feature, media: bool) -> list[Any]:
         return _blank_nulls([flat[start:stop] for start, stop in pairwise(edges)], array)
     values = codec.decode(array)
     if isinstance(feature, Json) and feature.decode:
-        return [None if text is None else json.loads(text) for text in values]
+        return json_values(values, media=media)
     if isinstance(feature, Image | Audio) and feature.decode and media:
         return [cell and decode_cell(cell, feature) for cell in values]
     return values

@@ -1,8 +1,7 @@
-"""Which Python types can share a column type, and JSON text for the mixtures that cannot."""
+"""Which Python types can share a column type, and the plain values behind others."""
 
 import datetime
 import decimal
-import json
 import os
 import uuid
 from collections import deque
@@ -82,26 +81,3 @@ def tensor_to_numpy(tensor: Any) -> Numbers:
     tensor = tensor.detach().cpu()
     array: Numbers = (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
     return array
-
-
-def _json_fallback(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.bool_ | np.number):
-        return value.tolist()
-    if family_of(type(value)) == "list":
-        return list(value)
-    if family_of(type(value)) == "wrapped":
-        return unwrap(value)
-    raise TypeError(f"Json cannot hold a {type(value).__name__}")
-
-
-_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_json_fallback)
-_ASCII_JSON = json.JSONEncoder(separators=(",", ":"), default=_json_fallback)
-
-
-def json_text(value: Any) -> str:
-    text = _JSON.encode(value)
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return _ASCII_JSON.encode(value)
-    return text

@@ -12,10 +12,11 @@ import pyarrow as pa
 from maponce._arrow import buffers, codec
 from maponce._arrow.admission import admit, feature_of
 from maponce._arrow.buffers import Numbers, lengths_of
-from maponce._arrow.families import family_of, json_text, tensor_to_numpy, unwrap
+from maponce._arrow.families import family_of, tensor_to_numpy, unwrap
 from maponce._arrow.features import NULL, Audio, Feature, Image, Json, List, value_of
+from maponce._arrow.json_text import json_text
 from maponce._arrow.media import encode_cell
-from maponce._arrow.unify import MixedTypesError, unify
+from maponce._arrow.unify import MixedTypesError, fits_json, unify
 from maponce._extras import is_instance
 
 
@@ -47,9 +48,9 @@ def infer(values: Any, *, merge_keys: bool = False) -> Encoded:
     return infer(list(values), merge_keys=merge_keys)
 
 
-def encode_json(values: Sequence[Any]) -> pa.Array:
+def encode_json(values: Sequence[Any], *, attachments: bool = False) -> pa.Array:
     try:
-        texts = [None if value is None else json_text(value) for value in values]
+        texts = [None if v is None else json_text(v, attachments=attachments) for v in values]
     except TypeError as error:
         raise MixedTypesError(f"the values are of mixed kinds, and {error}") from None
     valid = presence(texts)
@@ -113,7 +114,7 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
                 return _scalars(pa.array(values))
     except (UnicodeEncodeError, OverflowError):
         pass  # JSON can hold a lone surrogate, and an integer of any size
-    return Encoded(encode_json(values), Json())
+    return Encoded(encode_json(values, attachments=True), Json())
 
 
 def _scalars(array: pa.Array, exact: bool = True) -> Encoded:
@@ -208,10 +209,12 @@ def _infer_dicts(dicts: list[dict[Any, Any]], merge_keys: bool) -> Encoded:
         try:
             return Encoded(encode_json(dicts), Json())
         except MixedTypesError:
-            pass  # they hold bytes or images, which only a struct can
+            pass  # they hold bytes or images, for which a struct is better
     every_key = {key: None for other in dicts for key in other}
     columns = {key: [other.get(key) for other in dicts] for key in every_key}
     struct = _infer_struct(len(dicts), columns, merge_keys)
+    if not merge_keys and fits_json(struct.feature):  # those are all inside Json fields
+        return Encoded(encode_json(dicts, attachments=True), Json())
     return struct._replace(exact=not columns)  # None stands where a key was missing
 
 

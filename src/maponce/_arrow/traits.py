@@ -32,6 +32,13 @@ def item_feature(feature: Feature) -> "Feature | None":
     return feature.feature if isinstance(feature, List | LargeList) else None
 
 
+def struct_fields(feature: Feature) -> "dict[str, Feature] | None":
+    """The fields, if the values read as dicts of fixed keys, as those of undecoded media do."""
+    if isinstance(feature, Image | Audio) and not feature.decode:
+        return {"bytes": Value("binary"), "path": Value("string")}
+    return feature if isinstance(feature, dict) else None
+
+
 def leaves(feature: Feature) -> Iterator[Feature]:
     """The features that remain below all lists and structs."""
     if isinstance(feature, dict):

@@ -3,6 +3,8 @@
 `unify` is associative, so a column's type depends on its values and not on how they were cut.
 """
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
@@ -58,15 +60,56 @@ def unify(left: Feature, right: Feature, *, merge_keys: bool = False) -> Feature
         and (scalar := _unify_scalars(left.pa_type, right.pa_type)) is not None
     ):
         return value_of(scalar)
-    if fits_json(left) and fits_json(right):
+    if fits_json(left, attachments=True) and fits_json(right, attachments=True):
         return Json()
     raise MixedTypesError(f"no type holds both {left} and {right}")
 
 
-def fits_json(feature: Feature) -> bool:
-    plain = (pa.null(), pa.bool_(), *TEXT_TYPES)
+def unify_columns(left: Feature, right: Feature, *, mixes_kinds: bool = False) -> Feature:
+    """The type of two finished columns, one below the other. It is stricter than `unify`.
+
+    Labels and media settings must agree, and structs merge their fields. Differing kinds are a
+    mistake, unless one side is already `Json` or `mixes_kinds` allows them. Chats always may mix:
+    a template tells an absent key from None, and a turn's content may be text or a list.
+    """
+    if NULL in (left, right) or left == right:
+        return right if left == NULL else left
+    inner = partial(unify_columns, mixes_kinds=mixes_kinds)
+    if isinstance(left, dict) and isinstance(right, dict):
+        return {key: inner(left.get(key, NULL), right.get(key, NULL)) for key in left | right}
+    may_be_json = not any(map(_has_own_meaning, (*leaves(left), *leaves(right))))
+    ours, theirs = item_feature(left), item_feature(right)
+    if ours is not None and theirs is not None:
+        if may_be_json and (mixes_kinds or (_is_turn(ours) and _is_turn(theirs))):
+            return unify(left, right)
+        item = inner(ours, theirs)
+        return LargeList(item) if LargeList in (type(left), type(right)) else List(item)
+    common = unify(left, right)
+    if common == Json():
+        if may_be_json and (mixes_kinds or Json() in (left, right)):
+            return common
+    elif isinstance(left, Value) and isinstance(right, Value):
+        return common
+    raise MixedTypesError(f"{left} and {right} mean different things")
+
+
+def _is_turn(feature: Feature) -> bool:
+    return isinstance(feature, dict) and "role" in feature
+
+
+def _has_own_meaning(leaf: Feature) -> bool:
+    """Whether the leaf says something that its values alone do not."""
+    return not isinstance(leaf, Value) and leaf not in (Json(), Image())
+
+
+def fits_json(feature: Feature, *, attachments: bool = False) -> bool:
+    """Whether `Json` holds the values. `attachments` admits images and bytes in a dict or list."""
+    plain: tuple[pa.DataType, ...] = (pa.null(), pa.bool_(), *TEXT_TYPES)
+    if attachments and (isinstance(feature, dict) or item_feature(feature) is not None):
+        plain += (*BINARY_TYPES, Image().pa_type)
     kinds = (storage_type(leaf) for leaf in leaves(feature))
-    return all(kind in plain or kind in NUMPY_DTYPES for kind in kinds)
+    has_sound = any(isinstance(leaf, Audio) for leaf in leaves(feature))
+    return not has_sound and all(kind in plain or kind in NUMPY_DTYPES for kind in kinds)
 
 
 def _unify_scalars(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from maponce._ops import combining as combining
     from maponce._ops import creating as creating
     from maponce._ops import generating as generating
+    from maponce._ops import json_columns as json_columns
+    from maponce._ops import labels as labels
     from maponce._ops import loading as loading
     from maponce._ops import mapping as mapping
     from maponce._ops import rewriting as rewriting

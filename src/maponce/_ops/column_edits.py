@@ -1,17 +1,23 @@
 """Choosing, naming and adding columns. The results are views: no stored data is copied."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from maponce._arrow.convert import encode_as
 from maponce._arrow.decode import decode
-from maponce._arrow.features import as_feature
+from maponce._arrow.features import as_feature, storage_type
 from maponce._arrow.infer import infer
 from maponce._arrow.schema import Features
+from maponce._arrow.traits import is_scalar, struct_fields
 from maponce._digest import digest_of
+from maponce._ops import json_columns
 from maponce._ops.chain import extend
+from maponce._view.distinct import first_occurrences
+from maponce._view.json_values import warn_of_mixed_kinds
 from maponce._view.subject import Subject
 from maponce._view.table import ColumnView, Table
 
@@ -27,7 +33,8 @@ def remove(
 ) -> Subject:
     names = names_of(given)
     subject.table.require(names, "remove_columns")
-    kept = {name: name for name in subject.table.columns if name not in names}
+    removed = set(names)
+    kept = {name: name for name in subject.table.columns if name not in removed}
     return _project(subject, kept, "remove_columns", new_fingerprint)
 
 
@@ -63,7 +70,8 @@ def add(
     old = subject.table
     if name in old.columns:
         raise ValueError(f"there is already a column {name!r}: remove or rename it first")
-    if feature is None:
+    is_inferred = feature is None
+    if is_inferred:
         array, feature, _ = infer(values, merge_keys=True)
     else:
         array = encode_as(values, feature := as_feature(feature))
@@ -74,33 +82,44 @@ def add(
     added = Table.from_arrow(
         pa.Table.from_arrays([array], schema=Features({name: feature}).arrow_schema)
     )
+    if is_inferred:
+        warn_of_mixed_kinds({"": added})
     table = old.overlay(added, [*old.columns, name])
     return extend(
         subject, table, "add_column", name, arguments=added.stamp, new_fingerprint=new_fingerprint
     )
 
 
-def flatten(subject: Subject, max_depth: int, new_fingerprint: str | None) -> Subject:
-    old = subject.table
-    fields = [field for entry in old.columns.items() for field in _fields(*entry, max_depth - 1)]
-    if len(dict(fields)) != len(fields):
-        raise ValueError(
-            f"flattening would give two columns one name: {[name for name, _ in fields]}"
-        )
-    table = Table(dict(fields), digest_of(old.stamp, "flatten", max_depth), old.masks)
-    return extend(subject, table, "flatten", arguments=max_depth, new_fingerprint=new_fingerprint)
+def flatten(
+    subjects: Sequence[Subject], max_depth: int, new_fingerprint: str | None
+) -> list[Subject]:
+    """Flatten each split. A key that a `Json` dict has in any of them is a column in all."""
+    structured = json_columns.as_structs(subjects, max_depth - 1)
+    return [_flattened(subject, max_depth, new_fingerprint) for subject in structured]
 
 
 def unique(table: Table, name: str) -> list[Any]:
     """In order of first appearance."""
     table.require([name], "unique")
-    column = table.columns[name].read(range(len(table)))
-    return decode(column.unique(), table.features[name])
+    column, feature = table.project({name: name}), table.features[name]
+    if is_scalar(feature):  # Arrow is faster than row keys here
+        parts = [batch[name].unique() for batch in column.batches()]
+        return decode(pa.chunked_array(parts, storage_type(feature)).unique(), feature)
+    return decode(column.columns[name].read(first_occurrences(column)), feature)
+
+
+def _flattened(subject: Subject, max_depth: int, new_fingerprint: str | None) -> Subject:
+    old = subject.table
+    fields = [field for entry in old.columns.items() for field in _fields(*entry, max_depth - 1)]
+    if repeated := [name for name, count in Counter(n for n, _ in fields).items() if count > 1]:
+        raise ValueError(f"flattening would give two columns the name {repeated[0]!r}: rename one")
+    table = Table(dict(fields), digest_of(old.stamp, "flatten", max_depth), old.masks)
+    return extend(subject, table, "flatten", arguments=max_depth, new_fingerprint=new_fingerprint)
 
 
 def _fields(name: str, view: ColumnView, depth: int) -> Iterator[tuple[str, ColumnView]]:
-    if isinstance(view.feature, dict) and depth > 0:
-        for key, field in view.fields().items():
+    if depth > 0 and (struct := struct_fields(view.feature)) is not None:
+        for key, field in replace(view, feature=struct).fields().items():
             yield from _fields(f"{name}.{key}", field, depth - 1)
     else:
         yield name, view

@@ -1,27 +1,31 @@
 """Several datasets as one. The results are views: no data is copied."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from maponce._arrow.buffers import Numbers
-from maponce._arrow.features import NULL, Feature, Value
+from maponce._arrow.features import NULL, Feature
 from maponce._arrow.schema import Features
-from maponce._arrow.traits import item_feature, same_feature
-from maponce._arrow.unify import MixedTypesError, unify
+from maponce._arrow.traits import same_feature
+from maponce._arrow.unify import MixedTypesError, unify, unify_columns
 from maponce._digest import digest_of
 from maponce._ops import creating, rows
 from maponce._ops.chain import extend
 from maponce._view.formats import Format
+from maponce._view.json_values import warn_of_mixed_kinds
 from maponce._view.parts import InMemory
 from maponce._view.selection import Selection
 from maponce._view.subject import Subject
 from maponce._view.table import ColumnView, Table
+
+_Rule: TypeAlias = Callable[[Feature, Feature], Feature]
 
 _DRAWS_PER_BLOCK = 1000
 _STRATEGIES = ("first_exhausted", "all_exhausted", "all_exhausted_without_replacement")
@@ -31,17 +35,18 @@ def concatenate(subjects: Sequence[Subject], axis: int) -> Subject:
     if axis not in (0, 1):
         raise ValueError(f"axis must be 0 (rows) or 1 (columns), not {axis!r}")
     tables = [subject.table for subject in subjects]
-    table = stack(tables) if axis == 0 else _side_by_side(tables)
+    if axis == 1:
+        return _combined(subjects, _side_by_side(tables), "concatenate_datasets", axis)
+    # Files that would load together also concatenate, whatever kinds a column then mixes.
+    were_loaded = all(subject.lineage[0].operation == "load" for subject in subjects)
+    table = _stacked(tables, partial(unify_columns, mixes_kinds=were_loaded))
+    warn_of_mixed_kinds({"": table}, [part.features for part in tables])
     return _combined(subjects, table, "concatenate_datasets", axis)
 
 
 def stack(tables: Sequence[Table], *, mixes: bool = False) -> Table:
-    """One below the other, with columns matched by name and types widened to hold them all."""
-    features = _common_features([table for table in tables if len(table)] or tables, mixes)
-    return Table.concat(
-        [_conformed(table, features) for table in tables if len(table)]
-        or [_conformed(tables[0], features)]
-    )
+    """One below the other. With `mixes`, the types are those of all the values in one column."""
+    return _stacked(tables, unify if mixes else unify_columns)
 
 
 def repeat(subject: Subject, times: int) -> Subject:
@@ -52,11 +57,15 @@ def repeat(subject: Subject, times: int) -> Subject:
 
 
 def add_item(subject: Subject, item: dict[str, Any], new_fingerprint: str | None) -> Subject:
-    old = subject.table
-    row = creating.table_of_columns(
-        {name: [value] for name, value in item.items()}, preferred=old.features
-    )
-    table = stack([_conformed(old, _common_features([old, row], False)), row])
+    if not isinstance(item, Mapping):
+        raise TypeError(f"add_item() takes a dict for the row, not a {type(item).__name__}")
+    old, cells = subject.table, {name: [value] for name, value in item.items()}
+    row = creating.table_of_columns(cells, preferred=old.features, merge_keys=False)
+    # A value for which its column cannot be widened is cast, as "2" is for a column of numbers.
+    if casts := {n: old.features[n] for n in cells if not _go_together(old, row, n)}:
+        cast = creating.table_of_columns({name: cells[name] for name in casts}, casts)
+        row = row.overlay(cast, row.columns)
+    table = stack([_conformed(old, _common_features([old, row], unify_columns)), row])
     return extend(subject, table, "add_item", arguments=row.stamp, new_fingerprint=new_fingerprint)
 
 
@@ -133,41 +142,40 @@ def _side_by_side(tables: Sequence[Table]) -> Table:
         raise ValueError(
             f"axis=1 needs equal numbers of rows, not {[len(table) for table in tables]}"
         )
-    names = [name for table in tables for name in table.columns]
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
+    counts = Counter(name for table in tables for name in table.columns)
+    if repeated := sorted(name for name, count in counts.items() if count > 1):
         raise ValueError(f"axis=1 would repeat the columns {repeated}: rename or remove them first")
     return reduce(lambda left, right: left.overlay(right, [*left.columns, *right.columns]), tables)
 
 
-def _common_features(tables: Sequence[Table], mixes: bool) -> Features:
+def _stacked(tables: Sequence[Table], rule: _Rule) -> Table:
+    """Columns are matched by name, and their types widened by `rule` to hold them all."""
+    filled = [table for table in tables if len(table)]
+    features = _common_features(filled or tables, rule)
+    return Table.concat([_conformed(table, features) for table in filled or tables[:1]])
+
+
+def _common_features(tables: Sequence[Table], rule: _Rule) -> Features:
     common = Features()
     for table in tables:
         for name, feature in table.features.items():
             earlier = common.get(name, NULL)
             try:
-                common[name] = unify(earlier, feature, merge_keys=not mixes)
+                common[name] = rule(earlier, feature)
             except MixedTypesError:
-                common[name] = NULL
-            if not mixes and not (
-                _keeps_meaning(earlier, common[name]) and _keeps_meaning(feature, common[name])
-            ):
                 raise ValueError(
                     f"the column {name!r} is {earlier} in one dataset and {feature} in another: "
                     "cast one of them first"
-                )
+                ) from None
     return common
 
 
-def _keeps_meaning(old: Feature, new: Feature) -> bool:
-    """Nulls may be filled and numbers widened, but labels and media settings must not be lost."""
-    if old in (new, NULL):
-        return True
-    if isinstance(old, dict) and isinstance(new, dict):
-        return all(_keeps_meaning(inner, new[key]) for key, inner in old.items())
-    old_item, new_item = item_feature(old), item_feature(new)
-    if old_item is not None and new_item is not None:
-        return _keeps_meaning(old_item, new_item)
-    return isinstance(old, Value) and isinstance(new, Value) and new != NULL
+def _go_together(table: Table, row: Table, name: str) -> bool:
+    try:
+        unify_columns(table.features.get(name, NULL), row.features[name])
+    except MixedTypesError:
+        return False
+    return True
 
 
 def _conformed(table: Table, features: Features) -> Table:

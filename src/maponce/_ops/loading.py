@@ -11,6 +11,7 @@ from maponce._engine.source import open_files
 from maponce._ops import combining, rows
 from maponce._ops.chain import begin
 from maponce._view.formats import Format
+from maponce._view.json_values import warn_of_mixed_kinds
 from maponce._view.subject import Subject
 from maponce._view.table import Table
 
@@ -64,6 +65,8 @@ def load_files(
         "dataset_name": os.path.basename(path),
         "config_name": name or "default",
     }
+    if declared is None:
+        warn_of_mixed_kinds({split: source.table for split, source in splits.items()})
     opened = {}
     for split, (table, fingerprint, _) in splits.items():
         subject = begin(table, "load", f"{builder}, {split}", fingerprint=fingerprint, root=root)

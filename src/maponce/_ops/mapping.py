@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -11,8 +12,9 @@ from maponce._engine.explain import Explanation
 from maponce._engine.scheduling.executors import choose_executor
 from maponce._engine.spec import Options, Spec
 from maponce._engine.transform import Outcome, Request, Transform
-from maponce._ops import column_edits, named_files, rewriting
+from maponce._ops import column_edits, json_columns, labels, named_files, rewriting
 from maponce._ops.creating import wants_merged_keys
+from maponce._view.json_values import warn_of_mixed_kinds
 from maponce._view.subject import Subject, check_fingerprint
 
 
@@ -101,6 +103,7 @@ def run(
         outcomes = [Outcome(_without_function(call.request)) for call in calls]
     else:
         outcomes = Transform(function, kwargs).apply([call.request for call in calls])
+        outcomes = _with_types_checked(outcomes, [call.request for call in calls])
     return [
         outcome.subject if call.file is None else named_files.keep(outcome, call.file)
         for outcome, call in zip(outcomes, calls, strict=True)
@@ -111,6 +114,19 @@ def explain(
     function: Callable[..., Any], kwargs: Mapping[str, Any] | None, call: Call
 ) -> Explanation:
     return Transform(function, kwargs).explain(call.request)
+
+
+def _with_types_checked(outcomes: list[Outcome], requests: list[Request]) -> list[Outcome]:
+    """Warn of types that are likely mistakes, and retype columns that need `Json` no more."""
+    inputs, results = [r.subject for r in requests], [o.subject for o in outcomes]
+    if not requests or requests[0].spec.features is not None:
+        for source, result in zip(inputs, results, strict=True):
+            labels.warn_if_mislabelled(source.table, result.table)
+        return outcomes
+    tables = dict(enumerate(result.table for result in results))
+    warn_of_mixed_kinds(tables, [subject.table.features for subject in inputs])
+    results = json_columns.settle(inputs, results, filtered=requests[0].spec.operation == "filter")
+    return [replace(old, subject=new) for old, new in zip(outcomes, results, strict=True)]
 
 
 def _without_function(request: Request) -> Subject:

@@ -7,9 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from maponce._arrow import buffers
 from maponce._ops.chain import extend
-from maponce._view.selection import Positions, even_share, positions_digest, resolve_positions
+from maponce._view.distinct import first_occurrences
+from maponce._view.selection import (
+    Positions,
+    as_range_if_unbroken,
+    even_share,
+    positions_digest,
+    resolve_positions,
+)
 from maponce._view.subject import Subject
 
 _KEYS_IN_MERSENNE_STATE = 624
@@ -74,7 +80,7 @@ def sort(
     null_placement: str,
     new_fingerprint: str | None,
 ) -> Subject:
-    import pyarrow.compute as pc  # slow to import
+    from maponce._view.ordering import sorted_rows  # loads pyarrow.compute, which is slow
 
     subject.table.require(names, "sort")
     descending = [reverse] * len(names) if isinstance(reverse, bool) else list(reverse)
@@ -83,22 +89,26 @@ def sort(
     placement = {"first": "at_start", "last": "at_end"}.get(null_placement, null_placement)
     if placement not in ("at_start", "at_end"):
         raise ValueError(f"null_placement={null_placement!r}: choose 'at_start' or 'at_end'")
-    columns, keys = {}, []
-    for number, (name, down) in enumerate(zip(names, descending, strict=True)):
-        column = subject.table.columns[name].read(range(len(subject.table)))
-        # Arrow puts nulls last. Its option for that differs between versions, and a key does not.
-        if placement == "at_start":
-            columns[f"{number} absent"] = pc.is_null(column)
-            keys.append((f"{number} absent", "descending"))
-            if pa.types.is_floating(column.type):
-                columns[f"{number} nan"] = pc.is_nan(column)
-                keys.append((f"{number} nan", "descending"))
-        columns[str(number)] = column
-        keys.append((str(number), "descending" if down else "ascending"))
-    order = pc.sort_indices(pa.table(columns), sort_keys=keys)
-    return view(
-        subject, buffers.to_numpy(order).astype(np.int64), "sort", ", ".join(names), new_fingerprint
-    )
+    if not names:
+        raise ValueError("sort() needs a column to sort by")
+    directions: dict[str, bool] = {}
+    for name, is_down in zip(names, descending, strict=True):
+        directions.setdefault(name, is_down)
+    order = sorted_rows(subject.table, directions, placement == "at_start")
+    return view(subject, order, "sort", ", ".join(names), new_fingerprint)
+
+
+def drop_duplicates(
+    subject: Subject, names: Sequence[str] | None, new_fingerprint: str | None
+) -> Subject:
+    table = subject.table
+    if names is not None:
+        if not names:
+            raise ValueError("drop_duplicates() needs a column to compare, or None for all")
+        table.require(names, "drop_duplicates")
+        table = table.project({name: name for name in names})
+    kept = as_range_if_unbroken(first_occurrences(table))
+    return view(subject, kept, "drop_duplicates", ", ".join(names or ()), new_fingerprint)
 
 
 def random_generator(seed: int | None, generator: Any = None) -> "np.random.Generator":

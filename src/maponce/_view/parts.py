@@ -75,7 +75,7 @@ class Part:
         """The values before their conversions. Nothing is copied."""
         arrays = self.source.arrays()
         for index in self.fields:
-            arrays = [_struct_field(index, array) for array in arrays]
+            arrays = [buffers.field_of(array, index) for array in arrays]
         return arrays
 
     def converted(self, conversion: Conversion) -> "Part":
@@ -83,17 +83,11 @@ class Part:
 
     def field(self, index: int) -> "Part":
         if self.conversions:
-            return self.converted(Conversion(f"field {index}", partial(_struct_field, index)))
+            return self.converted(
+                Conversion(f"field {index}", partial(buffers.field_of, index=index))
+            )
         return replace(self, fields=(*self.fields, index))
 
     def followed_by(self, other: "Part") -> "Part":
         """One part with the values of two small ones."""
         return Part.holding(combine(pa.chunked_array(self.arrays() + other.arrays())))
-
-
-def _struct_field(index: int, array: pa.Array) -> pa.Array:
-    """One field, null wherever its struct is. Unlike `flatten`, it costs nothing for the others."""
-    values, valid = array.field(index), buffers.validity(array)
-    if valid is None:
-        return values
-    return buffers.make_struct(len(array), [""], [values], valid).flatten()[0]

@@ -14,8 +14,10 @@ import pyarrow as pa
 
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.convert import Mode, convert
-from maponce._arrow.features import Feature, storage_type, to_json
+from maponce._arrow.decode import decode
+from maponce._arrow.features import Feature, Json, storage_type, to_json
 from maponce._arrow.hashing import array_digest
+from maponce._arrow.infer import encode_json
 from maponce._arrow.schema import Features, admit_table
 from maponce._arrow.sizes import total_size
 from maponce._arrow.traits import same_feature
@@ -70,6 +72,10 @@ class ColumnView:
             key: self._changed(inner, partial(Part.field, index=index))
             for index, (key, inner) in enumerate(self.feature.items())
         }
+
+    def json_field(self, key: str) -> "ColumnView":
+        """A view of one key of a `Json` column. It is null where a row is no dict with that key."""
+        return self.converted(Json(), Conversion(f"key {key}", partial(_json_field, key)))
 
     def converted(self, feature: Feature, conversion: Conversion) -> "ColumnView":
         """The same rows through a function, which is applied to the cells that get read."""
@@ -243,3 +249,8 @@ class Table:
 
     def paths(self) -> list[str]:
         return list(dict.fromkeys(ref.path for files in self.files() for ref in files.refs))
+
+
+def _json_field(key: str, array: pa.Array) -> pa.Array:
+    values = [cell.get(key) if isinstance(cell, dict) else None for cell in decode(array, Json())]
+    return encode_json(values, attachments=True)

@@ -13,8 +13,9 @@ import pyarrow as pa
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.decode import decode, rows_of
-from maponce._arrow.features import Audio, Feature, Image, Value, storage_type
+from maponce._arrow.features import ArrayXD, Audio, Feature, Image, Json, Value, storage_type
 from maponce._arrow.gather import combine
+from maponce._arrow.infer import infer
 from maponce._arrow.traits import item_feature
 from maponce._extras import require
 
@@ -27,6 +28,10 @@ class NumpyColumns:
 
     def batch(self, column: pa.ChunkedArray, feature: Feature) -> Any:
         """All the cells as one value."""
+        if isinstance(feature, ArrayXD) and (block := _array_block(column, feature)) is not None:
+            return self._tensor(block)
+        if feature == Json() and (numbers := _json_numbers(column)) is not None:
+            return self._tensor(numbers)
         if _is_numeric(feature) and (dense := _dense(combine(column))) is not None:
             return self._tensor(dense)
         return self._stack(
@@ -59,6 +64,8 @@ class NumpyColumns:
 
     def _cells(self, array: pa.Array, feature: Feature) -> list[Any]:
         item = item_feature(feature)
+        if isinstance(feature, ArrayXD) and _is_numeric(feature):
+            return [None if c is None else self._tensor(c) for c in shaped_cells(array, feature)]
         if isinstance(feature, dict):
             pairs = zip(array.flatten(), feature.values(), strict=True)
             cells: list[Any] = rows_of(list(feature), [self._field_cells(*pair) for pair in pairs])
@@ -74,7 +81,7 @@ class NumpyColumns:
     def _list_cells(self, array: pa.Array, item: Feature) -> list[Any]:
         lengths, items = buffers.items_of(array)
         spans = pairwise([0, *np.cumsum(lengths).tolist()])
-        if not _is_numeric(item):
+        if not _is_numeric(item) or isinstance(item, ArrayXD):
             flat = self._cells(items, item)
             return [self._stack(flat[start:stop]) for start, stop in spans]
         if not items.null_count and item_feature(item) is None:
@@ -89,11 +96,24 @@ class NumpyColumns:
     def _leaf(self, value: Any, feature: Feature) -> Any:
         if value is None or not getattr(feature, "decode", True):
             return value
+        if isinstance(feature, Json):
+            return self._json(value)
         if isinstance(feature, Image):
             return self._image(np.array(value))
         if isinstance(feature, Audio):
             return {**value, "array": self._tensor(value["array"])}
         return self._scalar(value, storage_type(feature))
+
+    def _json(self, value: Any) -> Any:
+        """A value as it would be in a column of its own type."""
+        if isinstance(value, dict):
+            return {key: self._json(inner) for key, inner in value.items()}
+        if isinstance(value, list) and set(map(type, value)) & {dict, list}:
+            return self._stack(list(map(self._json, value)))
+        array, feature, _ = infer([value])
+        if isinstance(feature, Json):  # an integer beyond 64 bits
+            return value
+        return self._cells(array, feature)[0]
 
     def _scalar(self, value: Any, kind: pa.DataType) -> Any:
         if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_date(kind):
@@ -141,6 +161,40 @@ class TorchColumns(NumpyColumns):
         if are_tensors and len({(cell.shape, cell.dtype) for cell in cells}) == 1:
             return self._torch.stack(cells)
         return cells
+
+
+def shaped_cells(array: pa.Array, feature: ArrayXD) -> list[Numbers | None]:
+    """Each cell in its declared shape. A missing one is all NaN, if it has a shape."""
+    first, *rest = feature.shape
+    lengths, items = buffers.items_of(array)
+    if (rows := _dense(items)) is None:  # booleans with gaps, or missing inner lists
+        return [cell and np.array(cell, object) for cell in array.to_pylist()]
+    rows = rows.reshape(len(items), *rest)
+    spans = pairwise([0, *np.cumsum(lengths).tolist()])
+    blank = None if first is None else np.full((first, *rows.shape[1:]), np.nan)
+    cells = [rows[start:stop] for start, stop in spans]
+    return _with_blanks(cells, array, blank)
+
+
+def _array_block(column: pa.ChunkedArray, feature: ArrayXD) -> Numbers | None:
+    """The cells as one array, where only their declared shape makes that possible."""
+    array, (first, *rest) = combine(column), feature.shape
+    if not _is_numeric(feature):
+        return None
+    if not len(buffers.items_of(array)[1]) and not array.null_count:
+        return np.empty((len(array), first or 0, *rest), feature.dtype)  # type: ignore[type-var]
+    if array.null_count and first is not None:
+        return np.stack(shaped_cells(array, feature))  # type: ignore[arg-type]
+    return None
+
+
+def _json_numbers(column: pa.ChunkedArray) -> Numbers | None:
+    """`Json` cells as one array, if these are all numbers, or lists of them in one shape."""
+    values = decode(column, Json(), media=False)
+    if not set(map(type, values)) <= {int, float, list, type(None)}:
+        return None
+    found = infer(values)
+    return _dense(found.array) if _is_numeric(found.feature) else None
 
 
 def _with_blanks(cells: list[Any], array: pa.Array, blank: Any) -> list[Any]:

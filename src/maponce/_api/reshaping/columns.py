@@ -79,11 +79,19 @@ class ColumnMethods(Readable):
         )
 
     def flatten(self, new_fingerprint: str | None = None, max_depth: int = 16) -> Self:
-        """Turn each field of a struct into a column `struct.field`, down to `max_depth` levels."""
-        return self._derive(ops.column_edits.flatten(self._subject, max_depth, new_fingerprint))
+        """Turn each field of a struct into a column `struct.field`, down to `max_depth` levels.
+
+        A `Json` column of dicts gives a column for each key, with None where a row lacks it.
+
+        Raises:
+            ValueError: Two columns would get one name.
+        """
+        return self._derive(*ops.column_edits.flatten([self._subject], max_depth, new_fingerprint))
 
     def cast(self, features: Mapping[str, Any], **storage: Any) -> Self:
         """Return the columns in the types and the order of `features`.
+
+        A label keeps its name: if the new `ClassLabel` gives that another number, it is renumbered.
 
         Raises:
             ValueError: `features` names other columns, or a value does not fit its new type.
@@ -119,7 +127,7 @@ class ColumnMethods(Readable):
         Raises:
             ValueError: There is no such column, or its type is not a `Value`.
         """
-        return self._derive(ops.rewriting.class_encode(self._subject, column, include_nulls))
+        return self._derive(*ops.labels.class_encode([self._subject], column, include_nulls))
 
     def align_labels_with_mapping(self, label2id: Mapping[str, int], label_column: str) -> Self:
         """Renumber a label column to match a model's `label2id`. Case is ignored in the names.
@@ -127,4 +135,4 @@ class ColumnMethods(Readable):
         Raises:
             ValueError: The column holds no `ClassLabel`, or `label2id` lacks one of its labels.
         """
-        return self._derive(ops.rewriting.align_labels(self._subject, label2id, label_column))
+        return self._derive(ops.labels.align(self._subject, label2id, label_column))

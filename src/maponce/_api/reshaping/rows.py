@@ -83,12 +83,33 @@ class RowMethods(Readable):
 
         Raises:
             ValueError: There is no such column, or `reverse` has another length.
+            TypeError: The values have no order, as when a `Json` column mixes text and numbers.
         """
         accept_storage_arguments(storage)
         names = ops.column_edits.names_of(column_names)
         return self._derive(
             ops.rows.sort(self._subject, names, reverse, null_placement, new_fingerprint)
         )
+
+    def drop_duplicates(
+        self, columns: str | Iterable[str] | None = None, *, new_fingerprint: str | None = None
+    ) -> Self:
+        """Return the rows that equal no earlier row, in their order. No data is copied.
+
+        >>> Dataset.from_dict({"text": ["a", "b", "a"]}).drop_duplicates()["text"]
+        Column(['a', 'b'])
+
+        Values are compared, whatever their type: None equals None, NaN equals NaN, and images and
+        sounds are equal if their files have the same content.
+
+        Args:
+            columns: The columns to compare. By default all of them.
+
+        Raises:
+            ValueError: There is no such column.
+        """
+        names = None if columns is None else ops.column_edits.names_of(columns)
+        return self._derive(ops.rows.drop_duplicates(self._subject, names, new_fingerprint))
 
     def shard(self, num_shards: int, index: int, contiguous: bool = True, **storage: Any) -> Self:
         """Return one of `num_shards` nearly equal parts.
@@ -106,6 +127,8 @@ class RowMethods(Readable):
 
     def add_item(self, item: dict[str, Any], new_fingerprint: str | None = None) -> Self:
         """Return the rows, followed by `item`.
+
+        A column is widened for a value, as from int to float. Failing that, the value is cast.
 
         Raises:
             ValueError: A value does not fit its column's type.

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from maponce._api import display
 from maponce._api.column import TableData
 from maponce._api.reading import Readable
+from maponce._messages import printable
 
 D = TypeVar("D", bound=Readable)
 T = TypeVar("T")
@@ -116,7 +117,7 @@ class ReadableSplits(dict[str, D]):
             yield
 
     def __repr__(self) -> str:
-        splits = "\n".join(f"{name}: {split!r}" for name, split in self.items())
+        splits = "\n".join(f"{printable(str(name))}: {split!r}" for name, split in self.items())
         return f"DatasetDict({{\n{indent(splits, '    ')}\n}})"
 
     def _repr_html_(self) -> str:

@@ -1,10 +1,12 @@
 """The methods of `DatasetDict` that rearrange the rows and columns of each split."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
+from maponce import _ops as ops
 from maponce._api.reshaping import Reshapable
 from maponce._api.splits.reading import ReadableSplits, for_split
+from maponce._view.subject import Subject
 
 D = TypeVar("D", bound=Reshapable)
 
@@ -56,6 +58,15 @@ class ReshapableSplits(ReadableSplits[D]):
             )
         )
 
+    def drop_duplicates(
+        self, columns: str | Iterable[str] | None = None, *, new_fingerprint: str | None = None
+    ) -> Self:
+        """Apply `Dataset.drop_duplicates` to each split. One is not compared with another."""
+        names = None if columns is None else ops.column_edits.names_of(columns)
+        return self._derive(
+            lambda split: split.drop_duplicates(names, new_fingerprint=new_fingerprint)
+        )
+
     def flatten_indices(
         self,
         *,
@@ -96,8 +107,8 @@ class ReshapableSplits(ReadableSplits[D]):
         return self._derive(lambda split: split.rename_columns(column_mapping, new_fingerprint))
 
     def flatten(self, max_depth: int = 16) -> Self:
-        """Apply `Dataset.flatten` to each split."""
-        return self._derive(lambda split: split.flatten(max_depth=max_depth))
+        """Apply `Dataset.flatten` to each split. All get the keys of a `Json` column."""
+        return self._together(lambda splits: ops.column_edits.flatten(splits, max_depth, None))
 
     def cast(self, features: Mapping[str, Any], **storage: Any) -> Self:
         """Apply `Dataset.cast` to each split."""
@@ -108,12 +119,19 @@ class ReshapableSplits(ReadableSplits[D]):
         return self._derive(lambda split: split.cast_column(column, feature, new_fingerprint))
 
     def class_encode_column(self, column: str, include_nulls: bool = False) -> Self:
-        """Apply `Dataset.class_encode_column` to each split. Each gets its own label names."""
-        return self._derive(lambda split: split.class_encode_column(column, include_nulls))
+        """Apply `Dataset.class_encode_column` to each split. All get the same label names."""
+        return self._together(lambda splits: ops.labels.class_encode(splits, column, include_nulls))
 
     def align_labels_with_mapping(self, label2id: Mapping[str, int], label_column: str) -> Self:
         """Apply `Dataset.align_labels_with_mapping` to each split."""
         return self._derive(lambda split: split.align_labels_with_mapping(label2id, label_column))
+
+    def _together(self, operation: Callable[[list[Subject]], list[Subject]]) -> Self:
+        """Apply an operation that sees all the splits, so that they get the same types."""
+        splits = self._splits()
+        results = operation([split._subject for split in splits.values()])
+        pairs = zip(splits.items(), results, strict=True)
+        return self._of({name: split._derive(result) for (name, split), result in pairs})
 
 
 def _without_file_names(storage: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,9 +8,10 @@ import pyarrow as pa
 from maponce._arrow import codec
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
 from maponce._arrow.decode import decode
-from maponce._arrow.features import Feature, storage_type
+from maponce._arrow.features import ClassLabel, Feature, Value, storage_type
 from maponce._arrow.gather import combine
 from maponce._arrow.hashing import array_digest
+from maponce._arrow.nesting import with_leaves
 from maponce._arrow.portion import Portion
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import is_scalar, leaves, same_feature
@@ -67,6 +68,8 @@ class Encoder:
         extras = {}
         for name, feature in declared.items():
             if name in passing and not same_feature(old := self._job.table.features[name], feature):
+                # A label's number stays, as it does where the function has returned that number.
+                old = with_leaves(old, lambda _, f: Value("int64") if type(f) is ClassLabel else f)
                 with _Naming(name, self._span):
                     extras[name] = convert(self._input_array(name), old, feature, Mode.CAST)
             elif name not in passing and name not in given:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from maponce._arrow import media
 from maponce._arrow.features import Audio, Feature, Image
-from maponce._arrow.traits import holds_media, leaves
+from maponce._arrow.traits import holds_media, leaves, linked_paths
 from maponce._digest import is_same_file, stat_of
 from maponce._engine.scheduling.executors.on_ray.gateway import (
     Gateway,
@@ -69,7 +69,7 @@ class _LinkedColumn(ColumnView):
 
     def read(self, rows: Positions) -> pa.ChunkedArray:
         column = self.inner.read(rows)
-        paths = list(media.linked_paths(column, self.feature))
+        paths = list(linked_paths(column, self.feature))
         if _is_decoded(self.feature):  # then those that are absent can be fetched
             paths = list(filter(os.path.exists, paths))
         if difference := _difference(self.gateway, paths, linked_digest, Gateway.linked_digests):

@@ -6,6 +6,7 @@ import pytest
 
 from maponce._identity import identify
 from maponce._observe import Observer
+from maponce._observe.memos import running
 from maponce._observe.state import may_keep_state
 
 STATEFUL = {
@@ -165,7 +166,7 @@ def define(source):
 
 def run(function, **options):
     identity = identify(function, {}, **options)
-    with Observer(identity) as observer:
+    with running(identity), Observer(identity) as observer:
         function({"n": 1})
     return identity, observer.report()
 

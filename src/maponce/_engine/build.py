@@ -14,7 +14,6 @@ from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.scheduling.executors import open_pool
 from maponce._engine.scheduling.scheduler import Scheduler
 from maponce._engine.worker.protocol import Reply
-from maponce._observe.memos import clear_stale_memos
 from maponce._results.result import Result
 from maponce._results.validity import examine
 from maponce._store.claims import Claims
@@ -35,7 +34,6 @@ class _OutOfOrder(Exception):
 
 def build(plan: Plan, outdated: Run | None, account: Account, site: Site) -> Result | None:
     """None if the function never returned anything."""
-    clear_stale_memos(plan.identity.footprint)
     for attempt in range(_ATTEMPTS):
         builder = _Builder(plan, account, site, alone=attempt > 0)
         result = builder.run(outdated)

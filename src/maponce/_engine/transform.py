@@ -15,6 +15,7 @@ from maponce._engine.plan import Plan
 from maponce._engine.progress import say
 from maponce._engine.spec import Options, Spec
 from maponce._identity import Identity, identify
+from maponce._observe import memos
 from maponce._results.result import Result
 from maponce._store import gc
 from maponce._view.subject import Subject
@@ -128,7 +129,8 @@ class Transform:
         while self._skipped:
             replay, _ = self._skipped.pop(0)
             build(replay.for_side_effects(), None, explain.Account(), self._site)
-        result = build(plan, lookup.outdated, account, self._site)
+        with memos.running(plan.identity):
+            result = build(plan, lookup.outdated, account, self._site)
         if result and plan.is_kept:
             gc.make_room(result.run)
         return result

@@ -3,7 +3,6 @@
 import functools
 import re
 import sys
-import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
@@ -15,6 +14,7 @@ from maponce._identity.code.footprint import Footprint, Slot
 from maponce._identity.code.narrowing import argument_accesses
 from maponce._identity.code.walk import Walk, walk_until_stable
 from maponce._identity.declarations import has_independent_rows
+from maponce._identity.fills import walk_past_fills
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.distributions import installed_version
 from maponce._identity.inspect.name_uses import usage_of
@@ -28,7 +28,7 @@ from maponce.exceptions import UnhashableError
 _DEADLOCK_AFTER_FORK = ("polars", "jax", "tensorflow", "grpc", "duckdb", "lance", "onnxruntime")
 _MAX_ALIASES = 256
 
-# A function that fills a variable lazily, or a pure one that fills its memo, has another digest
+# A function whose set-up changes a value, or a pure one that fills its memo, has another digest
 # after a map. This leads from that digest back to the first, so that the next map is a hit.
 _aliases: OrderedDict[str, tuple[str, dict[str, str]]] = OrderedDict()
 # Objects whose mutation a cache hit has skipped, held so that their addresses stay theirs.
@@ -52,9 +52,7 @@ class Identity:
         self.hashed = hashed
         self.name = _short_name(function)
         self.independent_rows = has_independent_rows(function)
-        began = time.monotonic()
         self.footprint = self._walk()
-        self.seconds_to_hash = time.monotonic() - began
         fault = self.footprint.fault if hashed else None
         self.failure = explain_fault(fault) if fault else None
         digest, tree = summarise(self.footprint, FUNCTION_EPOCH)
@@ -119,8 +117,8 @@ class Identity:
 
     def _walk(self) -> Footprint:
         hasher = ValueHasher if self.hashed else SurveyHasher
-        return walk_until_stable(
-            lambda: Walk(hasher).call(self.function, self.kwargs, self.transform)
+        return walk_past_fills(
+            lambda fills: Walk(hasher, fills=fills).call(self.function, self.kwargs, self.transform)
         )
 
     def _shares(self, name: str, skipped: Slot) -> bool:

@@ -4,25 +4,31 @@ import dataclasses
 import enum
 import numbers
 import sys
+from collections import deque
 from collections.abc import Iterator, Sized
+from itertools import islice
 from typing import Any
 
-from maponce._identity.code import installed
+from maponce._identity.code import installed, memos, shared
 from maponce._identity.code.footprint import Footprint
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import STANDARD, is_module, is_user_class, origin_of_name
 
-_CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__")
 _GENERATORS = ("Generator", "RandomState", "Random")
 _STANDARD_TOOLS = ("Pattern", "Connection", "Logger", "ThreadPoolExecutor", "Semaphore", "lock")
+_CONTAINERS = (dict, list, set, deque)
+# A memo with more results than this has one for each word or row. Its oldest are a fair sample.
+_RESULTS_WATCHED = 8
 
 
 class LoadJudge:
     """Decides whether what a function has put into an empty variable is a lazy load."""
 
     def __init__(self, footprint: Footprint) -> None:
-        functions = [each for each in footprint.functions() if each.__name__ not in _CONSTRUCTORS]
+        functions = [
+            each for each in footprint.functions() if each.__name__ not in objects.CONSTRUCTORS
+        ]
         self._overwritten = set().union(*(usage_of(each.__code__).overwrites for each in functions))
 
     def is_load(self, value: Any, name: str | None) -> bool:
@@ -37,6 +43,44 @@ class LoadJudge:
             return _is_tool(type(value)) and not is_user_class(type(value))
         # Stored with no test for None, it may well be what the previous row left.
         return name not in self._overwritten and (_is_tool(type(value)) or _is_table(type(value)))
+
+
+def may_load(footprint: Footprint) -> bool:
+    """Whether a run has the means to fill something that later fingerprints would see."""
+    if footprint.memos or footprint.shared or any(each.pure for each in footprint.declarations):
+        return True
+    values = (slot.value for slot in footprint.slots.values())
+    usages = (usage_of(each.__code__) for each in footprint.functions())
+    return (
+        any(map(objects.is_cached_property, values))
+        or any(
+            usage.stores
+            or not usage.changed.isdisjoint((*usage.globals, *usage.free, *usage.names))
+            for usage in usages
+        )
+        or bool(footprint.setups())
+    )
+
+
+def getter_results(footprint: Footprint) -> Iterator[tuple[str, Any, bool]]:
+    """Yield what cached getters and libraries' default objects hold by now, each with a name.
+
+    The flag says that it is a container which the code is seen to change. That may have happened
+    before there was any chance to look at it.
+    """
+    changed = set().union(*(usage_of(each.__code__).changed for each in footprint.functions()))
+    for slot in footprint.slots.values():
+        _, holder, key = slot.binding
+        if key == shared.KEY:
+            yield slot.name, holder, False
+        elif slot.watched_under is None:
+            continue
+        elif type(slot.value) is objects.LRU_CACHE:
+            for value in islice(memos.results_of(slot.value).values(), _RESULTS_WATCHED):
+                yield f"{slot.name}()", value, key in changed and isinstance(value, _CONTAINERS)
+        elif slot.is_empty and key in memos.cached_properties(type(holder)):
+            value = slot.binding.read()
+            yield slot.name, value, key in changed and isinstance(value, _CONTAINERS)
 
 
 def _is_tool(cls: type) -> bool:

@@ -1,26 +1,26 @@
 """What code keeps from one map to the next, which no fingerprint shows."""
 
+import contextlib
 import inspect
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from maponce._digest import FileStat, stat_of
-from maponce._identity.code import bindings
-from maponce._identity.code.footprint import Footprint, Slot
+from maponce._identity.code.footprint import Footprint
 from maponce._identity.code.walk import Walk, walk_until_stable
+from maponce._identity.fills import remember_fills
+from maponce._identity.identity import Identity
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.name_uses import usage_of
-from maponce._identity.inspect.origin import is_user_function
 from maponce._identity.values.hasher import SurveyHasher
-from maponce._observe.state import holds_state
+from maponce._observe.lazy_loads import may_load
+from maponce._observe.state import watch_of
 
 # What each function that keeps its result has read. It will not read it again in a later map.
 _read_once: WeakKeyDictionary[CodeType, dict[str, FileStat | None]] = WeakKeyDictionary()
-# What each `lru_cache` reached when a map last ran with it.
-_filled_under: WeakKeyDictionary[Any, object] = WeakKeyDictionary()
 # The process in which each `setup=` has run. A forked worker runs it again.
 _set_up_in: dict[int, tuple[object, int]] = {}
 
@@ -47,7 +47,7 @@ def keepers_of(footprint: Footprint) -> set[CodeType]:
         *footprint.setups(),
         *(each.func for each in values if objects.is_cached_property(each)),
     ]
-    return keepers.union(filter(None, map(_user_code_in, memoised)))
+    return keepers.union(filter(None, map(_code_in, memoised)))
 
 
 def remember_reads(keepers: Iterable[CodeType], files: Mapping[str, FileStat | None]) -> None:
@@ -70,41 +70,34 @@ def inherit_reads(footprint: Footprint, files: dict[str, FileStat | None]) -> No
         _read_once[code] = dict(files)
 
 
-def clear_stale_memos(footprint: Footprint) -> None:
-    """Empty each `lru_cache` whose code, values or files have changed since an earlier map.
+@contextlib.contextmanager
+def running(identity: Identity) -> Iterator[None]:
+    """Surround a run, so that it neither uses outdated memos nor changes later fingerprints."""
+    footprint = identity.footprint
+    for memo, counted in footprint.memos.items():
+        if not counted and (code := _code_in(memo)) and _has_new_inputs(memo):
+            memo.cache_clear()
+            _read_once.pop(code, None)
+    if not may_load(footprint):
+        yield
+        return
+    watch_of(identity)
+    try:
+        yield
+    finally:
+        watch = watch_of(identity)  # a set-up renews it
+        if not watch.mutations():
+            is_covered = remember_fills(footprint, watch.loaded_places())
+            if not is_covered or any(each.pure or each.setup for each in footprint.declarations):
+                identity.remember_alias()
 
-    Its old answers would be stored under the new fingerprint. One that no map has met is left
-    alone: it may hold a model that the workers are meant to inherit.
-    """
-    memos = {memo: code for memo in footprint.memos if (code := _user_code_in(memo))}
-    for memo in [memo for memo in memos if _has_changed(memo)]:
-        memo.cache_clear()
-        _read_once.pop(memos[memo], None)
 
-
-def _has_changed(memo: Any) -> bool:
+def _has_new_inputs(memo: Any) -> bool:
     footprint = walk_until_stable(lambda: Walk(SurveyHasher).call(memo, {}))
-    now = (
-        {code.digest for code in footprint.code.values()},
-        {slot.name: _unless_self_made(slot) for slot in footprint.slots.values()},
-        {name: os.environ.get(name) for name in footprint.environment.literal},
-    )
-    before, _filled_under[memo] = _filled_under.get(memo, now), now
-    files = read_earlier(footprint)
-    return before != now or any(stat_of(path) != then for path, then in files.items())
+    return any(stat_of(path) != then for path, then in read_earlier(footprint).items())
 
 
-def _unless_self_made(slot: Slot) -> object:
-    """What stands for a value, without the changes that calling the memo may make to it."""
-    if slot.rebound:
-        return None
-    if holds_state(slot):
-        is_variable = slot.binding.reader in (bindings.read_global, objects.cell_value)
-        return id(slot.value) if is_variable else None
-    return slot.tokens
-
-
-def _user_code_in(memoised: Any) -> CodeType | None:
+def _code_in(memoised: Any) -> CodeType | None:
     inner = inspect.unwrap(memoised)
     inner = inner.__func__ if inspect.ismethod(inner) else inner
-    return inner.__code__ if is_user_function(inner) else None
+    return inner.__code__ if inspect.isfunction(inner) else None

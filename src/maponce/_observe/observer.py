@@ -13,10 +13,6 @@ from maponce._observe.memos import set_up
 from maponce._observe.randomness import GlobalGenerators
 from maponce._observe.state import watch_of
 
-# A pure function is hashed again at each commit, so that its memo does not make it a miss in the
-# next map. That is not worth more time than this.
-_QUICK_SECONDS = 0.25
-
 
 @dataclass(frozen=True)
 class Observation:
@@ -42,9 +38,6 @@ class Observer:
         self._watch = watch_of(identity)
         self._files = FileLog(identity.footprint, unwatched, max_files)
         self._generators = GlobalGenerators(identity.footprint)
-        is_pure = any(declared.pure for declared in identity.footprint.declarations)
-        self._follows_memo = is_pure and identity.seconds_to_hash < _QUICK_SECONDS
-        self._loaded = 0
         self._is_set_up = False
         self._tests_existence = tests_existence(identity.footprint)
         audit.install()
@@ -64,6 +57,7 @@ class Observer:
     def __exit__(self, *_error: object) -> None:
         if self._files in audit.listeners:
             audit.listeners.remove(self._files)
+        self._watch.note_loads()
 
     def note_columns(self, columns: Iterable[object]) -> None:
         """Look for paths of absent files in the decoded columns that the function was given."""
@@ -74,8 +68,5 @@ class Observer:
     def report(self) -> Observation:
         """Return all that has been seen so far."""
         drew_random = self._generators.drawn_from()
-        changed, loaded = self._watch.mutations()
-        if not changed and (self._follows_memo or loaded > self._loaded):
-            self._identity.remember_alias()
-        self._loaded = loaded
+        changed = self._watch.mutations()
         return Observation(changed, *self._files.inputs_and_outputs(), drew_random)

@@ -1,13 +1,14 @@
 """Notice a function that changes what it reads, as one that deduplicates with a set does."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from maponce._identity.code import installed, user_code
-from maponce._identity.code.footprint import Footprint, Slot
+from maponce._identity.code import bindings, installed, memos, user_code
+from maponce._identity.code.bindings import Binding
+from maponce._identity.code.footprint import Footprint, Place, Slot
 from maponce._identity.declarations import Scope
 from maponce._identity.identity import Identity
 from maponce._identity.inspect import objects
@@ -16,15 +17,11 @@ from maponce._identity.values.bulk import SCALARS, is_flat
 from maponce._identity.values.graph import Node
 from maponce._identity.values.hasher import ValueHasher
 from maponce._identity.values.registry import Fields, Rule, nothing, rule_for
-from maponce._observe.lazy_loads import LoadJudge
+from maponce._observe.lazy_loads import LoadJudge, getter_results, may_load
 
 # A dict with more entries than this holds data, and not a few models loaded on first use.
 _FEW_MODELS = 8
-
-
-class Mutations(NamedTuple):
-    changed: tuple[str, ...]  # the user's names for what has changed
-    loaded: int  # how many objects have been loaded lazily, which is not a change
+_MOST_LOADS = 64
 
 
 class _Snapshot(NamedTuple):
@@ -36,6 +33,7 @@ class _Snapshot(NamedTuple):
 class _Load(NamedTuple):
     name: str
     value: object
+    place: Place | None = None  # where it lies, if that is inside another value
 
 
 class Watch:
@@ -47,7 +45,9 @@ class Watch:
 
     def __init__(self, footprint: Footprint) -> None:
         self.sentinels: dict[int, int] = {}
+        self._footprint = footprint
         self._judge = LoadJudge(footprint)
+        self._awaits_loads = may_load(footprint)
         self._slots = {
             slot: holds_state(slot) for slot in footprint.slots.values() if _is_watched(slot)
         }
@@ -62,17 +62,31 @@ class Watch:
         self._looking_at, self._is_first_look = "", True
         self._before = dict(self._look())
 
-    def mutations(self) -> Mutations:
+    def note_loads(self) -> None:
+        """Look at what the first call has loaded, before later calls can change it."""
+        if self._awaits_loads:
+            self.mutations()
+
+    def loaded_places(self) -> list[Place]:
+        return [load.place for load in self._loads.values() if load.place]
+
+    def mutations(self) -> tuple[str, ...]:
+        """The user's names for what has changed."""
+        self._awaits_loads = False
         self._is_first_look = False
         changed = [name for slot, now in self._look() for name in self._differences(slot, now)]
         changed += self._new_members()
+        for name, value, is_changed_by_code in getter_results(self._footprint):
+            changed += [name] if is_changed_by_code else []
+            if len(self._loads) < _MOST_LOADS and _can_change(value):
+                self._loads[id(value), name] = _Load(name, value)
         # What was loaded is watched in its turn, from when it was first seen.
         for place, load in list(self._loads.items()):
             self._looking_at, self._is_first_look = load.name, place not in self._loaded_as
             token = _StateHasher(self, Scope()).digest(load.value, load.name).token
             if self._loaded_as.setdefault(place, token) != token:
                 changed.append(load.name)
-        return Mutations(tuple(dict.fromkeys(changed)), len(self._loads))
+        return tuple(dict.fromkeys(changed))
 
     def without_loads(
         self, owner: object, values: dict[Any, Any], *, named: bool
@@ -85,6 +99,11 @@ class Watch:
         earlier = self._contents[id(owner)][1]
         for key, value in list(values.items()):
             if earlier.get(key) is None and self._is_load(owner, key, value, named=named):
+                binding = Binding(
+                    objects.own_attribute if named else bindings.read_item, owner, key
+                )
+                place = Place(binding, earlier.get(key, objects.ABSENT))
+                self._loads[id(owner), key] = _Load(self._looking_at, value, place)
                 if key in earlier:
                     values[key] = None
                 else:
@@ -96,9 +115,12 @@ class Watch:
         for slot, has_state in self._slots.items():
             self._looking_at = slot.name
             value, scope = slot.binding.read(), slot.watched_under or Scope()
-            was_empty = slot.value is None or slot.value is objects.ABSENT
-            if was_empty and self._is_load(
-                slot.binding.holder, slot.binding.key, value, named=True
+            _, holder, key = slot.binding
+            if slot.is_empty and (
+                key in memos.cached_properties(type(holder))
+                or self._is_load(
+                    holder, key, value, named=slot.binding.reader is not bindings.read_item
+                )
             ):
                 value = slot.value
             if not has_state and not slot.rebound and value is slot.value:
@@ -157,6 +179,9 @@ class _ByAddress:
     def note_wrapper(self, function: FunctionType) -> None:
         pass
 
+    def contents(self, owner: object, values: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        return values
+
 
 class _StateHasher(ValueHasher):
     """Hashes only the parts of a value that calls can change, leaving out lazy loads."""
@@ -171,7 +196,7 @@ class _StateHasher(ValueHasher):
     def is_sentinel(self, value: object) -> bool:
         return type(value) is object  # any other may yet be given attributes
 
-    def mapping(self, value: dict[Any, Any]) -> Node:
+    def mapping(self, value: Mapping[Any, Any]) -> Node:
         if len(value) <= _FEW_MODELS:
             value = self._watch.without_loads(value, dict(value), named=False)
         return super().mapping(value)
@@ -235,4 +260,5 @@ def watch_of(identity: Identity, *, anew: bool = False) -> Watch:
 
 def may_keep_state(identity: Identity) -> bool:
     """Whether the function reaches anything that it could change."""
-    return any(map(is_mutable, identity.footprint.slots.values()))
+    footprint = identity.footprint
+    return bool(footprint.memos) or any(map(is_mutable, footprint.slots.values()))

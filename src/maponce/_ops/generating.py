@@ -17,7 +17,7 @@ from maponce._engine.spec import Options, Spec
 from maponce._engine.transform import Request, Transform
 from maponce._identity import identify
 from maponce._observe import Observer
-from maponce._observe.memos import clear_stale_memos
+from maponce._observe.memos import running
 from maponce._ops import combining, creating
 from maponce._ops.chain import begin
 from maponce._ops.generated_rows import tables_of
@@ -92,10 +92,10 @@ class _Work:
 
         def produce() -> Iterator[pa.Table]:
             identity = identify(self.generator, kwargs, hashed=False)
-            clear_stale_memos(identity.footprint)
             observers.append(Observer(identity, unwatched=[str(cache.base)], max_files=_MAX_FILES))
             start = partial(self.generator, **kwargs)
-            return tables_of(start, observers[-1], self.features, self.step.path)
+            with running(identity):
+                yield from tables_of(start, observers[-1], self.features, self.step.path)
 
         def review() -> Review:
             files = outside.record_outside(cache, observers[-1].report().files)

@@ -7,15 +7,16 @@ import abc
 import builtins
 import contextlib
 import functools
-import importlib
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from maponce._identity.inspect import objects
+from maponce._identity.code.memos import Entry
 from maponce._identity.inspect.origin import IMMUTABLE_TYPE
+
+_given_to: dict[object, list[object]] = {}
 
 
 class ShippedModule(ModuleType):
@@ -52,12 +53,8 @@ def namespace(name: object) -> dict[str, Any]:
     return {"__name__": name, "__builtins__": builtins}
 
 
-def installed(module: str, qualname: str) -> Any:
-    return functools.reduce(getattr, qualname.split("."), importlib.import_module(module))
-
-
-def cell() -> CellType:
-    return CellType()
+def follow(owner: object, path: tuple[str, ...]) -> Any:
+    return functools.reduce(getattr, path, owner)
 
 
 def function(
@@ -66,23 +63,23 @@ def function(
     return FunctionType(code, scope, None, None, cells)
 
 
-def set_attributes(target: object, attributes: dict[str, Any]) -> None:
-    for name, value in attributes.items():
-        setattr(target, name, value)
+def memo(function: Any, parameters: dict[str, Any]) -> Any:
+    """Make an `lru_cache` that `fill_memo` can give results to. Only a call can put one in."""
+    given: list[object] = []
+
+    def compute(*args: object, **kwargs: object) -> object:
+        return given.pop() if given else function(*args, **kwargs)
+
+    made = functools.update_wrapper(functools.lru_cache(**parameters)(compute), function)
+    _given_to[made] = given
+    return made
 
 
-def set_own_attributes(target: object, attributes: dict[str, Any]) -> None:
-    """Past any `__setattr__` or property."""
-    for name, value in attributes.items():
-        member = objects.lookup(type(target), name)[1]
-        if objects.is_slot(member):
-            member.__set__(target, value)
-        else:
-            objects.instance_dict(target)[name] = value
-
-
-def instance(cls: type, native_base: Any, *arguments: object) -> object:
-    return native_base.__new__(cls, *arguments)
+def fill_memo(made: Any, entries: Iterable[Entry]) -> None:
+    for args, kwargs, result in entries:
+        _given_to[made].append(result)
+        made(*args, **dict(kwargs))
+        _given_to[made].clear()
 
 
 def empty_class(metaclass: Any, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
@@ -101,7 +98,7 @@ def set_member(cls: type, name: str, value: object) -> None:
 
 def patch(owner: Any, path: tuple[str, ...], value: object) -> None:
     """Repeat a change that the user has made to an installed module or class."""
-    holder = functools.reduce(getattr, path[:-1], owner)
+    holder = follow(owner, path[:-1])
     with contextlib.suppress(Exception):  # not comparable, or not there
         if type(found := getattr(holder, path[-1])) is type(value) and found == value:
             return

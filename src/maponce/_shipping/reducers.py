@@ -10,11 +10,11 @@ import os
 import sys
 import types
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from maponce._identity.code import bindings, installed, user_code
+from maponce._identity.code import bindings, installed, memos, shared, user_code
 from maponce._identity.code.walk import Walk
 from maponce._identity.declarations import ATTRIBUTE
 from maponce._identity.inspect import objects
@@ -56,9 +56,11 @@ class Reducers:
 
     An object's own pickle may lead to code that the walk has not met. That code is then added to
     the walk and `incomplete` is set: the caller must pickle again, with a new instance.
+    `omitted` has the ids of those among the `optional_values` that cannot be pickled.
     """
 
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: Walk, omitted: Collection[int] = ()) -> None:
+        self._omitted = omitted
         self.incomplete = False
         self._walk = walk
         self._footprint = footprint = walk.footprint
@@ -67,9 +69,12 @@ class Reducers:
         self._reached: dict[int, list[str]] = defaultdict(list)
         self._narrowed: set[int] = set()
         self._configs: dict[int, object] = {}  # one entry may be resolved from any other
+        self._default_objects: dict[int, bindings.Route] = {}
         for slot in footprint.slots.values():
-            reader, holder, _ = slot.binding
-            if reader in (bindings.read_item, bindings.read_option) and type(holder) is not dict:
+            reader, holder, key = slot.binding
+            if key == shared.KEY and slot.route:
+                self._default_objects[id(holder)] = slot.route
+            elif reader in (bindings.read_item, bindings.read_option) and type(holder) is not dict:
                 self._configs[id(holder)] = holder
             elif reader is not bindings.read_fixed and slot.value is not objects.ABSENT:
                 self._reached[id(slot.binding.holder)].append(slot.binding.key)
@@ -86,8 +91,12 @@ class Reducers:
             yield code.value
         yield from self._configs.values()
         for slot in list(self._footprint.slots.values()):
-            (reader, holder, key), value = slot.binding, slot.binding.read()
-            if slot.route and value is not objects.ABSENT and installed.is_the_users(value):
+            (reader, holder, key), value = slot.binding, slot.value
+            if value is objects.ABSENT:
+                continue
+            if reader is bindings.read_fixed and slot.route:
+                yield value
+            elif slot.route and installed.is_the_users(value):
                 yield Call(rebuild.patch, *slot.route, value)
             elif reader is bindings.read_global and (
                 key in holder or _is_added_builtin(key, value)
@@ -95,6 +104,25 @@ class Reducers:
                 yield Call(dict.__setitem__, self._namespace(holder), key, value)
             elif key == "import":
                 yield value
+
+    def optional_values(self) -> Iterator[object]:
+        """Yield what a worker can do without, since it can load it again or reads only a part."""
+        for results in self._footprint.memos.values():
+            yield from results.values()
+        for slot in self._footprint.slots.values():
+            _, holder, key = slot.binding
+            is_narrowed = type(slot.value) is dict and not self._footprint.holds_whole(slot.value)
+            if is_narrowed or key == shared.KEY or key in memos.cached_properties(type(holder)):
+                yield slot.value
+
+    def cut_dicts(self) -> dict[int, dict[str, Any]]:
+        """The entries that are read of each omitted dict, by its id."""
+        dicts = (slot.value for slot in self._footprint.slots.values() if not slot.whole)
+        return {
+            id(whole): {key: whole[key] for key in self._reached[id(whole)] if key in whole}
+            for whole in dicts
+            if type(whole) is dict and id(whole) in self._omitted
+        }
 
     def reduce(self, value: Any) -> Any:
         kind = type(value)
@@ -114,9 +142,30 @@ class Reducers:
             is_bound = place[0] in objects.GLOBAL_GENERATORS
             is_ordinary = kind in (FunctionType, types.BuiltinFunctionType) and not is_bound
             return NotImplemented if is_ordinary else (restore.installed, place)
+        if kind is objects.LRU_CACHE and (entries := self._entries(value)):
+            shell = (value.__wrapped__, value.cache_parameters())
+            return rebuild.memo, shell, entries, None, None, rebuild.fill_memo
+        if route := self._default_objects.get(id(value)):
+            is_sent = objects.has_plain_layout(kind) and id(value) not in self._omitted
+            attributes = objects.attributes_of(value) if is_sent else {}
+            return rebuild.follow, tuple(route), attributes, None, None, restore.set_own_attributes
         if (reducer := rule_for(kind).reduce) and (reduced := reducer(value)) is not NotImplemented:
             return reduced
         return self._function(value) if kind is FunctionType else self._instance(value)
+
+    def _entries(self, memo: Any) -> tuple[memos.Entry, ...]:
+        counted = self._footprint.memos.get(memo, {}).items()
+        sent = {key: result for key, result in counted if id(result) not in self._omitted}
+        return memos.entries_of(memo, sent)
+
+    def _as_hashed(self, holder: object, values: dict[str, Any]) -> dict[str, Any]:
+        """Leave out what earlier maps have loaded. A worker loads it again, as after a hit."""
+        emptied = self._footprint.emptied
+        found = {
+            key: place.before if (place := emptied.get((id(holder), key))) else value
+            for key, value in values.items()
+        }
+        return {key: value for key, value in found.items() if value is not objects.ABSENT}
 
     def _add_to_walk(self, value: object) -> None:
         if id(value) not in self._footprint.code:
@@ -164,18 +213,12 @@ class Reducers:
             self._add_to_walk(function)
             if self._footprint.code[id(function)].described:
                 details["__annotations__"] = objects.annotations_of(function)
-            steps += [
-                Call(
-                    dict.__setitem__,
-                    self._namespace(namespace),
-                    name,
-                    bindings.read_global(namespace, name),
-                )
-                for name in usage_of(function.__code__).globals
-                if name in namespace
-            ]
-        for _, cell in objects.closure_of(function):
-            if (value := objects.cell_value(cell)) is not objects.ABSENT:
+            names = usage_of(function.__code__).globals.keys() & namespace.keys()
+            values = {name: bindings.read_global(namespace, name) for name in sorted(names)}
+            for name, value in self._as_hashed(namespace, values).items():
+                steps.append(Call(dict.__setitem__, self._namespace(namespace), name, value))
+        for name, cell in objects.closure_of(function):
+            for value in self._as_hashed(cell, {name: objects.cell_value(cell)}).values():
                 steps.append(Call(setattr, cell, "cell_contents", value))
         return [Call(restore.set_attributes, function, details), *steps]
 
@@ -212,7 +255,7 @@ class Reducers:
         is_whole = id(cls) in self._footprint.code
         members = {
             name: None if name in _FRAME_SNAPSHOTS else member
-            for name, member in vars(cls).items()
+            for name, member in self._as_hashed(cls, dict(vars(cls))).items()
             if name not in objects.BOOKKEEPING and type(member) is not types.MemberDescriptorType
             if is_whole or name == ATTRIBUTE or name in self._reached[id(cls)]
         }
@@ -225,9 +268,7 @@ class Reducers:
         native = SimpleNamespace if issubclass(cls, SimpleNamespace) else object
         base = native if objects.has_plain_layout(cls) else None
         if base and id(value) in self._narrowed and not self._footprint.holds_whole(value):
-            attributes = {
-                key: objects.own_attribute(value, key) for key in self._reached[id(value)]
-            }
+            attributes = {}
         else:
             if is_user_class(cls):
                 self._add_to_walk(cls)
@@ -236,6 +277,11 @@ class Reducers:
             if not base or objects.pickling_author(cls) or cls in copyreg.dispatch_table:
                 return NotImplemented
             attributes = objects.attributes_of(value)
+        for key in self._reached.get(id(value), ()):  # with what its cached properties hold
+            held = objects.own_attribute(value, key)
+            if key not in memos.cached_properties(cls) or id(held) not in self._omitted:
+                attributes[key] = held
+        attributes = self._as_hashed(value, attributes)
         return restore.instance, (cls, base), attributes, None, None, restore.set_own_attributes
 
 

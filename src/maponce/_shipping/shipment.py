@@ -7,7 +7,7 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from maponce._digest import FileStat
@@ -17,6 +17,7 @@ from maponce._identity.identity import Identity
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.distributions import installed_version
 from maponce._identity.summary import PYTHON, environment_of
+from maponce._identity.values.bulk import SCALARS
 from maponce._identity.values.graph import MAX_DEPTH, Node
 from maponce._identity.values.hasher import SurveyHasher
 from maponce._identity.values.registry import Rule, builtin_rule, register, registered_rule
@@ -46,15 +47,24 @@ class _CargoHasher(SurveyHasher):
         return registered_rule(kind).reduce or builtin_rule(kind).identity
 
 
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, stand_in: object) -> object:
+        return stand_in
+
+
 def ship(identity: Identity) -> bytes:
     """Pack a call for `receive`. Raises ShippingError, naming the object at fault and the fix."""
-    walk = Walk(_CargoHasher, obedient=False)
+    fills = {key: place.before for key, place in identity.footprint.emptied.items()}
+    walk = Walk(_CargoHasher, obedient=False, fills=fills)
     walk.call(identity.function, identity.kwargs, identity.transform)
-    while True:
-        reducers = Reducers(walk)
-        cargo = _dump(identity, reducers)
-        if not reducers.incomplete:
-            break
+    try:
+        cargo = _pack(identity, walk, ())
+    except ShippingError:
+        optional = list(Reducers(walk).optional_values())
+        omitted = {id(value) for value in optional if not _can_be_sent(value, identity, walk)}
+        if not omitted:
+            raise
+        cargo = _pack(identity, walk, omitted)
     waybill = _Waybill(
         (PYTHON, importlib.util.MAGIC_NUMBER),
         [os.path.abspath(entry) for entry in sys.path],
@@ -79,7 +89,7 @@ def receive(payload: bytes) -> Identity:
         else:
             os.environ[name] = value
     try:
-        function, kwargs, transform, _ = pickle.load(stream)
+        function, kwargs, transform, _ = _Unpickler(stream).load()
     except Exception as error:
         raise WorkerError(
             f"A worker could not rebuild {waybill.fingerprint[0]}: {error!r}. Say how to rebuild "
@@ -131,10 +141,26 @@ def _register(cls: type, rule: Rule) -> None:
     register(cls, identity=rule.identity, reduce=rule.reduce)
 
 
-def _dump(identity: Identity, reducers: Reducers) -> bytes:
-    steps = [*reducers.finishing_steps(), *_registrations(identity.footprint)]
-    cargo = (identity.function, identity.kwargs, identity.transform, steps)
+def _pack(identity: Identity, walk: Walk, omitted: Collection[int]) -> bytes:
+    while True:
+        reducers = Reducers(walk, omitted)
+        steps = [*reducers.finishing_steps(), *_registrations(identity.footprint)]
+        cargo = (identity.function, identity.kwargs, identity.transform, steps)
+        packed = _dump(cargo, identity, reducers)
+        if not reducers.incomplete:
+            return packed
+
+
+def _can_be_sent(value: object, identity: Identity, walk: Walk) -> bool:
+    try:
+        return type(value) in SCALARS or bool(_dump(value, identity, Reducers(walk)))
+    except ShippingError:
+        return False
+
+
+def _dump(cargo: object, identity: Identity, reducers: Reducers) -> bytes:
     latest: list[object] = [identity.function]
+    cut = reducers.cut_dicts()
 
     def dump(base: Any) -> bytes:
         class Pickler(base):  # type: ignore[misc]
@@ -142,6 +168,8 @@ def _dump(identity: Identity, reducers: Reducers) -> bytes:
                 latest[0] = value
                 return reducers.reduce(value)
 
+        if cut:  # no reducer is asked about a dict
+            Pickler.persistent_id = lambda _, value: cut.get(id(value))
         stream = io.BytesIO()
         Pickler(stream, pickle.HIGHEST_PROTOCOL).dump(cargo)
         return stream.getvalue()

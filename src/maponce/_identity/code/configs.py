@@ -16,13 +16,13 @@ _LOOKUPS = ("__getitem__", "__contains__")
 def entry(value: Any, access: Access) -> tuple[Binding, Sequence[Access]] | None:
     """The one entry that an access uses, and how it uses it. None if it may use others."""
     cls = type(value)
-    is_plain, is_config = _looks_up_like_a_dict(cls), _is_config(cls)
-    if not (is_plain or is_config) or registered_rule(cls) != Rule():
+    is_plain = _looks_up_like_a_dict(cls)
+    if not (is_plain or is_config(cls)) or registered_rule(cls) != Rule():
         return None
     if access.then and isinstance(access.key, str) and access[:2] in (_GET, _SUBSCRIPT):
         binding = Binding(read_item, value, access.key)
         use = access.then._replace(in_library=access.in_library)
-    elif is_config and access.path and lookup(cls, access.path[0])[1] is ABSENT:
+    elif not is_plain and access.path and lookup(cls, access.path[0])[1] is ABSENT:
         binding, use = Binding(read_option, value, access.path[0]), access.rest()
         if not use.path and use.how in (How.STORE, How.ADD):
             return None
@@ -49,7 +49,7 @@ def _looks_up_like_a_dict(cls: type) -> bool:
 
 
 @per_class
-def _is_config(cls: type) -> bool:
+def is_config(cls: type) -> bool:
     """Whether a library's code gives its entries as attributes, as in OmegaConf, absl or Box."""
     members = [lookup(cls, name)[1] for name in ("__getattr__", *_LOOKUPS, "get", "__missing__")]
     is_table = lookup(cls, "__array__")[1] is not ABSENT

@@ -3,14 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from maponce._identity.code.bindings import Binding, Route
 from maponce._identity.code.environment import EnvironmentReads
 from maponce._identity.declarations import Declaration, Scope
 from maponce._identity.inspect.distributions import Distribution
+from maponce._identity.inspect.objects import ABSENT
 from maponce._identity.values.graph import Fault
 from maponce._identity.values.hasher import ValueHasher
+
+
+class Place(NamedTuple):
+    """A binding that a map has filled, and what stood for it in the fingerprint before that."""
+
+    binding: Binding
+    before: Any
 
 
 @dataclass(eq=False)
@@ -38,8 +46,8 @@ class Slot:
         return self.added_to and not self.used
 
     @property
-    def place(self) -> Binding:
-        return self.binding
+    def is_empty(self) -> bool:
+        return self.value is None or self.value is ABSENT
 
 
 @dataclass(eq=False)
@@ -80,7 +88,9 @@ class Footprint:
     mentions: set[str] = field(default_factory=set)  # every name in the user's bytecode
     constants: set[str] = field(default_factory=set)
     paths: set[str] = field(default_factory=set)  # strings that are passed on as paths
-    memos: dict[Any, None] = field(default_factory=dict)  # each `lru_cache`
+    memos: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # the results that count in each
+    shared: dict[int, set[str]] = field(default_factory=dict)  # the methods used of default objects
+    emptied: dict[tuple[int, str], Place] = field(default_factory=dict)  # taken as they were before
     ran_imports: bool = False  # the walk imported a module, which may have changed any value
     fault: Fault | None = None  # the first object that could not be hashed
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from types import FunctionType, MethodType
 from typing import Any
 
+from maponce._identity.code import configs, shared
 from maponce._identity.code.bindings import Binding, Edge, Route, fixed, read_installed
 from maponce._identity.code.environment import is_environment
 from maponce._identity.code.footprint import Footprint
@@ -176,7 +177,7 @@ def _is_setting(binding: Binding, top: str, late: bool) -> bool:
     kind = type(value)
     if binding.holder is sys:
         return binding.key == "argv"
-    if is_patch(value):
+    if is_patch(value) or shared.route_to_owner(value) or configs.is_config(kind):
         return True
     if kind in DATA:
         return not (late and top in sys.stdlib_module_names)

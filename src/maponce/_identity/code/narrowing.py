@@ -169,11 +169,11 @@ def _instance_attribute(value: Any, access: Access) -> list[Step] | None:
         *_ORDINARY_LOOKUP
     }:
         return None
-    if objects.is_cached_property(member) and _is_overridden(value, name):
-        return [_own(value, access)]
-    if type(member) is property or objects.is_cached_property(member):
-        getter = member.fget if type(member) is property else member.func
-        return None if is_store else _method(base, getter, access, returns=True)
+    if type(member) is property:
+        return None if is_store else _method(base, member.fget, access, returns=True)
+    if objects.is_cached_property(member):
+        steps = _method(base, member.func, access, returns=True)
+        return [*steps, _own(value, access)] if steps and is_user_function(member.func) else None
     if objects.is_slot(member):
         return [_own(value, access)] if is_user_class(base) else None
     if _is_descriptor(member, "__set__") or _is_descriptor(member, "__delete__"):
@@ -185,15 +185,6 @@ def _instance_attribute(value: Any, access: Access) -> list[Step] | None:
     if type(member) is FunctionType:
         return _method(base, member, access, returns=False)
     return _member(base, member, access, Step(fixed(cls, "__class__"), ()))
-
-
-def _is_overridden(value: object, name: str) -> bool:
-    """Whether what a `cached_property` holds may have come from a constructor instead."""
-    constructors = (vars(base).get("__init__") for base in type(value).__mro__)
-    return name in objects.instance_dict(value) and any(
-        type(each) is FunctionType and name in usage_of(each.__code__).stores
-        for each in constructors
-    )
 
 
 def _own(value: object, access: Access) -> Step:

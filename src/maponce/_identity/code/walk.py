@@ -13,7 +13,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from maponce._digest import digest_of
-from maponce._identity.code import imports, installed, user_code
+from maponce._identity.code import imports, installed, kept, memos, shared, user_code
 from maponce._identity.code.annotations import annotation_edges
 from maponce._identity.code.bindings import Edge, Route, fixed
 from maponce._identity.code.environment import is_environment
@@ -38,11 +38,18 @@ Reader = Slot | str  # who reads a slot: the slot that it was narrowed from, or 
 
 
 class Walk:
-    """Builds one `Footprint`, breadth first. It runs no code of the user's but their imports."""
+    """Builds one `Footprint`, breadth first. It never calls the function itself."""
 
-    def __init__(self, hasher: type[ValueHasher] = ValueHasher, *, obedient: bool = True) -> None:
+    def __init__(
+        self,
+        hasher: type[ValueHasher] = ValueHasher,
+        *,
+        obedient: bool = True,
+        fills: Mapping[tuple[int, str], Any] = {},
+    ) -> None:
         """With `obedient=False`, `version` and `ignore` are disregarded, as shipping needs."""
         self.footprint = Footprint()
+        self._kept = kept.Kept(self.footprint, fills)
         self._hasher = hasher
         self._obedient = obedient
         self._scope = Scope()
@@ -86,7 +93,7 @@ class Walk:
             self._follow("patch", self._libraries.note(value, name))
             return f"installed {installed.dotted(*name)}"
         if type(value) is objects.LRU_CACHE:
-            self.footprint.memos[value] = None
+            self._follow("memo", [self._kept.memo_edge(value)])
         if not (is_module(value) or objects.is_class(value) or is_user_function(value)):
             return None
         return self._reach(value, described, keywords=None).label
@@ -102,6 +109,12 @@ class Walk:
     def note_wrapper(self, function: FunctionType) -> None:
         name = (str(function.__globals__.get("__name__")), function.__code__.co_qualname)
         self._follow("patch", self._libraries.note(function, name))
+
+    def contents(self, owner: object, values: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """For the hasher: the attributes or entries of a value that count."""
+        if type(owner) is not dict and memos.cached_properties(type(owner)):
+            self._follow("property", kept.property_edges(owner, type(owner).__name__))
+        return self._kept.contents(owner, values)
 
     @property
     def _libraries(self) -> installed.Libraries:
@@ -151,7 +164,7 @@ class Walk:
                 continue
             if (slot := footprint.slots.get(binding.address)) is None:
                 slot = footprint.slots[binding.address] = Slot(
-                    binding, name, kind, binding.read(), route
+                    binding, name, kind, self._kept.read(binding), route
                 )
             if not scope.versioned:
                 if slot.number is None:
@@ -186,8 +199,20 @@ class Walk:
         elif access.path and (name := installed.name_of_container(value)):
             self._hash(slot, access)
             self._follow(slot, self._libraries.follow(value, name, access, late=False))
+        elif route := shared.route_to_owner(value):
+            self._follow_default_object(slot, route)
+        elif slot.binding.key == shared.KEY:
+            self._hash(slot, WHOLE)
+            slot.tokens, slot.parts = self._kept.before(slot.binding, slot.tokens), {}
         elif not self._narrow(slot, access):
             self._hash(slot, access)
+
+    def _follow_default_object(self, slot: Slot, route: Route) -> None:
+        method, owner = slot.value.__func__, slot.value.__self__
+        self.footprint.shared.setdefault(id(owner), set()).add(route.path[0])
+        name = f"the {type(owner).__name__} of {objects.module_name(route.owner)}"
+        to_method = Edge(fixed(method, "__func__"), f"{slot.name}.__func__", [CALLED], route)
+        self._follow(slot, [to_method, Edge(fixed(owner, shared.KEY), name, [WHOLE], route)])
 
     def _note_path(self, name: str, access: Access) -> None:
         if isinstance(access.key, str) and (name, *access.path)[-1] in _PATH_TAKERS:

@@ -22,6 +22,7 @@ ABSENT: Any = _Absent()
 LRU_CACHE = type(functools.lru_cache(len))
 _POINTER = struct.calcsize("P")
 _PICKLE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
+CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__")
 GLOBAL_GENERATORS = ("random", "numpy.random")
 # Where a class stands in its file, and what Python derives from its other members.
 BOOKKEEPING = frozenset(

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any, NamedTuple, Protocol
 
@@ -40,6 +40,9 @@ class CodeLabeller(Protocol):
         """Return the label of a module, a class or a named function; None for other values."""
 
     def note_wrapper(self, function: FunctionType) -> None: ...
+
+    def contents(self, owner: object, values: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """Return the attributes of an object, or the entries of a dict, less what was loaded."""
 
 
 class _Plan(NamedTuple):
@@ -84,7 +87,7 @@ class ValueHasher(GraphHasher):
         if kind is list or kind is tuple:
             return self._sequence(kind.__name__.encode(), value)
         if kind is dict:
-            return self.mapping(value)
+            return self.mapping(self._labeller.contents(value, value))
         if kind is set or kind is frozenset:
             return self._set(value)
         if kind is Content:
@@ -116,7 +119,7 @@ class ValueHasher(GraphHasher):
     def content(self, content: Content) -> Node:
         return Node(b"content " + content.digest().encode())
 
-    def mapping(self, value: dict[Any, Any]) -> Node:
+    def mapping(self, value: Mapping[Any, Any]) -> Node:
         if (header := plain_digest(value, self.strings)) is None:
             return Node(b"dict", [(".keys()", list(value)), (".values()", list(value.values()))])
         values = self.masker.entries(value, value.values())
@@ -127,7 +130,7 @@ class ValueHasher(GraphHasher):
 
     def fields(self, header: bytes, fields: Fields, owner: object) -> Node:
         self.if_named += fields.if_named.items()
-        values = fields.values
+        values = fields.values if owner is None else self._labeller.contents(owner, fields.values)
         scope = self._scope if owner is None else self._plans[type(owner)].scope
         if scope.ignore:
             path = self.path_here()

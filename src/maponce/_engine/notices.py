@@ -33,6 +33,11 @@ def unhashable(identity: Identity) -> None:
     _has_warned_of_unhashable = True  # not reached in strict mode, which raises every time
 
 
+def doubts(identity: Identity) -> None:
+    for doubt in identity.doubts():
+        warn(doubt, FingerprintWarning)
+
+
 def stateful(plan: Plan, names: Iterable[str]) -> None:
     effect = (
         "This run cannot be resumed, shared with other processes or reused for new rows"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from maponce._arrow.traits import holds_media
 from maponce._config import is_caching_enabled
 from maponce._digest import digest_of
 from maponce._engine import explain, notices
@@ -51,7 +52,7 @@ class Transform:
         self._function, self._kwargs = function, dict(kwargs or {})
         self._cached = cached and is_caching_enabled()
         self._site = explain.call_site()
-        self._identities: dict[tuple[int, bool], Identity] = {}
+        self._identities: dict[tuple[object, ...], Identity] = {}
         self._carried_state = ""
         self._skipped: list[tuple[Plan, list[str]]] = []
 
@@ -81,14 +82,20 @@ class Transform:
     def _plan(self, request: Request, *, warn: bool = True) -> Plan:
         subject, spec, options, _ = request
         hashed = self._cached and options.new_fingerprint is None
-        key = (id(subject.format.transform), hashed)
+        handed = _libraries_in_rows(subject)
+        key = (id(subject.format.transform), hashed, handed)
         if key not in self._identities:
             found = identify(
-                self._function, self._kwargs, transform=subject.format.transform, hashed=hashed
+                self._function,
+                self._kwargs,
+                transform=subject.format.transform,
+                hashed=hashed,
+                handed=handed,
             )
             self._identities[key] = found
             if warn:
                 notices.skipped_mutations(found)
+                notices.doubts(found)
                 if hashed and found.failure:
                     notices.unhashable(found)
         identity = self._identities[key]
@@ -144,6 +151,12 @@ def derived(plan: Plan, table: Table) -> Subject:
     subject = plan.subject
     format = subject.format.following(subject.table, table)
     return replace(subject, table=table, lineage=plan.lineage, format=format)
+
+
+def _libraries_in_rows(subject: Subject) -> tuple[str, ...]:
+    """The distributions whose objects a function is handed, and may use without naming them."""
+    has_media = any(map(holds_media, subject.table.features.values()))
+    return tuple(filter(None, (subject.format.type, "pillow" if has_media else None)))
 
 
 def _without_rows(plan: Plan) -> Table:

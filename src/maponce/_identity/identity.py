@@ -4,7 +4,7 @@ import functools
 import re
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MethodType
 from typing import Any
 
@@ -18,6 +18,7 @@ from maponce._identity.fills import walk_past_fills
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.distributions import installed_version
 from maponce._identity.inspect.name_uses import usage_of
+from maponce._identity.settings.following import doubts_about, follow_settings
 from maponce._identity.summary import summarise
 from maponce._identity.values.bulk import SCALARS
 from maponce._identity.values.graph import Fault
@@ -44,12 +45,19 @@ class Identity:
     """
 
     def __init__(
-        self, function: Any, kwargs: Mapping[str, Any], transform: Any, *, hashed: bool
+        self,
+        function: Any,
+        kwargs: Mapping[str, Any],
+        transform: Any,
+        *,
+        hashed: bool,
+        handed: Collection[str] = (),
     ) -> None:
         self.function = function
         self.kwargs = dict(kwargs)
         self.transform = transform
         self.hashed = hashed
+        self.handed = handed
         self.name = _short_name(function)
         self.independent_rows = has_independent_rows(function)
         self.footprint = self._walk()
@@ -86,6 +94,10 @@ class Identity:
                 return f"it uses {library}, whose threads do not survive a fork"
         return None
 
+    def doubts(self) -> list[str]:
+        """Warnings about inputs that the digest may not cover."""
+        return list(dict.fromkeys(doubts_about(self.footprint, self.name)))
+
     def packages(self) -> dict[str, str]:
         """The installed distributions in the digest, with their versions."""
         return {name: found.version for name, found in sorted(self.footprint.packages.items())}
@@ -117,9 +129,13 @@ class Identity:
 
     def _walk(self) -> Footprint:
         hasher = ValueHasher if self.hashed else SurveyHasher
-        return walk_past_fills(
-            lambda fills: Walk(hasher, fills=fills).call(self.function, self.kwargs, self.transform)
-        )
+
+        def walk(fills: Mapping[Any, Any]) -> Footprint:
+            started = Walk(hasher, fills=fills)
+            footprint = started.call(self.function, self.kwargs, self.transform)
+            return follow_settings(started, self.handed) if self.hashed else footprint
+
+        return walk_past_fills(walk)
 
     def _shares(self, name: str, skipped: Slot) -> bool:
         """Whether this function uses `name`: the skipped slot, or an attribute of its value."""
@@ -141,12 +157,14 @@ def identify(
     *,
     transform: Callable[..., Any] | None = None,
     hashed: bool = True,
+    handed: Collection[str] = (),
 ) -> Identity:
     """Fingerprint `function(row, **kwargs)`. An object with no identity sets `failure`.
 
-    With `hashed=False` the digest means nothing, but state, files and shipping still work.
+    With `hashed=False` the digest means nothing, but state, files and shipping still work. `handed`
+    names the distributions whose objects are in the rows, so that their settings count too.
     """
-    return Identity(function, kwargs, transform, hashed=hashed)
+    return Identity(function, kwargs, transform, hashed=hashed, handed=handed)
 
 
 def digest_of_value(value: object, name: str = "value") -> str:

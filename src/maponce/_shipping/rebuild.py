@@ -9,7 +9,7 @@ import contextlib
 import functools
 import importlib.util
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableSequence
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -103,6 +103,19 @@ def patch(owner: Any, path: tuple[str, ...], value: object) -> None:
         if type(found := getattr(holder, path[-1])) is type(value) and found == value:
             return
     setattr(holder, path[-1], value)
+
+
+def refill(owner: Any, path: tuple[str, ...], contents: Any) -> None:
+    """Repeat a change to a library's container in place, since its other modules hold it too."""
+    container = follow(owner, path)
+    if container is contents:
+        return
+    if isinstance(container, MutableSequence):
+        container[:] = contents
+        return
+    if type(container) in (dict, set):
+        container.clear()
+    container.update(contents)
 
 
 def done(_target: object, _steps: object) -> None:

@@ -28,6 +28,7 @@ from maponce._identity.inspect.origin import (
     namespace_of,
     origin_of_name,
 )
+from maponce._identity.settings import ambient
 from maponce._identity.values import restore
 from maponce._identity.values.registry import rule_for
 from maponce._shipping import rebuild
@@ -90,11 +91,17 @@ class Reducers:
         for code in list(self._footprint.code.values()):
             yield code.value
         yield from self._configs.values()
+        settings = self._footprint.settings
         for slot in list(self._footprint.slots.values()):
             (reader, holder, key), value = slot.binding, slot.value
             if value is objects.ABSENT:
                 continue
-            if reader is bindings.read_fixed and slot.route:
+            if slot.route and slot.route.owner is None:
+                continue
+            if slot.route and slot.binding.address in settings:
+                repeat = rebuild.refill if settings[slot.binding.address] else rebuild.patch
+                yield None if id(value) in self._omitted else Call(repeat, *slot.route, value)
+            elif slot.route and reader is bindings.read_fixed:
                 yield value
             elif slot.route and installed.is_the_users(value):
                 yield Call(rebuild.patch, *slot.route, value)
@@ -104,6 +111,8 @@ class Reducers:
                 yield Call(dict.__setitem__, self._namespace(holder), key, value)
             elif key == "import":
                 yield value
+        for name, value in self._footprint.modes.items():
+            yield None if id(value) in self._omitted else Call(ambient.set_mode, name, value)
 
     def optional_values(self) -> Iterator[object]:
         """Yield what a worker can do without, since it can load it again or reads only a part."""
@@ -114,6 +123,12 @@ class Reducers:
             is_narrowed = type(slot.value) is dict and not self._footprint.holds_whole(slot.value)
             if is_narrowed or key == shared.KEY or key in memos.cached_properties(type(holder)):
                 yield slot.value
+        yield from self.settings().values()
+
+    def settings(self) -> dict[str, object]:
+        """The values that the script has set on libraries, by name."""
+        slots = (self._footprint.slots.get(address) for address in self._footprint.settings)
+        return {slot.name: slot.value for slot in slots if slot} | self._footprint.modes
 
     def cut_dicts(self) -> dict[int, dict[str, Any]]:
         """The entries that are read of each omitted dict, by its id."""

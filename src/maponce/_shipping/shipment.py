@@ -16,14 +16,16 @@ from maponce._identity.code.walk import Walk
 from maponce._identity.identity import Identity
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.distributions import installed_version
+from maponce._identity.settings.following import follow_settings, unsent_warning
 from maponce._identity.summary import PYTHON, environment_of
 from maponce._identity.values.bulk import SCALARS
 from maponce._identity.values.graph import MAX_DEPTH, Node
 from maponce._identity.values.hasher import SurveyHasher
 from maponce._identity.values.registry import Rule, builtin_rule, register, registered_rule
+from maponce._messages import warn
 from maponce._observe.memos import inherit_reads, read_earlier
 from maponce._shipping.reducers import Call, Reducers
-from maponce.exceptions import ShippingError, WorkerError
+from maponce.exceptions import FingerprintWarning, ShippingError, WorkerError
 
 _DEEP_STACK_BYTES = 1 << 29
 
@@ -57,6 +59,8 @@ def ship(identity: Identity) -> bytes:
     fills = {key: place.before for key, place in identity.footprint.emptied.items()}
     walk = Walk(_CargoHasher, obedient=False, fills=fills)
     walk.call(identity.function, identity.kwargs, identity.transform)
+    follow_settings(walk, identity.handed, to_send=True)
+    unsent = {f"{call.name}()": call.where for call in walk.footprint.set_up_calls}
     try:
         cargo = _pack(identity, walk, ())
     except ShippingError:
@@ -65,6 +69,11 @@ def ship(identity: Identity) -> bytes:
         if not omitted:
             raise
         cargo = _pack(identity, walk, omitted)
+        for name, value in Reducers(walk).settings().items():
+            if id(value) in omitted:
+                unsent[name] = "which cannot be pickled"
+    for name, where in unsent.items():
+        warn(unsent_warning(name, where), FingerprintWarning)
     waybill = _Waybill(
         (PYTHON, importlib.util.MAGIC_NUMBER),
         [os.path.abspath(entry) for entry in sys.path],

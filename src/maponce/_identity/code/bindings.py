@@ -1,6 +1,7 @@
 """Bindings: the globals, closure cells, defaults and attributes from which code gets values."""
 
 import builtins
+import operator
 import types
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -42,6 +43,10 @@ class Route(NamedTuple):
     path: tuple[str, ...]
 
 
+# For a value that tells of a library's state. Like a setting it is not watched, nor is it sent.
+NOWHERE = Route(None, ())
+
+
 class Edge(NamedTuple):
     """A binding that some code uses, the name shown for it, and what the code does with it."""
 
@@ -65,6 +70,14 @@ def read_installed(owner: Any, name: str) -> Any:
     if not is_module(owner):
         return lookup(owner, name)[1]
     return read_global(namespace_of(owner), name) if name in namespace_of(owner) else ABSENT
+
+
+def read_setting(owner: Any, dotted: str) -> Any:
+    """Read through a library's own properties, as for `torch.backends.cudnn.benchmark`."""
+    try:
+        return operator.attrgetter(dotted)(owner)
+    except Exception:
+        return ABSENT
 
 
 def read_item(mapping: Any, key: str) -> Any:
@@ -108,6 +121,7 @@ _TAGS: dict[Callable[[Any, str], Any], str] = {
     read_global: "read_global",
     read_member: "read_member",
     read_installed: "read_installed",
+    read_setting: "read_setting",
     read_item: "read_item",
     read_option: "read_option",
     read_default: "read_default",

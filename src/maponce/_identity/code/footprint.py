@@ -21,6 +21,15 @@ class Place(NamedTuple):
     before: Any
 
 
+class SetUpCall(NamedTuple):
+    """A call that the script has made to a library, whose effect on it cannot be seen."""
+
+    name: str
+    where: str
+    is_certain: bool  # it ran once, with arguments that are still known
+    inputs: tuple[tuple[int, str], ...]  # the addresses of their slots
+
+
 @dataclass(eq=False)
 class Slot:
     """A binding that the function reads or assigns, with the value that the walk found in it."""
@@ -39,6 +48,7 @@ class Slot:
     only_looked_up: bool = True  # as in `x[key]`, `key in x` and `x.get(key)`
     added_to: bool = False  # it holds numbers, and some code adds to them
     used: bool = False  # in any way but that
+    fault: Fault | None = None  # a part of its value that cannot be hashed
 
     @property
     def is_total(self) -> bool:
@@ -91,6 +101,9 @@ class Footprint:
     memos: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # the results that count in each
     shared: dict[int, set[str]] = field(default_factory=dict)  # the methods used of default objects
     emptied: dict[tuple[int, str], Place] = field(default_factory=dict)  # taken as they were before
+    settings: dict[tuple[int, str], bool] = field(default_factory=dict)  # True if changed in place
+    modes: dict[str, Any] = field(default_factory=dict)  # ambient ones, such as torch's autocast
+    set_up_calls: list[SetUpCall] = field(default_factory=list)
     ran_imports: bool = False  # the walk imported a module, which may have changed any value
     fault: Fault | None = None  # the first object that could not be hashed
 

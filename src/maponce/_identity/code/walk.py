@@ -84,6 +84,12 @@ class Walk:
         self._follow("value", [Edge(fixed(value, name), name, [WHOLE])])
         return self._finish()
 
+    def extend(self, edges: Iterable[Edge]) -> Footprint:
+        """Follow further bindings, which the function depends on without naming them."""
+        self._scope = Scope(frozenset(self.footprint.ignored()))
+        self._follow("library", edges)
+        return self._finish()
+
     def label(self, value: Any, described: bool) -> str | None:
         """For the hasher: the name that stands for a piece of code, which is then followed."""
         if is_environment(value):
@@ -262,7 +268,7 @@ class Walk:
             hashers[key] = self._hasher(self, scope, self._sentinels, described=described)
         token, fault = hashers[key].digest(slot.value, slot.name, slot.parts)
         slot.tokens.add(token)
-        slot.whole = True
+        slot.whole, slot.fault = True, slot.fault or fault
         if not scope.versioned and slot.route is None:
             self.footprint.fault = self.footprint.fault or fault
 

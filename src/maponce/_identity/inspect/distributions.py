@@ -18,7 +18,7 @@ _EDITABLE = re.compile(r'"editable":\s*true')
 _COMMIT = re.compile(r'"commit_id":\s*"(\w+)')
 _VERSION = re.compile(r"^Version: *(\S+)", re.MULTILINE)
 _HEADER_BYTES = 1024
-_REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra\b)", re.MULTILINE)
+_REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(.*\bextra\b)?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,10 @@ class Distribution:
     version: str
     folder: str = ""
 
-    def requirements(self) -> list[str]:
+    def requirements(self, *, extras: bool = False) -> list[str]:
         headers = _read(self.folder, "METADATA").partition("\n\n")[0]
-        return [_normalise(name) for name in _REQUIREMENT.findall(headers)]
+        found = _REQUIREMENT.findall(headers)
+        return [_normalise(name) for name, extra in found if extras or not extra]
 
 
 def owner_of(root: str, entry: str) -> Distribution | None:
@@ -42,13 +43,18 @@ def owner_of(root: str, entry: str) -> Distribution | None:
 
 
 def installed_version(distribution: str) -> str | None:
-    """The version that an import would find now, or None."""
+    found = installed_distribution(distribution)
+    return found.version if found else None
+
+
+def installed_distribution(distribution: str) -> Distribution | None:
+    """The one that an import would find now, or None."""
     name = _normalise(distribution)
     if name == "maponce":
-        return __version__
+        return Distribution(name, __version__)
     for root in sys.path:
         if folder := _folders(os.path.abspath(root)).get(name):
-            return _version(folder)
+            return Distribution(name, _version(folder), folder)
     return None
 
 

@@ -1,0 +1,95 @@
+"""The user's code that has run before a map: modules, notebook cells and unfinished calls."""
+
+import functools
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from importlib.machinery import SourceFileLoader
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from maponce._identity.inspect.distributions import SITE_FOLDERS
+from maponce._identity.inspect.origin import (
+    STANDARD_LIBRARY,
+    is_module,
+    namespace_of,
+    origin_of_namespace,
+)
+
+
+class Script(NamedTuple):
+    """Code that has run, or that is running and has come as far as `frame` shows."""
+
+    code: CodeType
+    namespace: dict[str, Any]
+    frame: FrameType | None = None
+
+
+def scripts() -> list[Script]:
+    """List them, each module before the code that may have imported it."""
+    running = [
+        Script(frame.f_code, frame.f_globals, frame)
+        for frame in dict.fromkeys(_frames())
+        if _is_the_users(frame.f_globals)
+    ]
+    unfinished = {id(each.namespace) for each in running if each.code.co_name == "<module>"}
+    modules = (module for _, module in sorted(sys.modules.copy().items()) if is_module(module))
+    found = []
+    for namespace in filter(_is_the_users, map(namespace_of, modules)):
+        if "get_ipython" in namespace:
+            latest_first = dict.fromkeys(namespace.get("In", ())[::-1])  # each cell only once
+            cells = map(_compiled, list(latest_first)[:0:-1])  # the last is the one that is running
+            found += [Script(code, namespace) for code in cells if code]
+        elif id(namespace) not in unfinished and (code := _code_of(namespace)):
+            found.append(Script(code, namespace))
+    return found + running[::-1]
+
+
+def within(code: CodeType) -> Iterator[CodeType]:
+    """Yield a code object, and all the functions and classes that it defines."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from within(constant)
+
+
+def _frames() -> Iterator[FrameType]:
+    """The script may be waiting in the main thread while another one maps."""
+    frame: FrameType | None
+    for frame in (sys._getframe(), sys._current_frames().get(threading.main_thread().ident or 0)):
+        while frame is not None:
+            yield frame
+            frame = frame.f_back
+
+
+def _is_the_users(namespace: Mapping[str, Any]) -> bool:
+    # Finding the distribution of every loaded module would take longer than a hit may.
+    file = str(namespace.get("__file__"))
+    if file.startswith(STANDARD_LIBRARY) or any(folder in file for folder in SITE_FOLDERS):
+        return False
+    return origin_of_namespace(namespace).is_user
+
+
+def _code_of(namespace: Mapping[str, Any]) -> CodeType | None:
+    spec = namespace.get("__spec__")
+    is_source = isinstance(getattr(spec, "loader", None), SourceFileLoader)
+    return _loaded(spec.loader, id(spec)) if spec and is_source else None
+
+
+@functools.cache
+def _loaded(loader: SourceFileLoader, _import: int) -> CodeType | None:
+    """A module drops its top-level code after running it. A reload has a new spec."""
+    try:
+        return loader.get_code(loader.name)
+    except (OSError, SyntaxError, ImportError):  # the file has been edited or removed since
+        return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _compiled(cell: str) -> CodeType | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return compile(cell, "<an earlier cell>", "exec")
+    except (SyntaxError, ValueError):
+        return None

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     import asyncio
+    import ctypes
 
 _T = TypeVar("_T")
 _PR_SET_PDEATHSIG = 1
@@ -128,6 +129,20 @@ def open_for_writing() -> set[str]:
                 link = f"/proc/self/fd/{number}"
                 if os.lstat(link).st_mode & (stat.S_IRUSR | stat.S_IWUSR) == stat.S_IWUSR:
                     found.add(os.readlink(link))
+    return found
+
+
+def loaded_libraries(prefix: str) -> "list[ctypes.CDLL]":
+    """The shared libraries in this process whose file names start so. Known on Linux only."""
+    import ctypes
+
+    found = []
+    with suppress(OSError):
+        maps = Path("/proc/self/maps").read_text(errors="surrogateescape")
+        paths = {line.split(None, 5)[5] for line in maps.splitlines() if f"/{prefix}" in line}
+        for path in paths:
+            with suppress(OSError):  # deleted since, or no library
+                found.append(ctypes.CDLL(path, os.RTLD_NOLOAD))
     return found
 
 

@@ -141,15 +141,6 @@ def test_the_error_gives_the_path_and_the_registration():
     assert 'maponce.register("sqlite3.Connection", reduce=' in str(caught.value)
 
 
-def test_polars_makes_a_fork_unsafe_only_if_it_is_reached():
-    import polars
-
-    frame = polars.DataFrame({"a": [1]})
-    assert "polars" in identify(lambda row: frame.height, {}).fork_hazard
-    assert "polars" in identify(lambda row: polars.lit(1), {}).fork_hazard
-    assert identify(lambda row: row, {}).fork_hazard is None
-
-
 def test_a_worker_with_another_python_refuses(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(shipment, "PYTHON", "3.2")

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import sys
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MethodType
@@ -26,7 +25,6 @@ from maponce._identity.values.hasher import SurveyHasher, ValueHasher, VerbatimH
 from maponce._platform import cached_property
 from maponce.exceptions import UnhashableError
 
-_DEADLOCK_AFTER_FORK = ("polars", "jax", "tensorflow", "grpc", "duckdb", "lance", "onnxruntime")
 _MAX_ALIASES = 256
 
 # A function whose set-up changes a value, or a pure one that fills its memo, has another digest
@@ -79,20 +77,6 @@ class Identity:
         return not self.footprint.mentions.isdisjoint(
             ("dump", "dumps", "safe_dump", "suppress")
         ) or any(usage_of(function.__code__).catches for function in self.footprint.functions())
-
-    @property
-    def fork_hazard(self) -> str | None:
-        """Why a forked worker could not run this function, if so."""
-        cuda = sys.modules.get("torch.cuda")
-        if cuda is not None and cuda.is_initialized():
-            return "CUDA is initialised"
-        for library in _DEADLOCK_AFTER_FORK:
-            is_reached = library in self.footprint.installed_modules or self.footprint.reaches(
-                library
-            )
-            if is_reached and library in sys.modules:
-                return f"it uses {library}, whose threads do not survive a fork"
-        return None
 
     def doubts(self) -> list[str]:
         """Warnings about inputs that the digest may not cover."""

@@ -19,6 +19,7 @@ from maponce._identity.values.registry import (
     Fields,
     HeldPath,
     Lenient,
+    Named,
     Rule,
     Verbatim,
     rule_for,
@@ -190,6 +191,8 @@ class ValueHasher(GraphHasher):
                 made_of = name or self._sentinels.setdefault(id(value), len(self._sentinels))
         if type(made_of) is Fields:
             return self.fields(header, made_of, value)
+        if type(made_of) is Named:
+            return Node(b"named " + made_of.name.encode(), [("", made_of.value)])
         if made_of is value:
             raise TypeError("the identity registered for it returns the object itself")
         return Node(header + b"as", [("", made_of)])

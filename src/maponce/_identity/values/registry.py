@@ -12,12 +12,12 @@ from maponce._identity.inspect.origin import find, origin_of_name
 
 # The adapter for each top-level package. It is loaded when an object of that package turns up.
 _ADAPTERS = {
-    **{name: name for name in ("numpy", "spacy", "torch")},
+    **{name: name for name in ("lxml", "numpy", "spacy", "torch")},
     **dict.fromkeys(("pandas", "polars", "pyarrow"), "tables"),
-    **dict.fromkeys(
-        ("pydantic", "regex", "sklearn", "scipy", "tqdm", "loguru", "rich"), "assorted"
-    ),
-    **dict.fromkeys(("tiktoken", "tokenizers", "transformers"), "text"),
+    **dict.fromkeys(("albumentations", "pydantic", "regex", "scipy", "sklearn"), "assorted"),
+    **dict.fromkeys(("loguru", "rich", "tqdm"), "logs"),
+    **dict.fromkeys(("fasttext", "fasttext_pybind", "numba", "onnxruntime"), "native"),
+    **dict.fromkeys(("nltk", "tiktoken", "tokenizers", "transformers"), "text"),
     "thinc": "spacy",
     **dict.fromkeys(("absl", "omegaconf"), "configs"),
     **dict.fromkeys(("asyncio", "http", "socket", "ssl"), "connections"),
@@ -42,6 +42,13 @@ class Fields(NamedTuple):
 
     values: Mapping[str, Any]
     if_named: Mapping[str, Any] = {}  # these count only if the user's code mentions the name
+
+
+class Named(NamedTuple):
+    """An identity in which the object's class has no part, since that changes with use."""
+
+    name: str
+    value: object
 
 
 class Content(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from maponce._engine.scheduling.executors import forking
 from maponce._engine.scheduling.executors.errors import pack_reply
 from maponce._engine.spec import Job
 from maponce._engine.worker.protocol import Reply
@@ -19,7 +20,6 @@ from maponce._identity import Identity
 from maponce._platform import die_with_parent
 from maponce._shipping import receive
 
-PROCESS_LIBRARIES = ("multiprocess", "multiprocessing")
 _BLAS_USERS = ("numpy", "scipy", "sklearn", "spacy", "thinc")
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -45,6 +45,7 @@ def serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the user's handler is the parent's alone
     if inherited is not None:
+        forking.renew_pools()
         gc.freeze()  # or a collection would write to, and so copy, every page of the parent
         _renew_shared_objects()
     try:
@@ -104,9 +105,13 @@ def share_threads(identity: Identity, threads: int, *, forked: bool) -> None:
     if identity.footprint.reaches(*_BLAS_USERS):
         from threadpoolctl import threadpool_limits  # finding the libraries takes a while
 
-        asked = os.environ["OPENBLAS_NUM_THREADS"]
-        threadpool_limits(int(asked) if asked.isdecimal() else threads, user_api="blas")
+        threadpool_limits(_asked_for("OPENBLAS_NUM_THREADS", threads), user_api="blas")
     if forked:  # thread pools do not survive a fork, and using one hangs
+        forking.limit_openmp_threads(_asked_for("OMP_NUM_THREADS", threads))
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1 if forked else min(threads, torch.get_num_threads()))
+
+
+def _asked_for(variable: str, default: int) -> int:
+    return int(asked) if (asked := os.environ[variable]).isdecimal() else default

@@ -15,15 +15,14 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from maponce._engine import tuning
-from maponce._engine.scheduling.executors.child import PROCESS_LIBRARIES, serve
+from maponce._engine.scheduling.executors import forking
+from maponce._engine.scheduling.executors.child import serve
 from maponce._engine.scheduling.executors.errors import unpack_reply
 from maponce._engine.spec import Job
 from maponce._engine.worker.protocol import Death, Reply, Task
 from maponce._identity import Identity
-from maponce._messages import logger
 from maponce._observe.state import watch_of
-from maponce._platform import CAN_FORK_SAFELY, MOST_HANDLES_IN_A_WAIT, after_fork, usable_cores
-from maponce._shipping import ship
+from maponce._platform import MOST_HANDLES_IN_A_WAIT, after_fork, usable_cores
 
 _EXIT_PATIENCE_S = 2.0
 
@@ -51,9 +50,8 @@ class LocalPool:
         self._shipment: list[bytes] = []
         self._library = _process_library()
         self._began = time.monotonic()
-        if reason := _reason_to_spawn(job, identity):
-            logger.info("spawning workers, because %s", reason)
-            self._shipment = [pickle.dumps(job), ship(identity)]
+        if shipment := forking.shipment_unless_forked(job, identity):
+            self._shipment = [pickle.dumps(job), shipment]
 
     def lanes(self) -> range:
         """Return the lanes that may take work. Those beyond the cores join only a long job."""
@@ -118,9 +116,11 @@ class LocalPool:
         ours, theirs = context.Pipe()
         threads = max(1, usable_cores() // self._size)
         inherited = (self._job, self._identity) if forks else None
-        if forks:  # what each would otherwise work out for itself
+        if forks:
+            # What each would otherwise work out for itself.
             self._job.table.resolve_rows()
             watch_of(self._identity)
+            forking.stop_openmp_threads()
         # A `Manager` of the standard module admits only processes that have its key.
         arguments = (
             theirs,
@@ -163,20 +163,9 @@ class LocalPool:
 
 def _process_library() -> Any:
     """Import `multiprocess`, or the standard module on a Python that it has no release for."""
-    name = next(filter(importlib.util.find_spec, PROCESS_LIBRARIES))
+    name = next(filter(importlib.util.find_spec, forking.PROCESS_LIBRARIES))
     importlib.import_module(f"{name}.connection")
     return sys.modules[name]
-
-
-def _reason_to_spawn(job: Job, identity: Identity) -> str | None:
-    if not CAN_FORK_SAFELY:
-        return "forking is not safe on this platform"
-    for library in filter(None, map(sys.modules.get, PROCESS_LIBRARIES)):
-        if (method := library.get_start_method(allow_none=True)) in ("spawn", "forkserver"):
-            return f"the start method is {method}"
-    if job.format.type == "polars":
-        return "polars hangs after a fork"
-    return identity.fork_hazard
 
 
 @contextmanager

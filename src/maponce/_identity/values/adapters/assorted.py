@@ -1,14 +1,33 @@
 """Libraries that need a rule or two."""
 
-import functools
+from types import FunctionType
 from typing import Any
 
-from maponce._identity.values.adapters import MEANINGLESS, without
-from maponce._identity.values.registry import Rule, nothing
+from maponce._identity.inspect.name_uses import usage_of
+from maponce._identity.inspect.objects import attributes_of
+from maponce._identity.values.adapters import without
+from maponce._identity.values.registry import Fields, Rule, nothing
+
+_GENERATORS = ("random_generator", "py_random")
+_LEFT_BY_A_CALL = ("params", "_images_was_list", "_masks_was_list")
+# These draw only to compare with `p`.
+_FRAMES = ("BasicTransform", "BaseCompose", "Compose", "Sequential")
 
 
-def _silent_bar(bar: Any) -> Any:
-    return functools.partial(bar.__class__, disable=True), ()
+def _augmentation_identity(step: Any) -> Fields:
+    """Every step has generators, seeded by chance. They count only if they can change an image."""
+    own_methods = (
+        member
+        for cls in type(step).__mro__
+        if cls.__name__ not in _FRAMES or not cls.__module__.startswith("albumentations.")
+        for member in vars(cls).values()
+        if type(member) is FunctionType
+    )
+    names = (name for method in own_methods for name in usage_of(method.__code__).names)
+    draws = step.p not in (0, 1) or any(name in _GENERATORS for name in names)
+    left_out = _LEFT_BY_A_CALL if draws else (*_LEFT_BY_A_CALL, *_GENERATORS)
+    values = {key: item for key, item in attributes_of(step).items() if key not in left_out}
+    return Fields(values | {"_key2func": sorted(values.get("_key2func", ()))})  # made from a set
 
 
 RULES: dict[type | str, Rule] = {
@@ -19,8 +38,7 @@ RULES: dict[type | str, Rule] = {
     ),
     "sklearn.base.BaseEstimator": Rule(without("_stop_words_id")),  # an address
     "scipy.sparse._base._spbase": Rule(without("_has_sorted_indices", "_has_canonical_format")),
-    "tqdm.std.tqdm": Rule(nothing, nothing, _silent_bar),
-    "loguru._logger.Logger": MEANINGLESS,
-    "rich.console.Console": Rule(nothing, nothing, lambda console: (type(console), ())),
-    "rich.progress.Progress": MEANINGLESS,
+    "albumentations.BasicTransform": Rule(_augmentation_identity),
+    "albumentations.BaseCompose": Rule(_augmentation_identity),
+    "albumentations.core.utils.DataProcessor": Rule(without("is_sequence_input", "label_manager")),
 }

@@ -1,12 +1,17 @@
-"""transformers, tokenizers and tiktoken."""
+"""transformers, tokenizers, tiktoken and nltk."""
 
+import contextlib
+import importlib
 import os
+import sys
+from pathlib import Path
 from typing import Any
 
+from maponce._digest import digest_of, file_digest
 from maponce._identity.inspect.objects import attributes_of
 from maponce._identity.inspect.origin import is_user_class
 from maponce._identity.values.adapters import content_of, without
-from maponce._identity.values.registry import Content, Fields, Rule, nothing
+from maponce._identity.values.registry import Content, Fields, Named, Rule, nothing
 
 # What calls leave behind in a tokenizer, and where it was loaded from.
 _LEFT_BY_CALLS = ("deprecation_warnings", "cache", "_in_target_context_manager")
@@ -111,6 +116,51 @@ def _load_encoding(cls: Any, arguments: dict[str, Any], extras: dict[str, Any]) 
     return encoding
 
 
+def _corpus_name(corpus: Any) -> str | None:
+    bundled = vars(sys.modules["nltk.corpus"])
+    return next((name for name, each in bundled.items() if each is corpus), None)
+
+
+def _corpus_identity(corpus: Any) -> object:
+    """A corpus of `nltk.corpus` turns into a reader when it is first used, and counts the same."""
+    if (name := _corpus_name(corpus)) is None:
+        return NotImplemented
+    return Named(f"nltk.corpus.{name}", Content(lambda: _corpus_digest(corpus)))
+
+
+def _corpus_digest(corpus: Any) -> str:
+    if (root := vars(corpus).get("_root") or _find_corpus(corpus)) is None:
+        return ""  # the function may download it
+    if hasattr(root, "zipfile"):
+        return file_digest(root.zipfile.filename)
+    files = sorted(filter(Path.is_file, Path(root.path).rglob("*")))
+    return digest_of(
+        [(each.relative_to(root.path).as_posix(), file_digest(each)) for each in files]
+    )
+
+
+def _find_corpus(loader: Any) -> Any:
+    top, _, rest = loader.__name__.partition("/")
+    for name in (loader.__name__, f"{top}.zip/{top}/{rest}"):
+        with contextlib.suppress(LookupError):
+            return sys.modules["nltk.data"].find(f"{loader.subdir}/{name}")
+    return None
+
+
+def _reduce_corpus(corpus: Any) -> Any:
+    name = _corpus_name(corpus)
+    return (_bundled_corpus, (name, sys.modules["nltk.data"].path)) if name else NotImplemented
+
+
+def _bundled_corpus(name: str, search_path: list[str]) -> object:
+    importlib.import_module("nltk.data").path[:] = search_path
+    return getattr(importlib.import_module("nltk.corpus"), name)
+
+
+_CORPUS = Rule(
+    _corpus_identity, lambda corpus: Named("corpus", _corpus_name(corpus)), _reduce_corpus
+)
+
 RULES: dict[type | str, Rule] = {
     "transformers.tokenization_utils_base.PreTrainedTokenizerBase": Rule(
         _tokenizer_identity, _tokenizer_state
@@ -128,5 +178,7 @@ RULES: dict[type | str, Rule] = {
         lambda backend: len(backend.get_added_tokens_decoder()),
         _reduce_backend,
     ),
+    "nltk.corpus.util.LazyCorpusLoader": _CORPUS,
+    "nltk.corpus.reader.api.CorpusReader": _CORPUS,
     "tiktoken.core.Encoding": Rule(without("_core_bpe"), nothing, _reduce_encoding),
 }

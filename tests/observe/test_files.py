@@ -164,13 +164,13 @@ def test_a_module_that_is_found_only_at_run_time_counts_as_a_file(lab):
     assert {os.path.basename(path) for path in found.files} == {"tools", "helper.py"}
 
 
-def test_the_number_of_files_is_bounded():
+def test_any_number_of_files_count():
     def function():
         for number in range(MAX_FILES + 50):
             with pytest.raises(FileNotFoundError):
                 Path(str(number)).read_text()
 
-    assert len(observe(function).files) == MAX_FILES
+    assert len(observe(function).files) == MAX_FILES + 50
 
 
 def test_a_file_read_once_and_kept_counts_in_later_maps():

@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from types import CodeType, FrameType
 
 from maponce._digest import FileStat, stat_of
@@ -13,6 +13,7 @@ from maponce._identity.inspect.distributions import SITE_FOLDERS
 from maponce._identity.inspect.origin import STANDARD_LIBRARY
 from maponce._messages import OWN_FOLDER
 from maponce._observe import memos
+from maponce._observe.charging import Charge, stack
 from maponce._observe.folders import Folders, names_in
 from maponce._observe.held_files import (
     Held,
@@ -22,6 +23,7 @@ from maponce._observe.held_files import (
     mode_of,
     unheard_use,
 )
+from maponce._observe.rows.ledger import Ledger, Open
 from maponce._platform import open_for_writing
 
 # Past this many, each row names a file of its own, and checking them all would make hits slow.
@@ -58,13 +60,14 @@ class FileLog:
         self._keepers = memos.keepers_of(footprint)
         self._kept: set[tuple[CodeType, object]] = set()
         self._unpickled: set[str] = set()
-        self._being_imported: dict[str, FrameType] = {}
+        self._being_imported: dict[str, Charge] = {}
         self._missing: dict[str, None] = {}
         self._reads_source = not footprint.mentions.isdisjoint(("getsource", "getsourcelines"))
         held = Held._make(
             list(filter(self._may_be_input, paths)) for paths in held_paths(footprint, max_files)
         )
         self._held = {path: stat_of(path) for path in held.files}
+        self.held_folders = held.folders
         self._folders = Folders(held, unheard_use(footprint), max_files)
         self._declared = {path: stat_of(path) for path in declared_paths(footprint)}
         self._inherited = memos.read_earlier(footprint)
@@ -78,32 +81,47 @@ class FileLog:
         }
         self._touched: set[str] = set()  # folders in which something was written
         self._made: set[str] = set()
+        self.ledger = Ledger(self._add_to_run)
 
-    def read(self, path: str, caller: FrameType) -> None:
+    def read(self, path: str, charge: Charge) -> None:
         if path.endswith((".py", ".pyc")):
-            if not self._reads_source and _called_from(caller, ("linecache",), 4):
+            if not self._reads_source and _called_from(charge.frame, ("linecache",), 4):
                 return  # for a traceback or a warning
             path = _source_of(path)
-        if path not in self._read:
-            if len(self._read) >= self._max_files or not self._may_be_input(path):
-                return
-            absolute = os.path.abspath(path)
-            if self._is_output(absolute) or not stat.S_ISREG(mode_of(path) or stat.S_IFREG):
-                return
-            self._read[path] = stat_of(path)
-            self._folders.note_read(absolute)
-            for spelling in self._folders.through_links(absolute):
-                self.read(spelling, caller)
-        self._keep(path, self._read[path], caller)
+        if path in self._read:
+            self._keep(path, self._read[path], charge.frame)
+        elif self.counts(path) and stat.S_ISREG(mode_of(path) or stat.S_IFREG):
+            for spelling in (path, *self._folders.through_links(os.path.abspath(path))):
+                self._note(spelling, charge)
 
-    def unpickled(self, module: str, caller: FrameType) -> None:
+    def _note(self, path: str, charge: Charge) -> None:
+        found = stat_of(path)
+        if not charge.calls:
+            self._add_to_run(path, found)
+        is_kept = self._keep(path, found, charge.frame)
+        if charge.calls:
+            self.ledger.note(charge.calls, Open(path, found, _site_of(charge.frame)), is_kept)
+
+    def _add_to_run(self, path: str, found: FileStat | None) -> None:
+        if os.path.isdir(path) or ("*" in path and not found):
+            self._listed.setdefault(path, found)
+            self._folders.enter(path)
+        else:
+            self._read.setdefault(path, found)
+            self._folders.note_read(os.path.abspath(path))
+
+    def counts(self, path: str) -> bool:
+        """Whether a path may be an input: it is the user's, and the function did not write it."""
+        return self._may_be_input(path) and not self._is_output(os.path.abspath(path))
+
+    def unpickled(self, module: str, charge: Charge) -> None:
         """No code names the class of a pickled object, so its source files are inputs."""
         if module not in sys.modules:
-            self._being_imported[module] = caller
+            self._being_imported[module] = charge
         elif module not in self._unpickled:
             self._unpickled.add(module)
             for path in sources_behind(module):
-                self.read(path, caller)
+                self.read(path, charge)
 
     def may_have_tested(self, cells: Iterable[object]) -> None:
         """A test for a file's existence raises no event, so look at the cells that it may get."""
@@ -113,10 +131,10 @@ class FileLog:
             if type(path) is str and is_missing_from_a_folder(path) and self._may_be_input(path):
                 self._missing[path] = None
 
-    def may_write(self, path: str) -> None:
+    def may_write(self, path: str, charge: Charge) -> None:
         if len(self._writable) < MAX_FILES:
             self._writable.add(path)
-        self.read(path, sys._getframe())
+        self.read(path, charge._replace(calls=[]))
 
     def wrote(self, path: str) -> None:
         if len(self._written) >= _MAX_OUTPUTS:
@@ -124,24 +142,20 @@ class FileLog:
         absolute = os.path.abspath(path)
         spellings = [absolute, *map(os.path.abspath, self._folders.through_links(absolute))]
         self._touched.update(map(os.path.dirname, spellings))
-        earlier = self._read.get(path)
+        earlier = self._read.get(path) or self.ledger.first_seen.get(path)
         # A file whose earlier content was read has shaped the rows, and stays an input.
         if (earlier is None or not earlier.size) and not self._is_output(absolute):
             self._written.update(spellings)
 
-    def listed(self, path: str, caller: FrameType) -> None:
+    def listed(self, path: str, charge: Charge) -> None:
         """Record the listing of a folder, or the matches of a pattern."""
-        if str(caller.f_globals.get("__package__")).startswith(_OWN_LISTERS):
+        if str(charge.frame.f_globals.get("__package__")).startswith(_OWN_LISTERS):
             return  # that is this log at work, or the hashing of an inner map
-        if path not in self._listed:
-            is_full = len(self._listed) >= self._max_files
-            if is_full or not self._may_be_input(path) or _called_from(caller, _SEARCHERS, 3):
-                return
-            self._listed[path] = stat_of(path)
-            self._folders.enter(path)
-            for spelling in self._folders.through_links(os.path.abspath(path) + os.sep):
-                self.listed(spelling, caller)
-        self._keep(path, self._listed[path], caller)
+        if path in self._listed:
+            self._keep(path, self._listed[path], charge.frame)
+        elif self._may_be_input(path) and not _called_from(charge.frame, _SEARCHERS, 3):
+            for spelling in (path, *self._folders.through_links(os.path.abspath(path) + os.sep)):
+                self._note(spelling, charge._replace(calls=[]) if "*" in path else charge)
 
     def made_folder(self, path: str) -> None:
         absolute = os.path.abspath(path)
@@ -164,16 +178,17 @@ class FileLog:
         relative = (os.path.relpath(path) for path in written if path.startswith(os.getcwd()))
         return inputs, frozenset({*outputs, *written, *relative})
 
-    def _keep(self, path: str, found: FileStat | None, caller: FrameType) -> None:
+    def _keep(self, path: str, found: FileStat | None, caller: FrameType) -> bool:
         """If a loader that keeps its result is running, make this an input of later maps too."""
-        running = self._keepers and self._keepers & {frame.f_code for frame in _stack(caller)}
+        running = self._keepers and self._keepers & {frame.f_code for frame in stack(caller)}
         if not running:
-            return
+            return False
         for place, files in [*self._folders.around(path).items(), (path, {path: found})]:
             if keepers := [code for code in running if (code, place) not in self._kept]:
                 self._kept.update((code, place) for code in keepers)
                 memos.remember_reads(keepers, files)
                 self._held.update((each, files[each]) for each in files if each in self._inherited)
+        return True
 
     def _is_left_empty(self, folder: str) -> bool:
         """Whether a folder was made only to be listed, as by `makedirs(inbox, exist_ok=True)`."""
@@ -196,16 +211,16 @@ class FileLog:
         return not any(part in inside for part in _LIBRARY_FOLDERS)
 
 
-def _stack(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+def _site_of(frame: FrameType) -> int:
+    """Stands for the chain of calls that led here. The engine has several ways to make a call."""
+    theirs = (each for each in stack(frame) if not each.f_code.co_filename.startswith(OWN_FOLDER))
+    return hash(tuple((id(each.f_code), each.f_lasti) for each in theirs))
 
 
 def _called_from(caller: FrameType, packages: Sequence[str], depth: int) -> bool:
     names = (
         str(frame.f_globals.get("__name__"))
-        for frame, _ in zip(_stack(caller), range(depth), strict=False)
+        for frame, _ in zip(stack(caller), range(depth), strict=False)
     )
     return any(name.partition(".")[0] in packages for name in names)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from maponce._digest import FileStat, stat_of
@@ -90,6 +91,12 @@ class Folders:
 
 def _may_be_data(path: str) -> bool:
     return not path.endswith(".log") and os.path.isfile(path)
+
+
+def is_empty(folder: str) -> bool:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return next(entries, None) is None
+    return False
 
 
 def names_in(folder: str) -> list[str]:

@@ -1,17 +1,27 @@
 """Watch a function while it runs, for what no fingerprint can know beforehand."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
 from maponce._digest import FileStat
 from maponce._identity.identity import Identity
-from maponce._observe import audit
+from maponce._observe import audit, charging
 from maponce._observe.files import MAX_FILES, FileLog
+from maponce._observe.folders import is_empty
 from maponce._observe.held_files import tests_existence
 from maponce._observe.memos import set_up
 from maponce._observe.randomness import GlobalGenerators
+from maponce._observe.rows.recorder import Recorder
+from maponce._observe.rows.templates import Templates
 from maponce._observe.state import watch_of
+
+_FILE_TIMES = ("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns")
 
 
 @dataclass(frozen=True)
@@ -40,10 +50,21 @@ class Observer:
         self._generators = GlobalGenerators(identity.footprint)
         self._is_set_up = False
         self._tests_existence = tests_existence(identity.footprint)
+        footprint = identity.footprint
+        code = frozenset(function.__code__ for function in footprint.functions())
+        self._account = charging.Account(self._files, code, footprint.holds_whole)
+        empty = {os.path.normpath(each) for each in self._files.held_folders if is_empty(each)}
+        self._recorder = Recorder(
+            self._files.ledger,
+            Templates(self._files.held_folders, footprint.strings(), self._tests_existence),
+            counts=self._files.counts,
+            was_empty=empty.__contains__,
+            reads_times=not footprint.mentions.isdisjoint(_FILE_TIMES),
+        )
         audit.install()
 
     def __enter__(self) -> Self:
-        audit.listeners.append(self._files)
+        charging.enter(self._account)
         if not self._is_set_up:
             try:
                 if set_up(self._identity.footprint):
@@ -55,8 +76,7 @@ class Observer:
         return self
 
     def __exit__(self, *_error: object) -> None:
-        if self._files in audit.listeners:
-            audit.listeners.remove(self._files)
+        charging.leave(self._account)
         self._watch.note_loads()
 
     def note_columns(self, columns: Iterable[object]) -> None:
@@ -64,6 +84,19 @@ class Observer:
         for cells in columns if self._tests_existence else ():
             if type(cells) is list:
                 self._files.may_have_tested(cells)
+
+    def files_of(
+        self,
+        rows: range | NDArray[np.int64],
+        cells: Mapping[str, pa.Array | pa.ChunkedArray],
+        rows_per_call: int | NDArray[np.int64],
+    ) -> pa.ListArray | None:
+        """Return the files of each row of some finished calls, or None if they have none.
+
+        `cells` are the columns that the calls read. Call this before `report`, since a file that
+        one call opened may turn out to be an input of the whole run.
+        """
+        return self._recorder.files_of(rows, cells, rows_per_call, self._account.busy_since())
 
     def report(self) -> Observation:
         """Return all that has been seen so far."""

@@ -33,6 +33,11 @@ def outside_digest(cache: Cache, path: str) -> str | None:
         return None
 
 
+def describe(key: str) -> str:
+    """Name an input in a sentence."""
+    return f"the file {key}"
+
+
 def _listing_digest(folder: str) -> str:
     return digest_of(sorted(os.listdir(folder)))
 

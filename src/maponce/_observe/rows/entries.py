@@ -1,0 +1,93 @@
+"""What is recorded about a row's file, and how it is looked at again."""
+
+import os
+import stat
+import struct
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import pyarrow as pa
+import xxhash
+
+from maponce._digest import FileStat, Hash
+
+_T = TypeVar("_T")
+
+ENTRY = pa.struct(
+    [
+        ("path", pa.binary()),  # as the function spelled it
+        ("size", pa.int64()),  # in bytes, or one of the marks below
+        ("stamp", pa.uint64()),  # of inode and times: a shortcut that holds on one file system
+        ("digest", pa.binary()),  # of the content; null if reading it would have cost too much
+    ]
+)
+TYPE = pa.list_(ENTRY)
+ABSENT, FOLDER, UNSURE = -1, -2, -3  # an unsure file changed while it was used, and matches nothing
+
+_TRIAL = 16
+# A local stat takes 2 microseconds and holds the GIL for most of them; one over a network, 200 up.
+_SLOW_SECONDS = 100e-6
+_THREADS = 32
+_pack = struct.Struct("<Qqq").pack
+
+
+class Look(NamedTuple):
+    """A file as one `stat` shows it."""
+
+    size: int
+    stamp: int = 0
+    stat: FileStat | None = None
+
+
+def look_at(path: str | bytes) -> Look:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return Look(ABSENT)
+    times = found.st_mtime_ns, found.st_ctime_ns
+    if not stat.S_ISREG(found.st_mode) and not stat.S_ISDIR(found.st_mode):
+        return Look(ABSENT)  # a pipe or a device has no content to compare
+    return Look(
+        FOLDER if stat.S_ISDIR(found.st_mode) else found.st_size,
+        xxhash.xxh3_64_intdigest(_pack(found.st_ino % 2**64, *times)),
+        FileStat(found.st_dev, found.st_ino, found.st_size, *times),
+    )
+
+
+def content_of(path: str | bytes, look: Look) -> bytes | None:
+    """The digest of a file or of a folder's listing. None if it is no longer as it looked."""
+    state = Hash()
+    try:
+        if look.size == FOLDER:
+            state.update(b"\0".join(sorted(os.listdir(os.fsencode(path)))))
+        else:
+            with open(path, "rb", buffering=0) as file:
+                while block := file.read(min(look.size + 1, 1 << 20)):
+                    state.update(block)
+    except OSError:
+        return None
+    return state.digest() if look_at(path) == look else None
+
+
+def for_each(action: Callable[..., _T], *columns: Sequence[object]) -> list[_T]:
+    """Like `map`, but in threads from the moment that the file system proves slow."""
+    done: list[_T] = []
+    count, step = len(columns[0]), _TRIAL
+
+    def between(start: int, stop: int) -> list[_T]:
+        return list(map(action, *(column[start:stop] for column in columns)))
+
+    while len(done) < count:
+        began, busy = time.perf_counter(), time.thread_time()
+        done += between(len(done), len(done) + step)
+        waited = time.perf_counter() - began - (time.thread_time() - busy)
+        if waited > _SLOW_SECONDS * step and len(done) < count:
+            share = -(-(count - len(done)) // (4 * _THREADS))
+            starts = range(len(done), count, share)
+            with ThreadPoolExecutor(_THREADS, "maponce-files") as pool:
+                for part in pool.map(lambda at, share=share: between(at, at + share), starts):  # type: ignore[misc]
+                    done += part
+        step = min(2 * step, 512)
+    return done

@@ -1,0 +1,169 @@
+"""Make the entries that are stored beside a commit's rows."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from itertools import accumulate, islice
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from maponce._digest import FileStat
+from maponce._observe.rows.entries import (
+    ENTRY,
+    FOLDER,
+    UNSURE,
+    Look,
+    content_of,
+    for_each,
+    look_at,
+)
+from maponce._observe.rows.ledger import Ledger, Shares
+from maponce._observe.rows.templates import Field, Template, Templates, Values, fields_of
+
+# Contents are digested so that a copy of a file still matches. A function that reads only headers
+# must not wait for terabytes, so this may take as long as the function did, and a little more.
+_GRACE_SECONDS = 5.0
+_BYTES_A_SECOND = 400e6
+_MOST_IN_A_FOLDER = 10_000
+
+
+class Recorder:
+    """Finds the files of each row, and records them as they are."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        templates: Templates,
+        *,
+        counts: Callable[[str], bool],
+        was_empty: Callable[[str], bool],
+        reads_times: bool,
+    ) -> None:
+        """`counts` says whether a path may be an input; `was_empty`, whether a folder began so."""
+        self._ledger, self._templates = ledger, templates
+        self._counts, self._was_empty, self._reads_times = counts, was_empty, reads_times
+        self._outputs: set[Template] = set()
+        self._since = time.time_ns()  # no call that is still to be committed began before this
+        self._allowance, self._idle_since = _GRACE_SECONDS, time.monotonic()
+
+    def files_of(
+        self,
+        rows: range | NDArray[np.int64],
+        cells: Mapping[str, pa.Array | pa.ChunkedArray],
+        rows_per_call: int | NDArray[np.int64],
+        busy_since: int,
+    ) -> pa.ListArray | None:
+        since, self._since = self._since, busy_since
+        fields = _fields(cells, len(rows))
+        self._templates.try_on(fields)
+        if not len(rows) or (self._ledger.is_idle() and not self._templates.found):
+            return None
+        shares = self._ledger.settle(_calls(rows, rows_per_call), fields, self._templates)
+        looks = self._look(shares)
+        unsure = self._changed_in_use(shares, looks, since)
+        if not looks:
+            return None
+        digests = self._digests({path: looks[path] for path in looks if path not in unsure})
+        numbers = {path: number for number, path in enumerate(looks)}
+        distinct = pa.StructArray.from_arrays(
+            [
+                pa.array(map(os.fsencode, looks), pa.binary()),
+                pa.array([UNSURE if path in unsure else looks[path].size for path in looks], "i8"),
+                pa.array([look.stamp for look in looks.values()], pa.uint64()),
+                pa.array(map(digests.get, looks), pa.binary()),
+            ],
+            fields=list(ENTRY),
+        )
+        listed = [
+            [numbers[path] for path in shares.of_rows.get(row, ()) if path in numbers]
+            for row in range(len(rows))
+        ]
+        offsets = pa.array([0, *accumulate(map(len, listed))], pa.int32())
+        chosen = pa.array([number for numbers in listed for number in numbers], pa.int64())
+        return pa.ListArray.from_arrays(offsets, distinct.take(chosen))
+
+    def _look(self, shares: Shares) -> dict[str, Look]:
+        """Stat the rows' paths. A folder that a cell names brings the files in it."""
+        every = {path: None for paths in shares.of_rows.values() for path in paths}
+        paths = list(filter(self._counts, every))
+        looks = dict(zip(paths, for_each(look_at, paths), strict=True))
+        named = (path for paths in shares.named.values() for path in paths if path in looks)
+        inside = {path: _files_in(path) for path in set(named) if looks[path].size == FOLDER}
+        for own in shares.of_rows.values() if inside else ():
+            own.update({file: None for path in own for file in inside.get(path, ())})
+        paths = [path for files in inside.values() for path in files if self._counts(path)]
+        return looks | dict(zip(paths, for_each(look_at, paths), strict=True))
+
+    def _changed_in_use(self, shares: Shares, looks: dict[str, Look], since: int) -> set[str]:
+        """The files that may not be what their calls read. Outputs are dropped from `looks`."""
+        heard = shares.heard
+        unsure = {path for path in heard if path in looks and looks[path].stat != heard[path]}
+        recent = {
+            path
+            for path, look in looks.items()
+            if path not in heard and _is_newer(look.stat, since)
+        }
+        for template, paths in shares.named.items() if recent else ():
+            present = {path for path in paths if path in looks and looks[path].stat}
+            # Another program changes a file here and there. Only the function changes them all.
+            is_all_new = present <= recent and len(present) > 1
+            if is_all_new or (present and self._was_empty(os.path.dirname(template.prefix))):
+                self._outputs.add(template)
+            for path in present & recent if template in self._outputs else ():
+                del looks[path]
+        return unsure | (recent & looks.keys())
+
+    def _digests(self, looks: dict[str, Look]) -> dict[str, bytes | None]:
+        present = {path: look for path, look in looks.items() if look.stat}
+        # After this wait, no write can leave a stamp as it is.
+        waits = (look.stat.seconds_until_trusted() for look in present.values() if look.stat)
+        time.sleep(max(waits, default=0))
+        if self._reads_times:
+            return {}
+        began = time.monotonic()
+        deadline = began + self._allowance + (began - self._idle_since)
+
+        def if_affordable(path: str, look: Look) -> bytes | None:
+            is_in_time = time.monotonic() + look.size / _BYTES_A_SECOND < deadline
+            return content_of(path, look) if is_in_time else None
+
+        digests = for_each(if_affordable, list(present), list(present.values()))
+        self._idle_since = time.monotonic()
+        self._allowance = deadline - self._idle_since
+        return dict(zip(present, digests, strict=True))
+
+
+def _fields(cells: Mapping[str, pa.Array | pa.ChunkedArray], count: int) -> dict[Field, Values]:
+    fields: dict[Field, Values] = {}
+    for name, column in cells.items():
+        if isinstance(column, pa.ChunkedArray):
+            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        fields |= fields_of((name,), column, np.arange(count))
+    return fields
+
+
+def _calls(
+    rows: range | NDArray[np.int64], rows_per_call: int | NDArray[np.int64]
+) -> dict[int, range]:
+    """The places of each call's rows, by the number of its first row."""
+    if isinstance(rows_per_call, int):
+        starts = list(range(0, len(rows), rows_per_call))
+    else:
+        starts = [0, *np.cumsum(rows_per_call)[:-1].tolist()]
+    places = map(range, starts, [*starts[1:], len(rows)])
+    return dict(zip(np.asarray(rows)[starts].tolist(), places, strict=True))
+
+
+def _is_newer(stat: FileStat | None, moment: int) -> bool:
+    return stat is not None and moment <= stat.ctime_ns <= time.time_ns()
+
+
+def _files_in(folder: str) -> list[str]:
+    inside = (
+        os.path.join(parent, name)
+        for parent, folders, files in os.walk(folder)
+        for name in (*folders, *files)
+    )
+    return list(islice(inside, _MOST_IN_A_FOLDER))

@@ -1,0 +1,274 @@
+"""How a function makes paths from cells.
+
+A *template* is a rule such as `"images/" + row["id"] + ".png"`. Templates come from two sources:
+the strings that the function holds, tried on a sample of rows, which covers readers in native
+code; and the paths that it was heard to open. Each is then applied to every row.
+"""
+
+import functools
+import mimetypes
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from maponce._observe.rows.entries import ABSENT, FOLDER, look_at
+
+Field = tuple[str, ...]  # a column, and the names that lead to a field inside it
+
+_LINK = "\0link"  # the last name of a field of images or sounds that lie in files of their own
+_SAMPLE = 12
+_MOST_FIELDS = 24
+_MOST_AFFIXES = 12
+_MAX_PATH = 1024
+_DATA_SUFFIXES = """.npy .npz .pt .pth .pkl .pickle .ckpt .safetensors .onnx .gguf .parquet .arrow
+    .feather .jsonl .yaml .yml .md .flac .ogg .m4a .webp .mkv .dcm .nii .gz .zst .hdf5 .mat .ply
+    .db .sqlite .docx .xlsx .exr .jp2 .mid .pdb .sdf .fasta .model"""
+_EXTENSION = re.compile(r"[^./\\\s]\.[A-Za-z0-9]{0,11}[A-Za-z][A-Za-z0-9]{0,11}\Z")
+_ENDING = re.compile(r"[\w./-]*\.[A-Za-z0-9]*[A-Za-z][A-Za-z0-9]*")
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*[sd]")
+_PADDING = re.compile(r"(?:^|[%:])0(\d\d?)(?:d|\}|$)")
+_FORMS = {
+    "whole": str,
+    "stem": lambda text: os.path.splitext(text)[0],
+    "name": os.path.basename,
+    "name's stem": lambda text: os.path.splitext(os.path.basename(text))[0],
+}
+
+
+class Values(NamedTuple):
+    """The strings or integers of one field, and the row that each lies in."""
+
+    cells: pa.Array
+    rows: NDArray[np.int64]
+
+    def texts(self, places: Iterable[int]) -> list[str]:
+        return [str(self.cells[int(place)].as_py()) for place in places]
+
+    def of_rows(self, start: int, stop: int) -> list[str]:
+        first, last = np.searchsorted(self.rows, (start, stop))
+        return [str(cell) for cell in self.cells[first:last].to_pylist()]
+
+
+class Template(NamedTuple):
+    """A path is `prefix`, then perhaps the folder that another field names, a cell, `suffix`."""
+
+    field: Field
+    prefix: str = ""
+    suffix: str = ""
+    form: str | int = "whole"  # the part of the cell that is used, or the width it is padded to
+    folder: Field | None = None
+
+    def path(self, text: str, folder: str = "") -> str:
+        part = text.zfill(self.form) if isinstance(self.form, int) else _FORMS[self.form](text)
+        path = os.path.join(folder, part) if folder else part
+        if not (os.path.isabs(path) and self.prefix.endswith(os.sep)):
+            path = self.prefix + path
+        return (os.path.expanduser(path) if path.startswith("~") else path) + self.suffix
+
+    def apply(self, fields: Mapping[Field, Values]) -> Iterator[tuple[int, str]]:
+        """Yield each row with a path that it names."""
+        if self.field not in fields or (self.folder and self.folder not in fields):
+            return
+        folders = {}
+        if self.folder:
+            cells, rows = fields[self.folder]
+            folders = dict(zip(rows.tolist(), map(str, cells.to_pylist()), strict=True))
+        cells, rows = fields[self.field]
+        for row, text in zip(rows.tolist(), map(str, cells.to_pylist()), strict=True):
+            if _fits_a_path(text):
+                yield row, self.path(text, folders.get(row, ""))
+
+
+def fields_of(field: Field, cells: pa.Array, rows: NDArray[np.int64]) -> dict[Field, Values]:
+    """Find the strings and integers in a column, at any depth."""
+    kind = cells.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return {}
+    if pa.types.is_dictionary(kind):
+        return fields_of(field, cells.dictionary_decode(), rows)
+    if pa.types.is_struct(kind) and {child.name for child in kind} == {"bytes", "path"}:
+        links = pc.if_else(
+            pc.struct_field(cells, "bytes").is_null(), pc.struct_field(cells, "path"), None
+        )
+        return fields_of((*field, _LINK), links, rows)
+    if pa.types.is_struct(kind):
+        children = zip(kind, cells.flatten(), strict=True)
+        inner = (fields_of((*field, child.name), values, rows) for child, values in children)
+        return {name: values for found in inner for name, values in found.items()}
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        if not _has_text(kind):
+            return {}  # token ids
+        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+        return fields_of(field, cells.flatten(), np.repeat(rows, lengths))
+    if not _has_text(kind) and not pa.types.is_integer(kind):
+        return {}
+    if cells.null_count:
+        cells, rows = cells.drop_null(), rows[cells.is_valid().to_numpy(zero_copy_only=False)]
+    return {field: Values(cells, rows)} if len(cells) and not pa.types.is_nested(kind) else {}
+
+
+def _has_text(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _has_text(kind.value_type)
+    inner = (_has_text(kind.field(number).type) for number in range(kind.num_fields))
+    return kind in (pa.string(), pa.large_string()) or any(inner)
+
+
+class Templates:
+    """The templates of one function. They only grow."""
+
+    def __init__(self, folders: Sequence[str], strings: Collection[str], tests: bool) -> None:
+        """`tests` says that the function asks whether files exist, so an absent one matters."""
+        self.found: dict[Template, None] = {}
+        self._tests = tests
+        self._heard: dict[Template, set[str]] = defaultdict(set)
+        short = sorted(text for text in strings if _fits_a_path(text))
+        pieces = [piece for text in short for piece in _PLACEHOLDER.split(text) if piece]
+        self._prefixes = _prefixes(folders, pieces)
+        endings = (piece for piece in pieces if _ENDING.fullmatch(piece) and piece[0] in "._-/")
+        self._suffixes = ["", *islice(dict.fromkeys(endings), _MOST_AFFIXES)]
+        self._widths = sorted({int(width) for text in short for width in _PADDING.findall(text)})
+
+    def try_on(self, fields: Mapping[Field, Values]) -> None:
+        """Add the templates that lead to files, for a sample of these rows."""
+        self.found.update((Template(field), None) for field in fields if field[-1] == _LINK)
+        samples = {field: _sample(values) for field, values in fields.items()}
+        samples = {field: texts for field, texts in samples.items() if texts}
+        for field, texts in islice(samples.items(), _MOST_FIELDS):
+            is_number = pa.types.is_integer(fields[field].cells.type)
+            known = any(field in (each.field, each.folder) for each in self.found)
+            missing = []
+            for template in self._candidates(field, texts, is_number):
+                if template in self.found:
+                    continue
+                paths = self._plausible(template, texts)
+                sizes = [look_at(path).size for path in paths]
+                if any(size >= 0 for size in sizes):
+                    self.found[template], known = None, True
+                elif FOLDER in sizes and self._try_inside(template, fields, samples):
+                    known = True
+                elif 2 * sizes.count(FOLDER) > len(texts):
+                    self.found[template], known = None, True
+                elif sizes.count(ABSENT) and self._is_evident(template, texts, paths):
+                    missing.append(template)
+            if self._tests or not known:
+                self.found.update(dict.fromkeys(missing))
+
+    def learn(self, path: str, cells: Mapping[Field, Sequence[str]]) -> None:
+        """Add a template once it has explained two paths that were opened, by different cells."""
+        for field, texts in cells.items():
+            for text in filter(_fits_a_path, texts):
+                for template in _explanations(path, field, text):
+                    self._heard[template].add(path)
+                    if len(self._heard[template]) > 1:
+                        self.found[template] = None
+                        return
+
+    def _candidates(self, field: Field, texts: list[str], is_number: bool) -> Iterator[Template]:
+        forms: list[str | int] = ["whole"]
+        if all(map(str.isdigit, texts)):
+            forms += self._widths
+        if any(map(_EXTENSION.search, texts)):
+            forms.append("stem")
+        if any(os.sep in text for text in texts):
+            forms += ["name", "name's stem"] if "stem" in forms else ["name"]
+        for prefix, suffix, form in product(self._prefixes, self._suffixes, forms):
+            is_stem, is_name = "stem" in str(form), "name" in str(form)
+            is_bare_number = is_number and not prefix and not suffix
+            if not ((is_stem and not suffix) or (is_name and not prefix) or is_bare_number):
+                yield Template(field, prefix, suffix, form)
+
+    def _plausible(self, template: Template, texts: list[str]) -> list[str]:
+        """The paths worth a `stat`. Words with spaces are prose, unless they end as files do."""
+        paths = ((text, template.path(text)) for text in texts)
+        return [
+            path
+            for text, path in paths
+            if " " not in text
+            or (_EXTENSION.search(path) and (not template.suffix or text.count(" ") < 6))
+            or (os.path.isabs(text) and not template.prefix)
+        ]
+
+    def _is_evident(self, template: Template, texts: list[str], paths: list[str]) -> bool:
+        """Whether these are paths though none exists. Other text must not be recorded."""
+        if template.suffix or template.form != "whole":
+            is_doubled = template.form == "whole" and any(map(_EXTENSION.search, texts))
+            is_placed = template.prefix or all(os.sep in text for text in texts)
+            if is_doubled or not is_placed or any(" " in text for text in texts):
+                return False
+        folder = os.path.dirname(paths[0])
+        is_in_a_folder = bool(folder.strip("./")) and os.path.isdir(folder)
+        if self._tests and template.prefix and is_in_a_folder and len(paths) == len(texts):
+            return True
+        evident = [
+            path
+            for path in paths
+            if os.path.splitext(path)[1].lower() in _known_extensions()
+            or (is_in_a_folder and _EXTENSION.search(path))
+        ]
+        return 2 * len(evident) > len(texts)
+
+    def _try_inside(
+        self, outer: Template, fields: Mapping[Field, Values], samples: Mapping[Field, list[str]]
+    ) -> bool:
+        """Look for files that another field names in the folders which `outer` leads to."""
+        if any(each.folder == outer.field for each in self.found):
+            return True
+        first = {
+            field: Values(cells[:_SAMPLE], rows[:_SAMPLE])
+            for field, (cells, rows) in fields.items()
+        }
+        before = len(self.found)
+        for field, suffix in product(samples.keys() - {outer.field}, self._suffixes):
+            inner = Template(field, outer.prefix, suffix, folder=outer.field)
+            if any(look_at(path).size >= 0 for _, path in inner.apply(first)):
+                self.found[inner] = None
+        return len(self.found) > before
+
+
+def _prefixes(folders: Sequence[str], pieces: list[str]) -> list[str]:
+    """What may stand before a cell: a folder, and perhaps the start of a name, as in `img_`."""
+    inside = [os.path.join(folder, "") for folder in folders[:_MOST_AFFIXES]]
+    starts = [piece for piece in pieces if piece[-1] in "_-" and " " not in piece][:_MOST_AFFIXES]
+    joined = (
+        folder + start.lstrip(os.sep) if folder else start
+        for folder, start in product(["", *inside], starts)
+        if folder or os.sep in start.lstrip(os.sep)
+    )
+    placed = (prefix for prefix in joined if os.path.isdir(os.path.dirname(prefix)))
+    return list(dict.fromkeys(["", *inside, *islice(placed, _MOST_AFFIXES)]))
+
+
+def _explanations(path: str, field: Field, text: str) -> Iterator[Template]:
+    parts = {str(form(text)): name for name, form in reversed(_FORMS.items())}
+    for part in sorted(filter(None, parts), key=len, reverse=True):
+        padding = "0*" if part.isdigit() else ""
+        for match in (
+            re.finditer(rf"(?<!\d){padding}{re.escape(part)}(?!\d)", path) if part in path else ()
+        ):
+            form = len(match[0]) if match[0] != part else parts[part]
+            yield Template(field, path[: match.start()], path[match.end() :], form)
+
+
+def _sample(values: Values) -> list[str]:
+    count = len(values.cells)
+    places = np.linspace(0, count - 1, min(count, _SAMPLE)).astype(int)
+    return list(dict.fromkeys(filter(_fits_a_path, values.texts(places))))
+
+
+def _fits_a_path(text: str) -> bool:
+    is_short = len(text) < _MAX_PATH
+    return is_short and bool(text.strip("./ ")) and text.isprintable() and "://" not in text
+
+
+@functools.cache
+def _known_extensions() -> frozenset[str]:
+    return frozenset({*mimetypes.types_map, *_DATA_SUFFIXES.split()} - {".com", ".org"})

@@ -5,12 +5,14 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from maponce._arrow import codec
-from maponce._cli import inspecting, maintaining, units
+from maponce._cli import inspecting, maintaining, sharing, units
 from maponce._cli.report import CommandError, Report
 from maponce._config import cache_root
 from maponce._messages import printable
+from maponce._remote.store import RemoteError
 from maponce._store.layout import Cache
 from maponce._version import __version__
 
@@ -25,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.command is maintaining.remove and not (arguments.runs or arguments.source):
         parser.error("rm needs a RUN, or --source PATH")
     try:
-        report: Report = arguments.command(_cache(arguments.cache_dir), arguments)
+        report = _carry_out(arguments)
     except (CommandError, OSError, ValueError) as error:
         report = Report({"error": str(error)}, [], ok=False)
         print(f"maponce: {printable(str(error))}", file=sys.stderr)
@@ -38,6 +40,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # `maponce ls | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0 if report.ok else 1
+
+
+def _carry_out(arguments: argparse.Namespace) -> Report:
+    try:
+        report: Report = arguments.command(_cache(arguments.cache_dir), arguments)
+    except RemoteError as error:
+        raise CommandError(f"the remote cache {sharing.the_remote().label}: {error}") from None
+    return report
 
 
 def _cache(chosen: str | None) -> Cache:
@@ -68,8 +78,17 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=command)
         return sub
 
+    def add_remote(sub: argparse.ArgumentParser, command: object, summary: str) -> None:
+        choice: dict[str, Any] = {
+            "dest": "command",
+            "const": command,
+            "default": sub.get_default("command"),
+        }
+        sub.add_argument("--remote", action="store_const", help=summary, **choice)
+
     target_help = "a fingerprint, its first characters, or a function's name"
-    add("ls", inspecting.list_runs, "list the cache as a tree of steps")
+    ls = add("ls", inspecting.list_runs, "list the cache as a tree of steps")
+    add_remote(ls, sharing.list_runs, "list the team's cache instead")
     show = add(
         "show",
         inspecting.show,
@@ -100,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
         help="since last use, such as 90m, 12h, 30d or 2w",
     )
     gc.add_argument("--dry-run", action="store_true", help="only say what would be removed")
+    add_remote(gc, sharing.collect, "collect the team's cache instead, by the time of upload")
     rm = add(
         "rm",
         maintaining.remove,
@@ -115,6 +135,13 @@ def _parser() -> argparse.ArgumentParser:
         help="a file, folder or URL, in all the versions that were loaded",
     )
     rm.add_argument("--dry-run", action="store_true", help="only say what would be removed")
+    rm.add_argument("--remote", action="store_true", help="remove from the team's cache as well")
+    for name, command, summary in (
+        ("push", sharing.push, "send results to the team's cache"),
+        ("pull", sharing.pull, "fetch results from the team's cache"),
+    ):
+        sub = add(name, command, summary, "The steps that lead to them go too. Set MAPONCE_REMOTE.")
+        sub.add_argument("runs", nargs="*", metavar="RUN", help=f"{target_help} (default: all)")
     verify = add("verify", maintaining.verify, "check every file against its checksum")
     verify.add_argument(
         "--repair",

@@ -3,11 +3,13 @@
 from argparse import Namespace
 from typing import Any, NamedTuple
 
-from maponce._cli import units
+from maponce._cli import sharing, units
 from maponce._cli.naming import Names
 from maponce._cli.report import CommandError, Report, Summary, all_runs
 from maponce._config import max_cache_bytes
 from maponce._credentials import mask_urls
+from maponce._remote import upkeep
+from maponce._remote.upkeep import Inventory
 from maponce._store import gc
 from maponce._store.annexes import all_annexes
 from maponce._store.gc import purge
@@ -29,24 +31,32 @@ def collect(cache: Cache, arguments: Namespace) -> Report:
 
 
 def remove(cache: Cache, arguments: Namespace) -> Report:
-    names = Names((run.record for run in all_runs(cache)), listed_by="`maponce ls`")
+    inventory = Inventory(sharing.the_remote()) if arguments.remote else None
+    shared = [held.entry for held in inventory.runs] if inventory else []
+    records = [*(run.record for run in all_runs(cache)), *(entry.run_record for entry in shared)]
+    names = Names(records, listed_by="`maponce ls --remote`" if inventory else "`maponce ls`")
     fingerprints = set(map(names.one, arguments.runs))
     sources = list(map(purge.SourcePath, arguments.source))
     unknown = purge.loads_without_path(cache) if sources else []
     for given, source in zip(arguments.source, sources, strict=True):
-        versions = purge.versions_of(cache, source)
+        versions = purge.versions_of(cache, source) | upkeep.versions_of(shared, source)
         if not versions and not any(map(source.has_copy_in, all_annexes(cache))):
-            raise CommandError(
-                " ".join(
-                    [f"nothing in {cache.root} came from {mask_urls(given)}.", *_hint(unknown)]
-                )
-            )
+            places = f"{cache.root} or the remote" if inventory else cache.root
+            fault = f"nothing in {places} came from {mask_urls(given)}."
+            raise CommandError(" ".join([fault, *_hint(unknown)]))
         fingerprints |= versions
     before = _describe_all(cache)
     sweep = purge.purge(cache, fingerprints, sources, dry_run=arguments.dry_run)
     data, lines, ok = _account_of(sweep, before)
     if sweep.in_use:
         lines.append("what is in use still holds its rows: run this again when its job has ended")
+    if inventory:
+        removal = inventory.purge(fingerprints, dry_run=arguments.dry_run)
+        report = sharing.account_of_removal(sharing.the_remote(), removal, dry_run=sweep.dry_run)
+        data["remote"], lines = report.data, lines + report.lines
+        if inventory.too_new:
+            lines.append("some entries need a newer maponce, and were not searched: use that too")
+            ok = False
     unknown = [run for run in unknown if run not in sweep.removed]
     data["loads_without_path"] = [run.record["fingerprint"] for run in unknown]
     return Report(data, lines + _hint(unknown), ok and (arguments.dry_run or not sweep.in_use))

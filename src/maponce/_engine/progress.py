@@ -14,9 +14,11 @@ from maponce._messages import logger, printable
 class Progress:
     """A bar that appears when it is first shown, at the count that the work has reached by then."""
 
-    def __init__(self, title: str, total: int | None, *, delay: float = 0) -> None:
+    def __init__(
+        self, title: str, total: int | None, *, delay: float = 0, unit: str = " rows"
+    ) -> None:
         self._due = time.monotonic() + delay
-        self._title, self._total = printable(title), total
+        self._title, self._total, self._unit = printable(title), total, unit
         self._bar: Any = None
         self._reused = self._done = 0
 
@@ -42,7 +44,8 @@ class Progress:
                 desc=self._title,
                 total=self._total,
                 initial=done,
-                unit=" rows",
+                unit=self._unit,
+                unit_scale=self._unit == "B",
                 miniters=0,
                 postfix=self._remarks(()),
             )

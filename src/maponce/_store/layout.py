@@ -19,6 +19,8 @@
     <claimant>.claims                  the rows that a map is working on
     <owner>.pin                        a process uses this run
     <digest>.origins                   where the rows that it was lent came from
+    <digest>.download, turn.lock       a file on its way from the remote, and who fetches it
+    <digest>.shared                    the remote with this digest has the run
 """
 
 import os
@@ -46,6 +48,8 @@ OWNER_LOCK = re.compile(rf"({_OWNER})\.lock")
 PIN = re.compile(rf"({_OWNER})\.pin")
 CLAIMS = re.compile(rf"({_CLAIMANT})\.claims")
 ORIGINS = re.compile(r"[0-9a-f]{32}\.origins")
+DOWNLOAD = re.compile(r"[0-9a-f]{32}\.download")
+SHARING = re.compile(rf"{DOWNLOAD.pattern}|[0-9a-f]{{32}}\.shared|turn\.lock")
 PART = re.compile(rf"(\d+)-({_CLAIMANT})-[0-9a-f]+\.part")
 _RANGED_SHARD = re.compile(r"cache-.+-(\d+)-(\d+)-([0-9a-f]{32})\.arrow", re.DOTALL)
 
@@ -89,6 +93,9 @@ class ShardName(NamedTuple):
     start: int
     stop: int
     checksum: str
+
+
+KEYS = re.compile(r"[0-9a-f]{32}\.keys")
 
 
 def plain_shard_name(fingerprint: str) -> str:

@@ -58,11 +58,11 @@ def is_alive(cache: Cache, owner: str) -> bool | None:
     if owner == own_name():
         return True
     path = cache.owner_lock(owner)
-    host, pid, _ = owner.split(".")
+    its_host, pid, _ = owner.split(".")
     # A lock file that is gone says nothing: someone may have cleared the folder.
     if is_held := _is_held(path) if path.exists() else None:
         return True
-    if host != _host():
+    if its_host != host():
         return None
     with suppress(OSError):
         if is_held is not None and _owner_locks.get(cache.owner_lock(sign_in(cache))):
@@ -148,9 +148,9 @@ def _sign_out(path: Path, pid: int) -> None:
 
 @memoized
 def _name_of(pid: int) -> str:
-    return f"{_host()}.{pid}.{os.urandom(4).hex()}"
+    return f"{host()}.{pid}.{os.urandom(4).hex()}"
 
 
 @memoized
-def _host() -> str:
+def host() -> str:
     return digest_of(platform.node())[:8]

@@ -36,8 +36,12 @@ class SourceNote(NamedTuple):
         moved = [os.path.join(ours, p[len(theirs) :]) for p in self.paths if p.startswith(theirs)]
         return SourceNote(self.fingerprint, sorted({*self.paths, *moved}), ours)
 
+    @property
+    def file_name(self) -> str:
+        return f"{self.fingerprint}-{digest_of(self.paths)}"
+
     def write(self, cache: Cache) -> None:
-        note = notes_folder(cache) / f"{self.fingerprint}-{digest_of(self.paths)}"
+        note = notes_folder(cache) / self.file_name
         with suppress(OSError):  # a read-only cache stores nothing that would need the note
             if not note.exists():
                 note.parent.mkdir(parents=True, exist_ok=True)
@@ -46,7 +50,7 @@ class SourceNote(NamedTuple):
 
 def note_source(cache: Cache, fingerprint: str, files: Collection[str | Path]) -> None:
     """Record that the data with this fingerprint is what these files hold."""
-    names = map(os.fspath, files)
+    names = map(str, files)
     paths = set(map(pattern_of, names) if len(files) > _MOST_PATHS else names)
     with suppress(FileNotFoundError):  # the working folder has been removed
         SourceNote(fingerprint, sorted(map(os.path.abspath, paths)), os.getcwd()).write(cache)

@@ -195,7 +195,14 @@ class Run:
     def own_files(self) -> list[Path]:
         """The files here that maponce wrote. Others, such as caches of `datasets`, are left out."""
         fixed = {layout.RUN_RECORD, layout.MANIFEST, layout.CONDEMNED_MANIFEST, layout.RETIRED_MARK}
-        patterns = (layout.PART, layout.CLAIMS, layout.PIN, layout.ORIGINS, _drafts.NAME)
+        patterns = (
+            layout.PART,
+            layout.CLAIMS,
+            layout.PIN,
+            layout.ORIGINS,
+            layout.SHARING,
+            _drafts.NAME,
+        )
         return [
             self.path / name
             for name in self.names()

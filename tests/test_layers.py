@@ -11,6 +11,7 @@ PACKAGE = Path(maponce.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
     "_version", "exceptions", "_platform", "_memory", "_messages", "_credentials", "_drafts",
+    "_litter",
     "_extras", "_config", "_digest", "_arrow", "_identity", "_observe", "_shipping", "_store",
     "_view", "_results", "_remote", "_engine", "_io", "_ops", "_api", "_compat", "_switch", "_cli",
     "features", "fingerprint", "utils", "__init__", "__main__",

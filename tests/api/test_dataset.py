@@ -246,8 +246,6 @@ def test_names_that_are_left_out_say_what_to_use():
         from maponce import Video  # noqa: F401
     with pytest.raises(UnsupportedError, match="numpy"):
         on_disk().set_format("jax")
-    with pytest.raises(UnsupportedError, match="local paths"):
-        on_disk().save_to_disk("s3://bucket/key")
     assert not hasattr(maponce, "Video")
 
 

@@ -1,3 +1,5 @@
+import errno
+import os
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -11,14 +13,14 @@ from maponce._engine.source import StartOver
 from maponce._io.files import formats
 from maponce._io.read import lines, one_file
 from maponce._io.read.json import reader
-from maponce._io.read.load import load_local
+from maponce._io.read.load import load as load_files
 from maponce._io.read.options import OPTIONS
 from maponce._view.table import Table
 from maponce.exceptions import MaponceWarning
 
 
 class Loader:
-    """`load_local` on files in the working folder, with results as plain values."""
+    """`load` on files in the working folder, with results as plain values."""
 
     def __init__(self, root):
         self.root = root
@@ -30,7 +32,7 @@ class Loader:
         return name
 
     def splits(self, path, data_files=None, *, data_dir=None, features=None, **options):
-        loaded = load_local(
+        loaded = load_files(
             path,
             data_dir=data_dir,
             data_files=data_files,
@@ -74,6 +76,21 @@ def load(cache):
     with warnings.catch_warnings():
         warnings.simplefilter("error", MaponceWarning)
         yield Loader(cache)
+
+
+@pytest.fixture
+def bucket_mount(monkeypatch):
+    """Make the folder `bucket` refuse renames and links, and every file refuse `fsync`."""
+
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    def refusing(call):
+        return lambda old, new: (refuse if "bucket" in Path(new).parts else call)(old, new)
+
+    for name in ("rename", "replace", "link"):
+        monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    monkeypatch.setattr(os, "fsync", refuse)
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ import pyarrow as pa
 from maponce import _ops as ops
 from maponce._api.info import DatasetInfo, info_from
 from maponce._api.reading import Readable
-from maponce._api.unsupported import local_only
 from maponce._arrow.schema import Features, detach_table
 from maponce._config import cache_root
 from maponce._view.json_values import warn_of_mixed_kinds
@@ -239,13 +238,14 @@ class Creatable(Readable):
         """Open a folder that `Dataset.save_to_disk` of either library wrote.
 
         Args:
-            dataset_path: The folder.
+            dataset_path: The folder, or its URL.
             keep_in_memory: Copy the rows into memory, instead of mapping the files.
+            storage_options: Settings for fsspec, such as an endpoint or keys.
 
         Raises:
             FileNotFoundError: The folder holds no saved `Dataset`.
         """
-        opened = ops.loading.open_saved(local_only(dataset_path), bool(keep_in_memory))
+        opened = ops.loading.open_saved(dataset_path, bool(keep_in_memory), storage_options)
         if isinstance(opened, dict):
             raise FileNotFoundError(
                 f"{dataset_path} holds a DatasetDict: use maponce.load_from_disk"

@@ -16,7 +16,7 @@ from maponce._api.reshaping import Reshapable
 from maponce._api.splits.exporting import ExportableSplits
 from maponce._api.splits.mapping import MappableSplits
 from maponce._api.splits.reshaping import ReshapableSplits
-from maponce._api.unsupported import accept_storage_arguments, local_only
+from maponce._api.unsupported import accept_storage_arguments
 
 
 class Dataset(Creatable, Mappable, Reshapable, Exportable, PosesAsDataset):
@@ -105,13 +105,14 @@ class DatasetDict(
         """Open a folder that `DatasetDict.save_to_disk` of either library wrote.
 
         Args:
-            dataset_dict_path: The folder.
+            dataset_dict_path: The folder, or its URL.
             keep_in_memory: Copy the rows into memory, instead of mapping the files.
+            storage_options: Settings for fsspec, such as an endpoint or keys.
 
         Raises:
             FileNotFoundError: The folder holds no saved `DatasetDict`.
         """
-        opened = ops.loading.open_saved(local_only(dataset_dict_path), bool(keep_in_memory))
+        opened = ops.loading.open_saved(dataset_dict_path, bool(keep_in_memory), storage_options)
         if not isinstance(opened, dict):
             raise FileNotFoundError(
                 f"{dataset_dict_path} holds one Dataset: use maponce.load_from_disk"

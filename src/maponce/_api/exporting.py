@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from maponce import _ops as ops
 from maponce._api.info import saved_fields
 from maponce._api.reading import Readable
-from maponce._api.unsupported import local_only
 from maponce._arrow.decode import decode, rows_of
 from maponce._view import formats
 from maponce._view.table import Table
 
 if TYPE_CHECKING:
-    from maponce._io.saved.saving import Saved
+    from maponce._io.saved.layout import Saved
 
 
 class Exportable(Readable):
@@ -74,14 +73,18 @@ class Exportable(Readable):
         """Write the exact values as CSV, atomically, and return the number of bytes written.
 
         Args:
-            path_or_buf: A path, or an open file.
+            path_or_buf: A path, a URL, or an open file.
+            storage_options: Settings for fsspec, such as an endpoint or keys.
             escape_formulas: Keep a spreadsheet from running cells that look like formulas.
             **options: Those of pandas' `to_csv`, such as `sep`, `header` and `columns`.
         """
-        from maponce._io.write.export import write_csv
+        from maponce._io.write.export import target_of, write_csv
 
         return write_csv(
-            self._table, local_only(path_or_buf), escape_formulas=escape_formulas, **options
+            self._table,
+            target_of(path_or_buf, storage_options),
+            escape_formulas=escape_formulas,
+            **options,
         )
 
     def to_json(
@@ -100,12 +103,13 @@ class Exportable(Readable):
         ['{"n":1}', '{"n":2}']
 
         Args:
-            path_or_buf: A path, or an open file.
+            path_or_buf: A path, a URL, or an open file.
+            storage_options: Settings for fsspec, such as an endpoint or keys.
             **options: Those of pandas' `to_json`, such as `lines=False` for one array.
         """
-        from maponce._io.write.export import write_json
+        from maponce._io.write.export import target_of, write_json
 
-        return write_json(self._table, local_only(path_or_buf), **options)
+        return write_json(self._table, target_of(path_or_buf, storage_options), **options)
 
     def to_parquet(
         self,
@@ -117,13 +121,16 @@ class Exportable(Readable):
         """Write Parquet, atomically, and return the number of bytes written.
 
         Args:
-            path_or_buf: A path, or an open binary file.
+            path_or_buf: A path, a URL, or an open binary file.
             batch_size: The rows in a row group.
+            storage_options: Settings for fsspec, such as an endpoint or keys.
             **options: Those of pyarrow's `ParquetWriter`, such as `compression`.
         """
-        from maponce._io.write.export import write_parquet
+        from maponce._io.write.export import target_of, write_parquet
 
-        return write_parquet(self._table, local_only(path_or_buf), batch_size=batch_size, **options)
+        return write_parquet(
+            self._table, target_of(path_or_buf, storage_options), batch_size=batch_size, **options
+        )
 
     def save_to_disk(
         self,
@@ -140,9 +147,10 @@ class Exportable(Readable):
         Column([1, 2])
 
         Args:
-            dataset_path: The folder. A dataset that was saved there before is replaced.
+            dataset_path: The folder or its URL. A dataset that was saved there before is replaced.
             max_shard_size: The size of each file, in bytes or like "500MB".
             num_shards: The number of files, in place of `max_shard_size`.
+            storage_options: Settings for fsspec, such as an endpoint or keys.
 
         Raises:
             PermissionError: The dataset reads its rows from that folder.
@@ -151,10 +159,11 @@ class Exportable(Readable):
         from maponce._io.saved.saving import save
 
         save(
-            local_only(dataset_path),
+            dataset_path,
             self._as_saved(),
             max_shard_size=max_shard_size,
             num_shards=num_shards,
+            storage_options=storage_options,
         )
 
     def to_hf(self) -> Any:
@@ -174,7 +183,7 @@ class Exportable(Readable):
         return self.to_hf().push_to_hub(repo_id, *args, **kwargs)
 
     def _as_saved(self) -> "Saved":
-        from maponce._io.saved.saving import Saved
+        from maponce._io.saved.layout import Saved
 
         columns = self._subject.format.columns
         format = {**self.format, "columns": None if columns is None else list(columns)}

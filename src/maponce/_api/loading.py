@@ -9,7 +9,6 @@ from maponce import _ops as ops
 from maponce._api.compat import IterableDataset, IterableDatasetDict
 from maponce._api.dataset import Dataset, DatasetDict
 from maponce._api.info import DownloadMode, info_from
-from maponce._api.unsupported import local_only
 from maponce._config import cache_root
 from maponce._extras import is_instance
 
@@ -132,10 +131,10 @@ def load_dataset(
     storage_options: Any = None,
     **options: Any,
 ) -> Any:
-    """Load local files, a local folder or a dataset on the Hub.
+    """Load files or a folder, local or behind a URL, or a dataset on the Hub.
 
-    Local files are parsed once, and cached by their content. Names on the Hub, URLs and streams
-    are handed to `datasets`.
+    Files are parsed once, and cached by their content. A remote file is downloaded again only
+    when it has changed. Names on the Hub and streams are handed to `datasets`.
 
     >>> from pathlib import Path
     >>> _ = Path("pets.csv").write_text("name,legs\\ncat,4\\nhen,2\\n")
@@ -156,6 +155,7 @@ def load_dataset(
         revision: The branch, tag or commit of a dataset on the Hub.
         token: An access token for the Hub.
         streaming: Return a stream of `datasets`, which reads as it goes and caches nothing.
+        storage_options: Settings for fsspec, such as an endpoint or keys.
         **options: Options of the format, such as `sep` for CSV or `field` for JSON.
 
     Returns:
@@ -172,7 +172,8 @@ def load_dataset(
     options.pop("trust_remote_code", None)  # it concerns loading scripts, which are not run
     shared = {"name": name, "data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir}
     shared |= {"keep_in_memory": keep_in_memory, "num_proc": num_proc, **options}
-    if not streaming and ops.loading.is_local(path, data_files):
+    shared["storage_options"] = storage_options or getattr(download_config, "storage_options", None)
+    if not streaming and ops.loading.is_ours(path, data_files, options):
         force = mode is not DownloadMode.REUSE_DATASET_IF_EXISTS
         splits = ops.loading.load_files(path, features=features, force=force, **shared)
         return DatasetDict._from_opened(splits) if split is None else _pick(splits, split)
@@ -190,7 +191,6 @@ def load_dataset(
         revision=revision,
         token=token,
         streaming=streaming,
-        storage_options=storage_options,
         **shared,
     )
     return loaded if streaming else _from_hf(loaded, cache_root(cache_dir))
@@ -208,14 +208,15 @@ def load_from_disk(
     {'train': 2}
 
     Args:
-        dataset_path: The folder.
+        dataset_path: The folder, or its URL.
         keep_in_memory: Copy the rows into memory, instead of mapping the files.
+        storage_options: Settings for fsspec, such as an endpoint or keys.
 
     Raises:
         FileNotFoundError: `save_to_disk` did not write this folder.
         DatasetGenerationError: A file in it is damaged.
     """
-    opened = ops.loading.open_saved(local_only(dataset_path), bool(keep_in_memory))
+    opened = ops.loading.open_saved(dataset_path, bool(keep_in_memory), storage_options)
     return (
         DatasetDict._from_opened(opened)
         if isinstance(opened, dict)

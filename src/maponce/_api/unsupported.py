@@ -1,6 +1,5 @@
 """The parts of `datasets` that maponce leaves out, each with what to use instead."""
 
-import re
 import sys
 from collections.abc import Mapping
 from types import FrameType
@@ -74,15 +73,6 @@ def missing_name(module: str, name: str) -> NoReturn:
             f"maponce has no {name}: {_NAMES[name]}"
         )
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
-
-
-def local_only(path: Any) -> Any:
-    """Return the path as it is, unless it is a URL."""
-    if isinstance(path, str) and re.match(r"[a-z][a-z0-9+]+://", path, re.IGNORECASE):
-        raise UnsupportedError(
-            f"maponce reads and writes local paths only, not {path}: {_VIA_TO_HF}"
-        )
-    return path
 
 
 def _is_from_import(frame: FrameType) -> bool:

@@ -1,4 +1,4 @@
-"""Local files and saved folders as datasets. The readers are imported on use."""
+"""Files and saved folders as datasets. The readers are imported on use."""
 
 import os
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from maponce._view.subject import Subject
 from maponce._view.table import Table
 
 if TYPE_CHECKING:
-    from maponce._io.saved.saving import Saved
+    from maponce._io.saved.layout import Saved
 
 
 class Opened(NamedTuple):
@@ -25,10 +25,10 @@ class Opened(NamedTuple):
     split: str | None
 
 
-def is_local(path: str, data_files: Any) -> bool:
+def is_ours(path: str, data_files: Any, options: Mapping[str, Any]) -> bool:
     from maponce._io.read import load
 
-    return load.is_local(path, data_files)
+    return load.is_ours(path, data_files, options)
 
 
 def load_files(
@@ -42,16 +42,17 @@ def load_files(
     force: bool = False,
     keep_in_memory: bool | None = None,
     num_proc: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> dict[str, Opened]:
-    from maponce._io.read.load import load_local
+    from maponce._io.read.load import load
 
     if num_proc is not None:  # checked and no more, as the readers use threads instead
         from maponce._ops.mapping import check_num_proc  # which brings the whole engine
 
         check_num_proc(num_proc)
     root, declared = cache_root(cache_dir), None if features is None else Features(features)
-    builder, splits = load_local(
+    builder, splits = load(
         path,
         data_dir=data_dir,
         data_files=data_files,
@@ -59,6 +60,7 @@ def load_files(
         root=root,
         force=force,
         options=options,
+        storage_options=storage_options,
     )
     info = {
         "builder_name": builder,
@@ -93,10 +95,12 @@ def open_file(path: str | os.PathLike[str], features: Features | None) -> Table:
     return open_files(cache_root(), [os.fspath(path)], features).table
 
 
-def open_saved(path: str | os.PathLike[str], in_memory: bool) -> Opened | dict[str, Opened]:
-    from maponce._io.saved.saving import load
+def open_saved(
+    path: str | os.PathLike[str], in_memory: bool, storage_options: Mapping[str, Any] | None
+) -> Opened | dict[str, Opened]:
+    from maponce._io.saved.opening import load
 
-    saved = load(path, cache_root())
+    saved = load(path, cache_root(), storage_options)
     if isinstance(saved, dict):
         return {name: _opened(split, name, in_memory) for name, split in saved.items()}
     return _opened(saved, "", in_memory)

@@ -112,6 +112,21 @@ def turn(folder: Path) -> Iterator[None]:
             lock.release()
 
 
+@contextmanager
+def holding(path: Path) -> Iterator[None]:
+    """Wait for a lock among a user's files, and leave no file. Without locks the block runs too."""
+    lock = _new_lock(path)
+    with suppress(OSError, NotImplementedError):
+        lock.acquire()
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()  # while it is held, so that a waiter sees that it must start anew
+        with suppress(OSError):
+            lock.release()
+
+
 def _try_lock(path: Path, patience: float = 0) -> "BaseFileLock | None":
     lock = _new_lock(path)
     try:

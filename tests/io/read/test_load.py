@@ -11,7 +11,7 @@ import maponce
 from maponce._arrow.features import ClassLabel, Json, Value
 from maponce._arrow.schema import Features, admit_table
 from maponce._io.read import tabular
-from maponce._io.read.load import is_local
+from maponce._io.read.load import is_ours
 from maponce._io.read.splits import resolve_split
 from maponce._store import records
 from maponce.exceptions import DatasetGenerationError, MaponceWarning
@@ -24,11 +24,13 @@ def texts(load, splits):
 def test_what_is_local(load):
     load.write("plain/README.md", "---\nlicense: mit\n---\nconfigs: none")
     load.write("configured/README.md", "---\nconfigs:\n- config_name: a\n---\n")
-    assert all(is_local(path, None) for path in ("json", "plain", "./absent", "/a/b", "a.csv"))
-    assert not any(
-        is_local(path, None) for path in ("imdb", "org/name.json", "configured", "hf://a/b")
-    )
-    assert not is_local("json", {"train": ["a.json", "https://example.org/b.json"]})
+    for path in ("json", "plain", "./absent", "/a/b", "a.csv", "s3://team/data"):
+        assert is_ours(path, None, {})
+    for path in ("imdb", "org/name.json", "configured", "hf://a/b"):
+        assert not is_ours(path, None, {})
+    assert is_ours("json", {"train": ["a.json", "https://example.org/b.json"]}, {})
+    assert not is_ours("json", "zip://a.json::https://example.org/b.zip", {})
+    assert not is_ours("csv", "https://example.org/b.csv", {"converters": {"a": str}})
 
 
 def test_patterns(load):
@@ -42,7 +44,9 @@ def test_patterns(load):
         "hidden": "data [v2]/.*",
         "folder": "data [v2]/sub",
     }
-    assert texts(load, load.splits("text", files)) == {
+    with pytest.warns(MaponceWarning, match="the file is in both"):
+        splits = load.splits("text", files)
+    assert texts(load, splits) == {
         "flat": ["a", "b", "x[1]"],
         "deep": ["a", "b", "sub/c", "x[1]"],
         "listed": ["x[1]", "a", "a"],
@@ -59,6 +63,10 @@ def test_patterns(load):
         {"train": ["a", "contest", "sub/b"]},
         {"train": ["my_train", "train2"], "validation": ["dev"], "test": ["eval-1"]},
         {"train": ["train/test"], "test": ["set/testing_1/a"]},
+        {"train": ["train/dev_notes", "train/test/a"], "test": ["test/train/a", "test/training"]},
+        {"train": ["training_data/train"], "test": ["training_data/test"]},
+        {"train": ["train_test/train/a"], "validation": ["train_test/Val/a"]},
+        {"train": ["split=train/a"], "test": ["split=test/a"]},
         {"test": ["data/test-00000-of-00001"], "extra": ["data/extra-00000-of-00001"]},
     ],
 )
@@ -123,9 +131,9 @@ def test_loading_imports_no_pandas_and_a_hit_no_reader(load):
     load.write("t.text", "a\n"), pq.write_table(pa.table({"a": [1]}), "t.parquet")
     script = """if True:
         import pathlib, sys
-        from maponce._io.read.load import load_local
+        from maponce._io.read.load import load
         for kind in ("csv", "json", "text", "parquet"):
-            load_local(kind, data_dir=None, data_files=f"t.{kind}", features=None,
+            load(kind, data_dir=None, data_files=f"t.{kind}", features=None,
                        root=pathlib.Path("c").absolute(), force=False, options={})
         print(*sorted({"pandas", "pyarrow.csv", "maponce._io.read.one_file"} & set(sys.modules)))
     """

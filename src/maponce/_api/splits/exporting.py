@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from maponce import _ops as ops
 from maponce._api.exporting import Exportable
 from maponce._api.splits.reading import ReadableSplits
-from maponce._api.unsupported import local_only
 
 D = TypeVar("D", bound=Exportable)
 
@@ -30,10 +29,11 @@ class ExportableSplits(ReadableSplits[D]):
 
         splits = self._each(lambda split: split._as_saved())
         save(
-            local_only(dataset_dict_path),
+            dataset_dict_path,
             splits,
             max_shard_size=max_shard_size,
             num_shards=num_shards,
+            storage_options=storage_options,
         )
 
     def to_hf(self) -> Any:

@@ -1,25 +1,100 @@
-"""From patterns and folders to the files of each split."""
+"""From patterns, folders and URLs to files."""
 
 import glob
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
+from maponce._credentials import mask_urls
 from maponce._io.files import formats
+from maponce._io.files.split_names import SplitFiles
+from maponce._litter import is_litter
+from maponce._platform import cached_property
+from maponce._remote.urls import is_url
+from maponce._store.layout import Cache
 
-SplitFiles: TypeAlias = dict[str, list[str]]
+if TYPE_CHECKING:
+    from maponce._io.files.remote import Remote
 
-_SPLIT_WORDS = {
-    "train": "train|training",
-    "validation": "validation|valid|dev|val",
-    "test": "test|testing|eval|evaluation",
-}
-_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*\.[^/]*")
-_IN_FOLDER_NAME = r"(^|[-._ 0-9/])({})([-._ 0-9][^/]*)?/"
-_IN_FILE_NAME = r"(^|[-._ 0-9/])({})[-._ 0-9][^/]*$"
+
+class Finder:
+    """Lists the files of one call, whether on this machine or behind URLs."""
+
+    def __init__(self, cache: Cache, storage_options: Mapping[str, Any] | None) -> None:
+        self._cache = cache
+        self._storage_options = storage_options
+
+    @cached_property
+    def remote(self) -> "Remote":
+        from maponce._io.files.remote import Remote
+
+        return Remote(self._storage_options)
+
+    def below(self, folder: str) -> dict[str, str]:
+        """The files below a folder but for clutter, sorted, each with its path from there."""
+        if is_url(folder):
+            found = self.remote.files_below(folder)
+            return {file: path for file, path in found.items() if not formats.is_clutter(path)}
+        start = len(os.path.join(folder, ""))
+        return {file: file[start:].replace(os.sep, "/") for file in folder_files(Path(folder))}
+
+    def named(self, patterns: list[str], base: str, builder: str | None) -> list[str]:
+        files = [file for pattern in patterns for file in self._matches(pattern, base, builder)]
+        # Litter gets into a list by way of `os.listdir`, and nobody means it.
+        return [file for file in files if not is_litter(os.path.basename(file))] or files
+
+    def file_at(self, path: str) -> str:
+        if not is_url(path):
+            return path
+        if (file := self.remote.file_at(path)) is None:
+            raise FileNotFoundError(f"there is no file {mask_urls(path)}")
+        return file
+
+    def on_this_machine(
+        self, files: Iterable[str], *, keep: bool = False, together: bool = False
+    ) -> dict[str, str]:
+        """The path to read each file at. URLs are downloaded, unless that was done before.
+
+        The copies stay while this object lives, or with `keep` until exit. Those that are kept
+        `together` lie as the files do.
+        """
+        paths = {file: file for file in files}
+        if urls := list(filter(is_url, paths)):
+            fetch = self.remote.mirror if together else partial(self.remote.copies, keep=keep)
+            paths |= zip(urls, fetch(urls, self._cache), strict=True)
+        return paths
+
+    def _matches(self, pattern: str, base: str, builder: str | None) -> list[str]:
+        whole = joined(base, pattern)
+        if is_url(whole):
+            found = self.remote.matches(_with_plain_wildcards(whole))
+            is_folder = not found and not whole.lower().startswith("http")
+        elif os.path.isfile(whole):  # even if it has brackets in its name
+            return [whole]
+        else:
+            is_folder = os.path.isdir(whole)
+            found = [] if is_folder else _glob(os.path.expanduser(pattern), Path(base))
+        if is_folder:
+            found = list(self.below(whole))
+            if builder and builder not in formats.MEDIA_FOLDERS:
+                found = formats.of_format(found, builder)
+        if not found:
+            raise FileNotFoundError(f"no file matches {mask_urls(whole)!r}")
+        return found
+
+
+def joined(base: str, path: str) -> str:
+    """A path or URL, taken from a folder or URL unless it is absolute."""
+    if is_url(path):
+        return path
+    path = os.path.expanduser(path)
+    if is_url(base) and not os.path.isabs(path):
+        return f"{base.rstrip('/')}/{path}".removesuffix("/")
+    return str(Path(base, path))
 
 
 def patterns_of(data_files: Any) -> SplitFiles:
@@ -35,15 +110,8 @@ def patterns_of(data_files: Any) -> SplitFiles:
             listed = sorted(listed)
         patterns[str(split)] = [os.fspath(item).removeprefix("file://") for item in listed]
     if not patterns or not all(listed and all(listed) for listed in patterns.values()):
-        raise ValueError(f"data_files names no file: {data_files!r}")
+        raise ValueError(mask_urls(f"data_files names no file: {data_files!r}"))
     return patterns
-
-
-def named_files(data_files: Any, base: Path, builder: str | None) -> SplitFiles:
-    return {
-        split: [file for pattern in patterns for file in _matches(pattern, base, builder)]
-        for split, patterns in patterns_of(data_files).items()
-    }
 
 
 def folder_files(folder: Path) -> list[str]:
@@ -65,28 +133,7 @@ def folder_files(folder: Path) -> list[str]:
     return sorted(walk(str(folder), frozenset()))
 
 
-def split_by_name(files: list[str], folder: Path) -> SplitFiles:
-    """Sort files into splits by shard, folder or file names. With no such names, all is train."""
-    start = len(os.path.join(folder, ""))
-    names = {file: file[start:].replace(os.sep, "/") for file in files}
-    shards: SplitFiles = {split: [] for split in _SPLIT_WORDS}
-    for file, name in names.items():
-        if match := _SHARD.fullmatch(name):
-            shards.setdefault(match[1], []).append(file)
-    if any(shards.values()):
-        return {split: found for split, found in shards.items() if found}
-    for template in (_IN_FOLDER_NAME, _IN_FILE_NAME):
-        splits = {}
-        for split, words in _SPLIT_WORDS.items():
-            pattern = re.compile(template.format(words))
-            if found := [file for file, name in names.items() if pattern.search(name)]:
-                splits[split] = found
-        if splits:
-            return splits
-    return {"train": files}
-
-
-def likeliest_format(files: Iterable[str], where: Path) -> str:
+def likeliest_format(files: Iterable[str], where: str) -> str:
     """The format of most files. Metadata files count only if there is nothing else."""
     votes: Counter[tuple[bool, str]] = Counter()
     for file in files:
@@ -102,10 +149,6 @@ def likeliest_format(files: Iterable[str], where: Path) -> str:
     return max(votes, key=lambda key: (key[0], votes[key], -order.index(key[1])))[1]
 
 
-def names_a_split(folder: str) -> bool:
-    return bool(re.search(_IN_FOLDER_NAME.format("|".join(_SPLIT_WORDS.values())), f"{folder}/"))
-
-
 def _zipped_names(file: str) -> list[str]:
     import zipfile
 
@@ -115,25 +158,14 @@ def _zipped_names(file: str) -> list[str]:
         return [name for name in archive.namelist() if not formats.is_clutter(name)]
 
 
-def _matches(pattern: str, base: Path, builder: str | None) -> list[str]:
-    pattern = os.path.expanduser(pattern)
-    literal = base / pattern
-    if literal.is_file():  # even if it has brackets in its name
-        return [str(literal)]
-    if literal.is_dir():
-        found = folder_files(literal)
-        if builder and builder not in formats.MEDIA_FOLDERS:
-            found = formats.of_format(found, builder)
-    else:
-        found = _glob(pattern, base)
-    if not found:
-        raise FileNotFoundError(f"no file matches {str(literal)!r}")
-    return found
+def _with_plain_wildcards(pattern: str) -> str:
+    """`**.txt` as `**/*.txt`."""
+    return re.sub(r"(^|/)\*\*(?=[^/])", r"\1**/*", pattern)
 
 
 def _glob(pattern: str, base: Path) -> list[str]:
     # The folders that exist as written are no pattern, whatever characters they have.
-    parts = list(Path(re.sub(r"(^|/)\*\*(?=[^/])", r"\1**/*", pattern)).parts)
+    parts = list(Path(_with_plain_wildcards(pattern)).parts)
     while len(parts) > 1 and (base / parts[0]).is_dir():
         base /= parts.pop(0)
     names = glob.glob(os.path.join(*parts), root_dir=base, recursive=True)

@@ -1,5 +1,6 @@
 """Zip files of images or sounds, unpacked once into the cache so that cells can name them."""
 
+import os
 import zipfile
 from pathlib import Path
 
@@ -14,12 +15,12 @@ from maponce._store.layout import Cache
 from maponce._store.origins import note_source
 
 
-def extracted(file: str, root: Path) -> list[str]:
-    """Unpack a zip file and list what it holds. For any other file, list just that file."""
+def extracted(file: str, root: Path) -> dict[str, str]:
+    """Unpack a zip file, and list its files with their paths in it. Any other lists itself."""
     if (suffix := formats.extension(file)) in formats.ARCHIVES - {"zip"}:
         problems.warn(file, None, "the archive is left out: unpack it to load what it holds")
     if suffix != "zip":
-        return [file]
+        return {file: os.path.basename(file)}
     with reporting_damage(file), zipfile.ZipFile(file) as archive:
         members = [(item.filename, item.file_size, item.CRC) for item in archive.infolist()]
         folder = root / "extracted" / digest_of(members)
@@ -35,4 +36,4 @@ def extracted(file: str, root: Path) -> list[str]:
                 if not folder.is_dir():  # else another process was quicker
                     raise
             make_room(annex)
-    return folder_files(folder)
+    return {path: Path(path).relative_to(folder).as_posix() for path in folder_files(folder)}

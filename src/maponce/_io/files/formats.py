@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 
+from maponce._litter import is_litter
+
 EXTENSIONS = {
     "parquet": {"parquet", "geoparquet", "gpq"},
     "arrow": {"arrow", "feather", "ipc"},
@@ -32,6 +34,7 @@ _PAPERWORK = {
     "dataset_dict.json",
     "dataset_info.json",
     "dataset_infos.json",
+    *("_SUCCESS", "_metadata", "_common_metadata"),  # of Spark, Hadoop and Dask
 }
 
 
@@ -59,8 +62,16 @@ def of_format(files: Sequence[str], builder: str) -> list[str]:
     return named or list(files)
 
 
+def common_folder(files: Sequence[str]) -> str:
+    """The innermost folder around all of these paths or URLs, with its last slash."""
+    shared = os.path.commonprefix(list(files))  # noqa: RUF071 (commonpath would fold a URL's slashes)
+    return shared[: max(map(shared.rfind, ("/", os.sep))) + 1]
+
+
 def is_clutter(relative: str) -> bool:
     """Whether a path is hidden, lies in a folder like `__MACOSX`, or describes the data."""
     *folders, name = relative.replace(os.sep, "/").split("/")
     hidden = (folder.startswith((".", "__")) for folder in folders if folder not in (".", ".."))
-    return name.startswith(".") or name in _PAPERWORK or any(hidden)
+    if name.startswith(".") or name in _PAPERWORK or any(hidden):
+        return True
+    return "_temporary" in folders or any(map(is_litter, (*folders, name)))

@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from maponce._io.files.formats import is_clutter, of_format
 from maponce._io.files.problems import MOST_REMARKS, Remark, refusal
+from maponce._io.files.split_names import sort_into_splits
 
 _HEAD_BYTES = 512
 _DECOMPRESSORS: dict[bytes, Any] = {
@@ -86,9 +87,9 @@ def _unpacked(entry: Entry, builder: str) -> Iterator[Entry]:
                 yield from _unpacked(Entry(entry.name, inner, entry.remarks), builder)
             return
     if head.startswith(b"PK\x03\x04"):
-        members = _zip_members(entry.name, stream, builder)
+        members = _zip_members(entry, stream, builder)
     elif head[257:263] in (b"ustar\0", b"ustar "):
-        members = _tar_members(entry.name, stream, builder)
+        members = _tar_members(entry, stream, builder)
     else:
         yield entry._replace(stream=stream)
         return
@@ -96,25 +97,30 @@ def _unpacked(entry: Entry, builder: str) -> Iterator[Entry]:
         yield from _unpacked(Entry(f"{entry.name}/{member}", inner, entry.remarks), builder)
 
 
-def _zip_members(name: str, stream: BinaryIO, builder: str) -> Iterator[tuple[str, Any]]:
+def _zip_members(entry: Entry, stream: BinaryIO, builder: str) -> Iterator[tuple[str, Any]]:
     with zipfile.ZipFile(stream) as archive:
         names = sorted(member for member in archive.namelist() if not member.endswith("/"))
         if "xl/workbook.xml" in names:
-            raise refusal(name, None, _WORKBOOK)
-        for member in _wanted(name, names, builder):
+            raise refusal(entry.name, None, _WORKBOOK)
+        for member in _wanted(entry, names, builder):
             with archive.open(member) as inner:
                 yield member, inner
 
 
-def _tar_members(name: str, stream: BinaryIO, builder: str) -> Iterator[tuple[str, Any]]:
+def _tar_members(entry: Entry, stream: BinaryIO, builder: str) -> Iterator[tuple[str, Any]]:
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         files = {member.name: member for member in archive if member.isfile()}
-        for member in _wanted(name, sorted(files), builder):
+        for member in _wanted(entry, sorted(files), builder):
             yield member, archive.extractfile(files[member])
 
 
-def _wanted(archive: str, members: Sequence[str], builder: str) -> Sequence[str]:
+def _wanted(archive: Entry, members: Sequence[str], builder: str) -> Sequence[str]:
     members = [member for member in members if not is_clutter(member)]
     if not members:
-        raise refusal(archive, None, "the archive holds no data file")
-    return of_format(members, builder)
+        raise refusal(archive.name, None, "the archive holds no data file")
+    members = of_format(members, builder)
+    splits = sort_into_splits({member: member for member in members}, are_media=False).splits
+    if len(splits) > 1:
+        cause = f"it holds files named for {list(splits)}, and all are loaded as one split"
+        archive.remark(None, f"{cause}. Unpack it, and pass the folder as data_dir=")
+    return members

@@ -1,6 +1,8 @@
 """Folders of images or sounds, labelled by their subfolders or described by metadata files."""
 
 import os
+import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -17,8 +19,9 @@ from maponce._digest import digest_of
 from maponce._engine.source import Source
 from maponce._io.conform import TEXT, conform, empty_table, make_table
 from maponce._io.files import formats, problems
-from maponce._io.files.discover import names_a_split
 from maponce._io.files.extract import extracted
+from maponce._io.files.split_names import sort_into_splits, split_of
+from maponce._io.read.finding import beside
 from maponce._io.read.options import OPTIONS, FolderOptions
 from maponce._io.read.tabular import load_files
 from maponce._messages import warn
@@ -29,6 +32,10 @@ _MEDIA: dict[str, tuple[str, Feature]] = {
     "imagefolder": ("image", Image()),
     "audiofolder": ("audio", Audio()),
 }
+_UNDECODABLE = {
+    "imagefolder": {"heic", "heif", "jxl", "svg"},
+    "audiofolder": {"aac", "ac3", "amr", "ape", "mp4", "pcm", "raw", "webm", "wv"},
+}
 
 
 def load_folder(
@@ -37,11 +44,13 @@ def load_folder(
     options: FolderOptions,
     root: Path,
     force: bool,
+    *,
+    may_split: bool,
 ) -> dict[str, Source]:
     """Cells hold paths, so a folder is listed anew each time and no media file is read."""
     media, notes = {}, {}
-    for split, listed in splits.items():
-        files = [file for name in listed for file in extracted(name, root)]
+    for split, files in _unpacked(splits, builder, root, may_split).items():
+        _warn_of_undecodable(files, builder)
         media[split] = [file for file in files if _is_media(file, builder)]
         notes[split] = [f for f in files if os.path.basename(f) in options.metadata_filenames]
         if not media[split] and not notes[split]:
@@ -53,6 +62,34 @@ def load_folder(
     else:
         tables = _labelled(builder, media, options, any(notes.values()))
     return {split: _source(builder, split, table, options) for split, table in tables.items()}
+
+
+def _unpacked(
+    splits: Mapping[str, Sequence[str]], builder: str, root: Path, may_split: bool
+) -> Mapping[str, Sequence[str]]:
+    """The files with those inside zip files. The folders in there may name splits of their own."""
+    inside = {split: [extracted(file, root) for file in files] for split, files in splits.items()}
+    found = {split: [f for files in parts for f in files] for split, parts in inside.items()}
+    if list(splits) != ["train"] or found == splits:
+        return found
+    paths = {file: path for files in inside["train"] for file, path in files.items()}
+    media = {file: path for file, path in paths.items() if _is_media(file, builder)}
+    named = sort_into_splits(media, are_media=True).splits
+    if len(named) < 2:
+        return found
+    archive = next(file for file in splits["train"] if file not in paths)
+    if not may_split or sum(map(len, named.values())) < len(media):
+        cause = f"its folders are named for {list(named)}, and all are loaded as train"
+        problems.warn(archive, None, f"{cause}. Unpack it, and pass the folder as data_dir=")
+        return found
+    others = [file for file in paths if file not in media]
+    return {split: files + beside(files, others) for split, files in named.items()}
+
+
+def _warn_of_undecodable(files: Sequence[str], builder: str) -> None:
+    if others := [f for f in files if formats.extension(f) in _UNDECODABLE[builder]]:
+        cause = f"this file and {len(others) - 1} more are left out, as their format cannot be read"
+        problems.warn(others[0], None, f"{cause}. Convert them first")
 
 
 def _is_media(file: str, builder: str) -> bool:
@@ -73,27 +110,59 @@ def _labelled(
 ) -> dict[str, pa.Table]:
     name, feature = _MEDIA[builder]
     folders = {split: list(map(os.path.dirname, files)) for split, files in media.items()}
-    distinct = set().union(*folders.values())
-    names = sorted(set(map(os.path.basename, distinct)))
+    classed = _splits_with_classes(folders) or folders
+    names = sorted({os.path.basename(folder) for split in classed for folder in folders[split]})
     if options.drop_labels is not None:
         labelled = not options.drop_labels
     elif options.features is not None:
         labelled = "label" in options.features
     else:
-        level = len({folder.count(os.sep) for folder in distinct}) == 1
-        labelled = level and len(names) > 1 and not all(map(names_a_split, names))
-        labelled = labelled and not has_metadata
+        labelled = classed is not folders and _are_level(classed) and not has_metadata
+    if labelled:
+        _warn_of_twins(names, next((f for listed in classed.values() for f in listed), ""))
     tables = {}
     for split, files in media.items():
         table = make_table([_cells(files)], Features({name: feature}))
         if labelled:
-            labels = _strings(list(map(os.path.basename, folders[split])))
-            table = make_table([*table.columns, labels], Features({name: feature, "label": TEXT}))
+            texts = [os.path.basename(f) if split in classed else None for f in folders[split]]
+            columns = [*table.columns, _strings(texts)]
+            table = make_table(columns, Features({name: feature, "label": TEXT}))
         if labelled and options.features is None:
             target = Features({name: feature, "label": ClassLabel(names=names)})
             table = conform(table, target, Mode.CAST, files.__getitem__)
         tables[split] = table
     return tables
+
+
+def _splits_with_classes(folders: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Leave out each split whose files lie in its own folder, as unlabelled test files do."""
+    names = {split: set(map(os.path.basename, set(listed))) for split, listed in folders.items()}
+    uses = Counter(name for own in names.values() for name in own)
+    return {
+        split: folders[split]
+        for split, own in names.items()
+        if not all(split_of(name) and uses[name] == 1 for name in own)
+    }
+
+
+def _are_level(folders: Mapping[str, list[str]]) -> bool:
+    """Whether there are several folders, at one depth in each split."""
+    distinct = [set(listed) for listed in folders.values()]
+    depths = [{folder.count(os.sep) for folder in own} for own in distinct]
+    names = {os.path.basename(folder) for own in distinct for folder in own}
+    if len(names) < 2 or any(len(own) > 1 for own in depths):
+        return False
+    return len(set().union(*depths)) == 1 or len(distinct[0]) > 1
+
+
+def _warn_of_twins(names: list[str], folder: str) -> None:
+    """One split may have been made on another system, which spells `café` in other bytes."""
+    seen: dict[str, str] = {}
+    for name in names:
+        twin = seen.setdefault(unicodedata.normalize("NFC", name).casefold().strip(), name)
+        if twin != name and len(name) > 1:  # letters are classes in both cases
+            cause = f"{twin!a} and {name!a} are two labels. If they are one, rename a folder"
+            problems.warn(os.path.dirname(folder), None, cause)
 
 
 def _described(

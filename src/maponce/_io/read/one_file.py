@@ -20,6 +20,7 @@ from maponce._io.files import problems
 from maponce._io.files.problems import Remark
 from maponce._io.files.unpack import Entry, entries, reporting_damage
 from maponce._io.read.options import Options, OtherReading
+from maponce._io.read.partitions import with_partition
 from maponce._view.table import Table
 from maponce.exceptions import UnsupportedError
 
@@ -93,6 +94,8 @@ class Reading:
                 entry.remark(other.line, other.cause)
         fitting = None  # a schema that is known to need no change
         for table in read(entry, options, self._known):
+            if self._builder != "parquet":  # which adds them itself, for the sake of its filters
+                table = with_partition(table, options.partition)
             if fitting is not None and table.schema.equals(fitting, check_metadata=True):
                 yield table
             else:

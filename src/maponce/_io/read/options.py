@@ -22,6 +22,7 @@ _LATER_OPTIONS = ("lineterminator", "orient", "partition")
 @dataclass(frozen=True, kw_only=True)
 class Options:
     features: Features | None = None
+    partition: dict[str, int | str | None] | None = None  # from the file's folders, not the user
 
     aliases: ClassVar[Mapping[str, str]] = {}
     # Options of `datasets` that tune its speed and cannot change a row.
@@ -31,7 +32,7 @@ class Options:
 
     @classmethod
     def parse(cls, builder: str, given: Mapping[str, Any], features: Features | None) -> Self:
-        names = [field.name for field in dataclasses.fields(cls)]
+        names = [field.name for field in dataclasses.fields(cls) if field.name != "partition"]
         chosen = {}
         for name in sorted(given, key=lambda name: name in cls.aliases):
             value = given[name]

@@ -15,6 +15,7 @@ from maponce._io.conform import merge, same_columns
 from maponce._io.files import formats, problems
 from maponce._io.files.problems import Remark
 from maponce._io.read.options import CsvOptions, Options
+from maponce._io.read.partitions import Partition
 from maponce._platform import cached_property
 from maponce._view.table import Table
 
@@ -25,10 +26,16 @@ _KEY_VERSION = 1  # raising it retires every loaded file; prefer `_FileReader.re
 
 
 def load_splits(
-    builder: str, splits: Mapping[str, Sequence[str]], options: Options, root: Path, force: bool
+    builder: str,
+    splits: Mapping[str, Sequence[str]],
+    partitions: Mapping[str, Partition],
+    options: Options,
+    root: Path,
+    force: bool,
 ) -> dict[str, Source]:
     files = [file for listed in splits.values() for file in listed]
-    sources = load_files(dict.fromkeys(files, (builder, options)), root, force)
+    how = {file: (builder, _for_partition(options, partitions.get(file, {}))) for file in files}
+    sources = load_files(how, root, force)
     return {split: _joined([sources[file] for file in listed]) for split, listed in splits.items()}
 
 
@@ -62,6 +69,14 @@ def load_files(
             )
         # This can widen the types once more, as when a large integer does not fit a float.
         sources |= {file: _load(file, *files[file], common, root, force) for file in narrow}
+
+
+def _for_partition(options: Options, partition: Partition) -> Options:
+    """The options with those of the values that the user has not chosen to do without."""
+    if getattr(options, "filters", None) is None:  # a filter may need any, and Parquet chooses
+        for chosen in (options.features, getattr(options, "columns", None)):
+            partition = {k: v for k, v in partition.items() if chosen is None or k in chosen}
+    return dataclasses.replace(options, partition=partition) if partition else options
 
 
 def _load(

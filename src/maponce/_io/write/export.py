@@ -7,14 +7,13 @@ from typing import Any
 import pyarrow as pa
 
 from maponce._arrow.schema import portable_schema
-from maponce._io.files.atomic import Target, writing
+from maponce._io.files.atomic import Target, target_of, writing
 from maponce._io.read.arrow import write_stream
 from maponce._io.write.csv import write_csv
 from maponce._io.write.json import write_json
-from maponce._io.write.text import check_options
 from maponce._view.table import Table
 
-__all__ = ["write_arrow", "write_csv", "write_json", "write_parquet"]
+__all__ = ["target_of", "write_arrow", "write_csv", "write_json", "write_parquet"]
 
 _ROW_GROUP_BYTES = 64 << 20
 
@@ -25,7 +24,6 @@ def write_parquet(
     """`batch_size` is the rows of a row group. Other options go to pyarrow's `ParquetWriter`."""
     import pyarrow.parquet
 
-    check_options("to_parquet", {"storage_options": options.pop("storage_options", None)})
     schema = portable_schema(table.features)
     with writing(target) as sink, pyarrow.parquet.ParquetWriter(sink, schema, **options) as writer:
         group: list[pa.Table] = []

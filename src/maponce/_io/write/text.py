@@ -15,14 +15,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from maponce._io.files.atomic import Counted, Target, writing
+from maponce._io.files.atomic import Counted, Target, name_of, writing
 from maponce._view.table import Table
 from maponce.exceptions import UnsupportedError
 
 _BY_SUFFIX = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip"}
 _BATCH_ROWS = 10_000  # Python objects take many times the room of their Arrow form
 _TUNING = ("batch_size", "chunksize", "num_proc")
-_DEFAULTS = {"index": False, "mode": "w", "storage_options": {}}
+_DEFAULTS = {"index": False, "mode": "w"}
 
 
 def check_options(method: str, unused: Mapping[str, Any]) -> None:
@@ -42,7 +42,7 @@ def write_text(
     parts: Iterable[str], target: Target, compression: str | None, encoding: str = "utf-8"
 ) -> int:
     encoder = codecs.getincrementalencoder(encoding)()
-    name = os.path.basename(target) if isinstance(target, str | os.PathLike) else "data"
+    name = name_of(target) or "data"
     if compression == "infer":
         compression = _BY_SUFFIX.get(os.path.splitext(name)[1].lower())
     if compression not in (None, *_BY_SUFFIX.values()):

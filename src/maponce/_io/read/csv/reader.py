@@ -201,10 +201,11 @@ def _chosen_columns(file: str, names: list[str], options: CsvOptions) -> dict[st
         unnamed = name.startswith("Unnamed: ")
         places[f"__index_level_{level}__" if unnamed else name] = places.pop(name)
     if options.features is not None:
-        if absent := [name for name in options.features if name not in places]:
+        wanted = [n for n in options.features if n in places or n not in (options.partition or ())]
+        if absent := [name for name in wanted if name not in places]:
             cause = f"features= has {absent}, but the file has {list(places)}"
             raise problems.refusal(file, None, f"{cause}. Pass column_names= if it has no header")
-        places = {name: places[name] for name in options.features}
+        places = {name: places[name] for name in wanted}
     return places
 
 

@@ -36,7 +36,7 @@ def concatenate_datasets(
 
     Args:
         dsets: Datasets of either library. If any is a stream, so is the result.
-        info: The result's description.
+        info: The result's description. By default it joins those of the parts, with their licences.
         split: The name of the split that the result is.
         axis: 0 to join rows, matching columns by name; 1 to join columns.
 
@@ -48,7 +48,7 @@ def concatenate_datasets(
         return ops.bridging.library().concatenate_datasets(streams, split=split, axis=axis)
     parts = _as_parts(dsets)
     subject = ops.combining.concatenate([part._subject for part in parts], axis)
-    return Dataset._of(subject, info_from(info or parts[0]._info), split)
+    return Dataset._of(subject, _described(parts, info), split)
 
 
 @overload
@@ -87,7 +87,7 @@ def interleave_datasets(
         datasets: Datasets of either library. If any is a stream, so is the result.
         probabilities: The chance of each dataset at each draw. By default they take turns.
         seed: Fixes the draws.
-        info: The result's description.
+        info: The result's description. By default it joins those of the parts, with their licences.
         split: The name of the split that the result is.
         stopping_strategy: "first_exhausted" stops when one dataset runs out. "all_exhausted"
             repeats those that do until all have. "all_exhausted_without_replacement" takes
@@ -104,7 +104,11 @@ def interleave_datasets(
     subject = ops.combining.interleave(
         [part._subject for part in parts], probabilities, seed, stopping_strategy
     )
-    return Dataset._of(subject, info_from(info or parts[0]._info), split)
+    return Dataset._of(subject, _described(parts, info), split)
+
+
+def _described(parts: Sequence[Dataset], info: DatasetInfo | None) -> DatasetInfo:
+    return info_from(info or DatasetInfo.from_merge(part._info for part in parts))
 
 
 def _as_streams(given: Sequence[Any]) -> list[Any]:

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -69,6 +69,24 @@ class DatasetInfo:
     def copy(self) -> Self:
         """Return a copy, whose fields can be set without changing this one."""
         return copy.copy(self)
+
+    @classmethod
+    def from_merge(cls, dataset_infos: Iterable["DatasetInfo | None"]) -> Self:
+        """Describe several datasets as one.
+
+        Each description, citation, homepage and licence is kept, once. Any other field is kept
+        only if all agree on it.
+        """
+        infos = [info for info in dataset_infos if info is not None]
+        merged = {}
+        for field in dataclasses.fields(cls):
+            values = [getattr(info, field.name) for info in infos]
+            if values and all(value == values[0] for value in values):
+                merged[field.name] = values[0]
+            elif field.default == "":
+                paragraphs = (part for text in values for part in (text or "").split("\n\n"))
+                merged[field.name] = "\n\n".join(dict.fromkeys(filter(None, paragraphs)))
+        return cls(**merged)
 
 
 _SAVED_FIELDS = (

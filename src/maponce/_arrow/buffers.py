@@ -103,6 +103,13 @@ def make_lists(
     return pa.Array.from_buffers(kind, len(lengths), buffers, children=[items])
 
 
+def make_fixed_lists(
+    length: int, kind: pa.DataType, items: pa.Array, valid: Numbers | None = None
+) -> pa.Array:
+    """Lists of one length. A null has its items too."""
+    return pa.Array.from_buffers(kind, length, [_bitmap(valid)], children=[items])
+
+
 def make_strings(
     kind: pa.DataType, lengths: Numbers, data: bytes, valid: Numbers | None = None
 ) -> pa.Array:

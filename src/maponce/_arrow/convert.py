@@ -27,6 +27,7 @@ from maponce._arrow.features import (
     storage_type,
 )
 from maponce._arrow.infer import Encoded, encode_json, encode_media, infer, presence
+from maponce._arrow.json_text import parsed_if_nested
 from maponce._arrow.traits import is_opaque, item_feature, same_feature
 from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES
 from maponce._extras import is_instance
@@ -91,7 +92,7 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
             return convert(found.array, found.feature, target, mode)
     values = list(values)
     if isinstance(target, Json):
-        values = [_parsed(value) for value in values] if mode is Mode.CAST else values
+        values = list(map(parsed_if_nested, values)) if mode is Mode.CAST else values
         return encode_json(values, attachments=mode is not Mode.FIT)
     if isinstance(target, Image | Audio):
         if mode is Mode.FIT and not all(v is None or _is_evidently(v, target) for v in values):
@@ -173,16 +174,6 @@ def _as_text(array: pa.Array, source: Json, target: Feature) -> pa.Array:
         raise MisfitError(f"{target} cannot hold half of a surrogate pair: {error}") from None
 
 
-def _parsed(value: Any) -> Any:
-    """Text given for a `Json` column is taken as JSON if it spells an object or an array."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        try:
-            return json.loads(value)
-        except ValueError:
-            pass
-    return value
-
-
 def _encode_present(values: list[Any], target: Feature, mode: Mode) -> pa.Array:
     """Encode values of mixed kinds, none of them None, by following the target's structure."""
     if isinstance(target, dict):
@@ -256,8 +247,7 @@ def _lists_as(
     elif isinstance(target, List) and target.length != -1:
         _check_shape(lists, [target.length], target)
         rows = len(lengths) if valid is None else int(valid.sum())
-        fixed = pa.Array.from_buffers(target.pa_type, rows, [None], children=[items])
-        return buffers.with_nulls(fixed, valid)
+        return buffers.with_nulls(buffers.make_fixed_lists(rows, target.pa_type, items), valid)
     return lists
 
 

@@ -32,6 +32,7 @@ def _find_family(kind: type) -> str:
         (int | float | np.integer | np.floating, "number"),
         (str, "str"),
         (bytes | bytearray, "bytes"),
+        (pa.MonthDayNano, "interval"),
         (list | tuple | range | set | frozenset | deque, "list"),
         (dict, "dict"),
         (np.ndarray, "ndarray"),

@@ -17,7 +17,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
 
-from maponce._arrow.media import Cell, decode_cell, encode_cell
+from maponce._arrow.json_text import json_text, json_values, parsed_if_nested
+from maponce._arrow.media import Cell, decode_cell, encode_cell, read_linked
 from maponce._arrow.media.images import decode_image, encode_image
 from maponce._arrow.media.sounds import decode_sound, encode_sound
 from maponce.exceptions import UnsupportedError
@@ -55,6 +56,18 @@ class FeatureType:
         return self.pa_type
 
 
+class _Encoded(FeatureType):
+    """A feature whose stored values differ from those that users give."""
+
+    def encode_example(self, value: Any) -> Any:
+        raise NotImplementedError
+
+    def cast_storage(self, storage: pa.Array) -> pa.Array:
+        """Apply `encode_example` to each value of an array."""
+        cells = [None if v is None else self.encode_example(v) for v in storage.to_pylist()]
+        return pa.array(cells, self.pa_type)
+
+
 @dataclass(repr=False)
 class Value(FeatureType):
     """A scalar, named like its Arrow type: `"int32"`, `"string"`, `"timestamp[us, tz=UTC]"`."""
@@ -69,12 +82,18 @@ class Value(FeatureType):
     def pa_type(self) -> pa.DataType:
         return _parse_dtype(self.dtype)
 
+    def encode_example(self, value: Any) -> Any:
+        """A value as Python's `bool`, `int`, `float` or `str`, if the type is one of those."""
+        family = self.dtype.removeprefix("large_").removeprefix("u").rstrip("0123456789")
+        plain = {"bool": bool, "int": int, "float": float, "string": str}.get(family)
+        return value if plain is None or value is None else plain(value)
+
     def __repr__(self) -> str:
         return f"Value({self.dtype!r})"
 
 
 @dataclass(init=False)
-class ClassLabel(FeatureType):
+class ClassLabel(_Encoded):
     """An integer that stands for one of `names`, or -1 for no label."""
 
     names: list[str]
@@ -120,7 +139,11 @@ class ClassLabel(FeatureType):
 
     def encode_example(self, value: str | int) -> Any:
         """A name or a number as a number."""
-        return self.str2int(str(value))
+        if isinstance(value, str):
+            return self.str2int(value)
+        if not -1 <= (number := operator.index(value)) < self.num_classes:
+            raise ValueError(f"{number} is not a label: there are {self.num_classes} classes")
+        return number
 
     def str2int(self, values: str | Iterable[str]) -> Any:
         """The number of a name, or a list of numbers for several."""
@@ -197,7 +220,7 @@ class LargeList(FeatureType):
 
 
 @dataclass
-class Json(FeatureType):
+class Json(_Encoded):
     """Any JSON value, stored as text and read back as it was written."""
 
     decode: bool = True
@@ -208,6 +231,14 @@ class Json(FeatureType):
 
     def __call__(self) -> pa.DataType:
         return pa.json_()
+
+    def encode_example(self, value: Any) -> str:
+        """A value as JSON. Text that already spells an object or an array stays as it is."""
+        return json_text(parsed_if_nested(value), attachments=True)
+
+    def decode_example(self, value: str, token_per_repo_id: Any = None) -> Any:
+        """The value that stored text stands for."""
+        return json_values([value])[0]
 
 
 @dataclass
@@ -255,7 +286,9 @@ class Array5D(ArrayXD):
     ndim = 5
 
 
-class _Media(FeatureType):
+class _Media(_Encoded):
+    decode: bool
+
     @property
     def pa_type(self) -> pa.DataType:
         return _MEDIA_STORAGE
@@ -264,10 +297,17 @@ class _Media(FeatureType):
         """A path, bytes or decoded value as a stored cell, `{"bytes", "path"}`."""
         return encode_cell(value, self)
 
-    def cast_storage(self, storage: pa.Array) -> pa.Array:
-        """An array of paths, bytes or cells as an array of cells."""
-        cells = [None if v is None else self.encode_example(v) for v in storage.to_pylist()]
+    def embed_storage(self, storage: pa.Array, token_per_repo_id: Any = None) -> pa.Array:
+        """An array of cells, with the content of each file that they link to."""
+        cells = storage.to_pylist()
+        for cell in cells:
+            if cell and cell["bytes"] is None and cell["path"]:
+                cell.update(bytes=read_linked(cell["path"]), path=os.path.basename(cell["path"]))
         return pa.array(cells, self.pa_type)
+
+    def flatten(self) -> Feature:
+        """The struct that cells read as if they are not decoded, and else this feature."""
+        return self if self.decode else {"bytes": Value("binary"), "path": Value("string")}
 
     def decode_example(self: Any, value: Mapping[str, Any], token_per_repo_id: Any = None) -> Any:
         """What a stored cell reads as."""
@@ -280,6 +320,7 @@ class Image(_Media):
 
     mode: str | None = None
     decode: bool = True
+    dtype: ClassVar[str] = "PIL.Image.Image"
 
     def _read(self, source: io.BytesIO, cell: Cell) -> Any:
         image = decode_image(source, self.mode)
@@ -298,6 +339,7 @@ class Audio(_Media):
     sampling_rate: int | None = None
     decode: bool = True
     num_channels: int | None = None
+    dtype: ClassVar[str] = "dict"
 
     def _read(self, source: io.BytesIO, cell: Cell) -> Any:
         return {"path": cell["path"], **decode_sound(source, self.sampling_rate, self.num_channels)}

@@ -110,7 +110,7 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
             case "timedelta":
                 is_fine = any(getattr(value, "nanoseconds", 0) for value in values)  # from pandas
                 return _scalars(pa.array(values, pa.duration("ns" if is_fine else "us")))
-            case "date" | "time" | "decimal":
+            case "date" | "time" | "decimal" | "interval":
                 return _scalars(pa.array(values))
     except (UnicodeEncodeError, OverflowError):
         pass  # JSON can hold a lone surrogate, and an integer of any size

@@ -41,6 +41,14 @@ def json_values(texts: Iterable[str | None], *, media: bool = True) -> list[Any]
     ]
 
 
+def parsed_if_nested(value: Any) -> Any:
+    """Text given for a `Json` column is taken as JSON if it spells an object or an array."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.bool_ | np.number):
         return value.tolist()

@@ -5,14 +5,16 @@ at the borders: `admit` takes them off, and `portable_schema` names them for oth
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import pyarrow as pa
 
 from maponce._arrow import buffers
-from maponce._arrow.admission import admit, feature_of
+from maponce._arrow.admission import admit_in_parts, feature_of
 from maponce._arrow.convert import encode_as
+from maponce._arrow.decode import decode
 from maponce._arrow.features import (
     ArrayXD,
     Feature,
@@ -23,7 +25,8 @@ from maponce._arrow.features import (
     storage_type,
     to_json,
 )
-from maponce._arrow.gather import undictionary
+from maponce._arrow.nesting import Path, spell_path
+from maponce._arrow.traits import is_opaque, struct_fields
 from maponce.exceptions import UnsupportedError
 
 _METADATA_KEY = b"huggingface"
@@ -53,7 +56,10 @@ class Features(dict[str, Feature]):
         for column in pa_schema:
             if column.name in found:
                 raise ValueError(f"two columns are named {column.name!r}: rename one of them")
-            plain = feature_of(column.type)
+            try:
+                plain = feature_of(column.type)
+            except UnsupportedError as error:
+                raise UnsupportedError(f"column {column.name!r}: {error}") from None
             found[column.name] = _reconcile(named.get(column.name, plain), plain)
         return cls(found)
 
@@ -81,17 +87,74 @@ class Features(dict[str, Feature]):
 
     def encode_batch(self, batch: Mapping[str, Any]) -> dict[str, list[Any]]:
         """`encode_example` for a dict of columns."""
-        return {
-            name: encode_as(values, as_feature(self[name])).to_pylist()
-            for name, values in batch.items()
-        }
+        return {name: self.encode_column(values, name) for name, values in batch.items()}
+
+    def encode_column(self, column: Iterable[Any], column_name: str) -> list[Any]:
+        """`encode_example` for the values of one column."""
+        stored: list[Any] = encode_as(column, as_feature(self[column_name])).to_pylist()
+        return stored
+
+    def decode_example(
+        self, example: Mapping[str, Any], token_per_repo_id: Any = None
+    ) -> dict[str, Any]:
+        """A stored row as it would be read: cells as images or sounds, `Json` text as values."""
+        return {name: self.decode_column([value], name)[0] for name, value in example.items()}
+
+    def decode_batch(
+        self, batch: Mapping[str, Any], token_per_repo_id: Any = None
+    ) -> dict[str, list[Any]]:
+        """`decode_example` for a dict of columns."""
+        return {name: self.decode_column(values, name) for name, values in batch.items()}
+
+    def decode_column(
+        self, column: Iterable[Any], column_name: str, token_per_repo_id: Any = None
+    ) -> list[Any]:
+        """`decode_example` for the values of one column."""
+        feature = as_feature(self[column_name])
+        if not is_opaque(feature):
+            return list(column)
+        return decode(pa.array(column, storage_type(feature)), feature)
+
+    def flatten(self, max_depth: int = 16) -> "Features":
+        """The features that `Dataset.flatten` gives. The keys of a `Json` column are not known."""
+        return Features(
+            field for entry in Features(self).items() for field in _fields(*entry, max_depth - 1)
+        )
+
+    def reorder_fields_as(self, other: Mapping[str, Any]) -> "Features":
+        """These features, with the columns and the fields of each struct in the order of `other`.
+
+        Raises:
+            ValueError: The two differ in their names, or in how they nest.
+        """
+        return Features(_reordered(Features(self), Features(other), ()))
+
+
+def _fields(name: str, feature: Feature, depth: int) -> Iterator[tuple[str, Feature]]:
+    if depth > 0 and (fields := struct_fields(feature)) is not None:
+        for key, inner in fields.items():
+            yield from _fields(f"{name}.{key}", inner, depth - 1)
+    else:
+        yield name, feature
+
+
+def _reordered(feature: Feature, model: Feature, path: Path) -> Feature:
+    if not isinstance(feature, dict | List | LargeList):
+        return feature
+    if isinstance(feature, dict):
+        if isinstance(model, dict) and feature.keys() == model.keys():
+            return {key: _reordered(feature[key], model[key], (*path, key)) for key in model}
+    elif isinstance(model, List | LargeList):
+        return replace(feature, feature=_reordered(feature.feature, model.feature, (*path, None)))
+    place = f" at {spell_path(path)!r}" if path else ""
+    raise ValueError(f"the features differ{place}: {feature} cannot be ordered as {model}")
 
 
 def admit_table(table: pa.Table) -> pa.Table:
     """A table from outside, with the schema that its features give."""
     schema = Features.from_arrow_schema(table.schema).arrow_schema
     columns = [
-        pa.chunked_array([admit(part) for part in _parts_of(column)], field.type)
+        pa.chunked_array([p for chunk in column.chunks for p in admit_in_parts(chunk)], field.type)
         for column, field in zip(table.columns, schema, strict=True)
     ]
     return pa.Table.from_arrays(columns, schema=schema)
@@ -103,12 +166,6 @@ def detach_table(
     """A table that stays as it is when the user changes the arrays that it was made from."""
     columns = [pa.chunked_array(map(detach, c.chunks), c.type) for c in table.columns]
     return pa.Table.from_arrays(columns, schema=table.schema) if columns else table
-
-
-def _parts_of(column: pa.ChunkedArray) -> list[pa.Array]:
-    if pa.types.is_dictionary(column.type):
-        return [part for chunk in column.chunks for part in undictionary(chunk)]
-    return list(column.chunks)
 
 
 def portable_schema(features: Features) -> pa.Schema:

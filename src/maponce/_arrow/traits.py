@@ -34,8 +34,8 @@ def item_feature(feature: Feature) -> "Feature | None":
 
 def struct_fields(feature: Feature) -> "dict[str, Feature] | None":
     """The fields, if the values read as dicts of fixed keys, as those of undecoded media do."""
-    if isinstance(feature, Image | Audio) and not feature.decode:
-        return {"bytes": Value("binary"), "path": Value("string")}
+    if isinstance(feature, Image | Audio):
+        feature = feature.flatten()
     return feature if isinstance(feature, dict) else None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from maponce._arrow.buffers import is_byte_string
 from maponce._arrow.convert import encode_as
 from maponce._arrow.decode import decode
 from maponce._arrow.features import as_feature, storage_type
@@ -102,9 +103,11 @@ def unique(table: Table, name: str) -> list[Any]:
     """In order of first appearance."""
     table.require([name], "unique")
     column, feature = table.project({name: name}), table.features[name]
-    if is_scalar(feature):  # Arrow is faster than row keys here
+    kind = storage_type(feature)
+    if is_scalar(feature) and (pa.types.is_integer(kind) or is_byte_string(kind)):
+        # Arrow is faster than row keys here.
         parts = [batch[name].unique() for batch in column.batches()]
-        return decode(pa.chunked_array(parts, storage_type(feature)).unique(), feature)
+        return decode(pa.chunked_array(parts, kind).unique(), feature)
     return decode(column.columns[name].read(first_occurrences(column)), feature)
 
 

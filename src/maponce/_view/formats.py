@@ -9,13 +9,14 @@ from typing import Any, Self
 import pyarrow as pa
 
 from maponce._arrow.decode import decode, rows_of
+from maponce._arrow.features import ArrayXD
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import holds_media, is_opaque
 from maponce._extras import require
 from maponce._platform import cached_property
 from maponce._view.selection import Positions
 from maponce._view.table import Table
-from maponce._view.tensors import NumpyColumns, TorchColumns
+from maponce._view.tensors import NumpyColumns, TorchColumns, shaped_cells
 from maponce.exceptions import UnsupportedError
 
 _SPELLINGS = {
@@ -204,13 +205,20 @@ class Format:
 
 def to_pandas(table: pa.Table, features: Features, *, media: bool = True) -> Any:
     pandas = require("pandas", "A pandas frame")
-    frame = table.to_pandas()
-    for name in table.column_names:
-        if is_opaque(features[name]):
-            frame[name] = pandas.Series(
-                decode(table[name], features[name], media=media), dtype=object
-            )
-    return frame
+    own = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if isinstance(feature := features[name], ArrayXD):
+            from maponce._view.shaped_series import ShapedCells
+
+            # A missing cell stays None, so that it is still missing after a map over frames.
+            cells = (cell for array in column.chunks for cell in shaped_cells(array, feature))
+            own[name] = pandas.Series(ShapedCells(c if c is None else c.copy() for c in cells))
+        elif is_opaque(feature):
+            own[name] = pandas.Series(decode(column, feature, media=media), dtype=object)
+    if not own:
+        return table.to_pandas()
+    plain = table.select([name for name in table.column_names if name not in own]).to_pandas()
+    return pandas.concat([plain, pandas.DataFrame(own)], axis=1)[table.column_names]
 
 
 def to_polars(table: pa.Table, **options: Any) -> Any:

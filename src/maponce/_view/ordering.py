@@ -56,6 +56,8 @@ def _sortable(view: ColumnView) -> Iterator[pa.Array | pa.ChunkedArray]:
         yield _ranks(decode(view.read(rows), view.feature, media=False))
     elif view.storage.type == pa.float16():
         yield view.read(rows).cast(pa.float32())
+    elif pa.types.is_decimal(kind := view.storage.type) and kind.bit_width < 128:
+        yield view.read(rows).cast(pa.decimal128(kind.precision, kind.scale))
     elif _is_scattered_text(view):
         # Ranking the texts where they are stored spares gathering them all in memory.
         stored = view.storage.read(range(view.storage.length))

@@ -28,11 +28,14 @@ class NumpyColumns:
 
     def batch(self, column: pa.ChunkedArray, feature: Feature) -> Any:
         """All the cells as one value."""
-        if isinstance(feature, ArrayXD) and (block := _array_block(column, feature)) is not None:
-            return self._tensor(block)
+        if isinstance(feature, ArrayXD) and _is_numeric(feature) and not len(column):
+            shape = [0, *(size or 0 for size in feature.shape)]
+            return self._tensor(np.empty(shape, feature.dtype))
         if feature == Json() and (numbers := _json_numbers(column)) is not None:
             return self._tensor(numbers)
         if _is_numeric(feature) and (dense := _dense(combine(column))) is not None:
+            if isinstance(feature, ArrayXD):
+                dense = dense.reshape(*dense.shape[:2], *feature.shape[1:])
             return self._tensor(dense)
         return self._stack(
             [cell for array in column.chunks for cell in self._column_cells(array, feature)]
@@ -65,7 +68,7 @@ class NumpyColumns:
     def _cells(self, array: pa.Array, feature: Feature) -> list[Any]:
         item = item_feature(feature)
         if isinstance(feature, ArrayXD) and _is_numeric(feature):
-            return [None if c is None else self._tensor(c) for c in shaped_cells(array, feature)]
+            return self._shaped_cells(array, feature)
         if isinstance(feature, dict):
             pairs = zip(array.flatten(), feature.values(), strict=True)
             cells: list[Any] = rows_of(list(feature), [self._field_cells(*pair) for pair in pairs])
@@ -77,6 +80,14 @@ class NumpyColumns:
         else:
             return [self._leaf(value, feature) for value in decode(array, feature)]
         return _with_blanks(cells, array, None)
+
+    def _shaped_cells(self, array: pa.Array, feature: ArrayXD) -> list[Any]:
+        """As in `datasets`, a missing cell of fixed shape is all NaN, so that a batch stacks."""
+        cells = shaped_cells(array, feature)
+        if array.null_count and None not in feature.shape:
+            blank = np.full([size or 0 for size in feature.shape], np.nan)
+            cells = [blank if cell is None else cell.astype(float) for cell in cells]
+        return [None if cell is None else self._tensor(cell) for cell in cells]
 
     def _list_cells(self, array: pa.Array, item: Feature) -> list[Any]:
         lengths, items = buffers.items_of(array)
@@ -164,28 +175,13 @@ class TorchColumns(NumpyColumns):
 
 
 def shaped_cells(array: pa.Array, feature: ArrayXD) -> list[Numbers | None]:
-    """Each cell in its declared shape. A missing one is all NaN, if it has a shape."""
-    first, *rest = feature.shape
+    """Each cell in its declared shape, which nested lists lose when they are empty."""
     lengths, items = buffers.items_of(array)
-    if (rows := _dense(items)) is None:  # booleans with gaps, or missing inner lists
-        return [cell and np.array(cell, object) for cell in array.to_pylist()]
-    rows = rows.reshape(len(items), *rest)
+    if not _is_numeric(feature) or (rows := _dense(items)) is None:
+        return [None if cell is None else np.array(cell, object) for cell in array.to_pylist()]
+    rows = rows.reshape(len(items), *feature.shape[1:])
     spans = pairwise([0, *np.cumsum(lengths).tolist()])
-    blank = None if first is None else np.full((first, *rows.shape[1:]), np.nan)
-    cells = [rows[start:stop] for start, stop in spans]
-    return _with_blanks(cells, array, blank)
-
-
-def _array_block(column: pa.ChunkedArray, feature: ArrayXD) -> Numbers | None:
-    """The cells as one array, where only their declared shape makes that possible."""
-    array, (first, *rest) = combine(column), feature.shape
-    if not _is_numeric(feature):
-        return None
-    if not len(buffers.items_of(array)[1]) and not array.null_count:
-        return np.empty((len(array), first or 0, *rest), feature.dtype)  # type: ignore[type-var]
-    if array.null_count and first is not None:
-        return np.stack(shaped_cells(array, feature))  # type: ignore[arg-type]
-    return None
+    return _with_blanks([rows[start:stop] for start, stop in spans], array, None)
 
 
 def _json_numbers(column: pa.ChunkedArray) -> Numbers | None:

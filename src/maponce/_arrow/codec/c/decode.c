@@ -70,6 +70,14 @@ static inline int fill_with_ints(PyObject **places, const char *bytes, Py_ssize_
     return 0;
 }
 
+static int fill_with_floats(PyObject **places, const Column *column, Extent cells)
+{
+    for (Py_ssize_t at = 0; at < cells.count; at++)
+        if (!(places[at] = PyFloat_FromDouble(float_at(column, cells.start + at))))
+            return -1;
+    return 0;
+}
+
 /* Put some cells into a new list, from its place `first` on. */
 static int fill(PyObject *list, Py_ssize_t first, const Column *column, Extent cells)
 {
@@ -84,6 +92,8 @@ static int fill(PyObject *list, Py_ssize_t first, const Column *column, Extent c
         case 8: return fill_with_ints(places, bytes, cells.count, 8);
         }
     }
+    if (column->kind == FLOATS && !column->validity.buf)
+        return fill_with_floats(places, column, cells);
     for (Py_ssize_t at = 0; at < cells.count; at++)
         if (!(places[at] = decode_cell(column, cells.start + at)))
             return -1;
@@ -126,19 +136,31 @@ PyObject *decode(PyObject *Py_UNUSED(module), PyObject *layouts)
 
 static int cell_is(const Column *column, Py_ssize_t row, PyObject *value);
 
-static inline bool is_shared(int64_t number, PyObject *value)
+static inline int float_is(double stored, PyObject *value)
 {
+    if (!PyFloat_CheckExact(value))
+        return 0;
+    double given = PyFloat_AS_DOUBLE(value);
+    return !memcmp(&stored, &given, sizeof stored);
+}
+
+/* A shortcut for token ids and vectors, which spares most of their items a call of `cell_is`. */
+static inline bool is_same_number(const Column *column, Py_ssize_t row, PyObject *value)
+{
+    if (column->kind == FLOATS)
+        return float_is(float_at(column, row), value);
+    int64_t number = load_integer(value_at(column, row), column->width, true);
     return (uint64_t)number < SHARED_INTS && shared_ints[number] == value;
 }
 
 static int cells_are(const Column *column, Extent cells, PyObject *list, Py_ssize_t first)
 {
     int same = 1;
-    bool are_ints = column->kind == SIGNED && !column->validity.buf;
+    bool are_numbers = (column->kind == SIGNED || column->kind == FLOATS) && !column->validity.buf;
     for (Py_ssize_t at = 0; same == 1 && at < cells.count; at++) {
         PyObject *value = PyList_GET_ITEM(list, first + at);
         Py_ssize_t row = cells.start + at;
-        if (!are_ints || !is_shared(load_integer(value_at(column, row), column->width, true), value))
+        if (!are_numbers || !is_same_number(column, row, value))
             same = cell_is(column, row, value);
     }
     return same;
@@ -152,14 +174,6 @@ static int integer_is(int64_t number, bool is_signed, PyObject *value)
     int same = PyLong_CheckExact(value) ? PyObject_RichCompareBool(stored, value, Py_EQ) : 0;
     Py_DECREF(stored);
     return same;
-}
-
-static int float_is(double stored, PyObject *value)
-{
-    if (!PyFloat_CheckExact(value))
-        return 0;
-    double given = PyFloat_AS_DOUBLE(value);
-    return !memcmp(&stored, &given, sizeof stored);
 }
 
 static int bytes_are(const Column *column, Extent extent, PyObject *value)

@@ -52,6 +52,7 @@ bench: $(FULL_VENV)/.bench ## Time maponce beside its peers, and rewrite the tab
 	$(FULL_VENV)/bin/python benchmarks/peers.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/kinds.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/scale.py --write-docs
+	$(FULL_VENV)/bin/python benchmarks/remote.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/ray_scaling.py
 
 dist: $(VENV)/.test ## Build a wheel and an sdist in dist/

@@ -27,6 +27,8 @@ _T = TypeVar("_T")
 QUIET_S, PING_S = 2.0, 6.0
 # While the remote does answer, this is the most that a record may take, and a blob or a listing.
 RECORD_S, BULK_S = 15.0, 180.0
+# A client's start includes its import, and for some a search for credentials on the network.
+OPEN_S = 30.0
 # Each holds one blob in memory.
 PARALLEL_REQUESTS = 8
 
@@ -56,8 +58,11 @@ class Store:
     """The objects below one URL. Their names are relative, with forward slashes."""
 
     def __init__(self, url: str) -> None:
+        opening = _in_background(open_url, unquote(url) if url.startswith("file:") else url)
+        if not wait([opening], OPEN_S).done:
+            raise Unavailable(f"its client did not start in {OPEN_S:.0f} s")
         try:
-            self._system, root = open_url(unquote(url) if url.startswith("file:") else url)
+            self._system, root = opening.result()
         except Exception as error:
             raise Unavailable(_text_of(error)) from None
         self._base = f"{root.rstrip('/')}/v{FORMAT_VERSION}"
@@ -73,10 +78,10 @@ class Store:
             if self._is_missing_itself(error):
                 raise
             return None
-        except OSError as error:
-            if error.errno != errno.EINVAL:
+        except Exception as error:
+            if not _is_past_the_end(error):
                 raise
-            return b""  # S3's answer to a range that begins past the end
+            return b""
 
     def ping(self) -> None:
         self.get("ping", 1)
@@ -162,6 +167,12 @@ def _in_background(request: Callable[..., _T], *arguments: object) -> Future[_T]
 
     threading.Thread(target=run, name="maponce-remote", daemon=True).start()
     return answer
+
+
+def _is_past_the_end(error: Exception) -> bool:
+    """Whether this is HTTP's 416, as s3fs, gcsfs or adlfs raises it."""
+    statuses = (getattr(error, name, None) for name in ("code", "status_code"))
+    return getattr(error, "errno", None) == errno.EINVAL or 416 in statuses
 
 
 def _time_of(info: dict[str, Any]) -> float:

@@ -31,7 +31,6 @@ from kit import (
 
 import maponce
 from maponce import Dataset, DatasetDict
-from maponce._engine import notices
 from maponce._store import records as metadata
 from maponce.exceptions import CacheError, DependencyWarning, FingerprintWarning, RandomnessWarning
 
@@ -140,12 +139,7 @@ def test_rows_that_were_forced_out_do_not_come_back_by_reuse():
     assert not set(trial["noise"]) & set(source.map(noise)["noise"])
 
 
-@pytest.fixture
-def unwarned(monkeypatch):
-    monkeypatch.setattr(notices, "_has_warned_of_unhashable", False)
-
-
-def test_an_unhashable_function_warns_once_and_is_never_cached(unwarned, cache):
+def test_an_unhashable_function_warns_and_is_never_cached(cache):
     database = sqlite3.connect(":memory:")
     ask = lambda row: {"one": database.execute("select 1").fetchone()[0]}  # noqa: E731
     with pytest.warns(FingerprintWarning, match="database.*Connection") as caught:
@@ -153,12 +147,12 @@ def test_an_unhashable_function_warns_once_and_is_never_cached(unwarned, cache):
         first = on_disk(2).map(ask)
         random.seed(0)
         second = on_disk(2).map(ask)
-    assert (len(caught), caught[0].filename) == (1, __file__)
+    assert (len(caught), caught[0].filename) == (2, __file__)
     assert first._fingerprint != second._fingerprint
     assert cache not in own_files(first, load())[0].parents
 
 
-def test_strict_mode_raises_every_time(unwarned):
+def test_strict_mode_raises_every_time():
     database = sqlite3.connect(":memory:")
     for _ in range(2):
         with warnings.catch_warnings(), pytest.raises(FingerprintWarning):

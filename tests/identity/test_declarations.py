@@ -175,7 +175,7 @@ def test_a_failure_names_the_path_the_type_and_the_fixes():
         "fn.sources['prices'][1] (a sqlite3.Connection) cannot be hashed"
     )
     assert 'maponce.register("sqlite3.Connection", identity=' in first.failure
-    assert 'ignore=["sources"]' in first.failure
+    assert """ignore=["sources['prices'][1]"]""" in first.failure
     assert first.digest != second.digest
 
 

@@ -1,9 +1,10 @@
 """The warnings that a map can give."""
 
+import json
+import os
 from collections.abc import Iterable
 
 from maponce._engine.plan import Plan
-from maponce._engine.progress import say
 from maponce._identity import Identity, installed_version
 from maponce._messages import warn
 from maponce._store.manifest import Manifest
@@ -16,21 +17,13 @@ from maponce.exceptions import (
 
 _MOST_NAMES = 5
 
-_has_warned_of_unhashable = False
-
 
 def unhashable(identity: Identity) -> None:
-    """Warn that a function cannot be hashed: once a process, and then in a line by the bar."""
-    global _has_warned_of_unhashable
-    if _has_warned_of_unhashable:
-        say(f"{identity.name}: not cached. {identity.failure}")
-        return
     warn(
         f"{identity.name} gets a random fingerprint, so its result is not cached. "
         f"{identity.failure}",
         FingerprintWarning,
     )
-    _has_warned_of_unhashable = True  # not reached in strict mode, which raises every time
 
 
 def doubts(identity: Identity) -> None:
@@ -63,7 +56,8 @@ def skipped_mutations(identity: Identity) -> None:
 
 def drew_random(plan: Plan, source: str) -> None:
     effect = (
-        "so this result is not cached"
+        "so this result is not cached. To cache it, draw from a generator that the function makes "
+        "from its row or index, as in random.Random(index)"
         if plan.subject.from_memory
         else "so later runs get these same rows. For new ones, pass load_from_cache_file=False"
     )
@@ -74,9 +68,11 @@ def drew_random(plan: Plan, source: str) -> None:
 
 
 def moved_files(plan: Plan, paths: Iterable[str]) -> None:
+    paths = list(paths)
     warn(
         f"{_listed(paths)} changed while {plan.identity.name} ran, so its result is not cached. "
-        "If the rows do not depend on that, name it in @maponce.transform(ignore=[...])",
+        "If the rows do not depend on that, say so with "
+        f"@maponce.transform(ignore={json.dumps(_cover(paths), ensure_ascii=False)})",
         FingerprintWarning,
     )
 
@@ -93,6 +89,11 @@ def moved_dependencies(plan: Plan, manifest: Manifest) -> None:
             "If that matters, pass load_from_cache_file=False once",
             DependencyWarning,
         )
+
+
+def _cover(paths: list[str]) -> list[str]:
+    """A few paths themselves, and for many their folders."""
+    return paths if len(paths) <= _MOST_NAMES else sorted({os.path.dirname(p) or p for p in paths})
 
 
 def _listed(names: Iterable[str]) -> str:

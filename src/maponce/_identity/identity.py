@@ -1,13 +1,13 @@
 """The identity of one call: a function, its arguments, and all that they can reach."""
 
 import functools
-import re
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MethodType
 from typing import Any
 
 from maponce._digest import FUNCTION_EPOCH, HASH_EPOCH, random_digest
+from maponce._identity.advice import explain_fault
 from maponce._identity.code import installed
 from maponce._identity.code.footprint import Footprint, Slot
 from maponce._identity.code.narrowing import argument_accesses
@@ -60,7 +60,7 @@ class Identity:
         self.independent_rows = has_independent_rows(function)
         self.footprint = self._walk()
         fault = self.footprint.fault if hashed else None
-        self.failure = explain_fault(fault) if fault else None
+        self.failure = explain_fault(fault, self._fault_without) if fault else None
         digest, tree = summarise(self.footprint, FUNCTION_EPOCH)
         self.digest, self.tree = _aliases.get(digest, (digest, tree))
         if fault:
@@ -121,6 +121,10 @@ class Identity:
 
         return walk_past_fills(walk)
 
+    def _fault_without(self, names: Sequence[str]) -> Fault | None:
+        walk = Walk(SurveyHasher, ignore=names)
+        return walk.call(self.function, self.kwargs, self.transform).fault
+
     def _shares(self, name: str, skipped: Slot) -> bool:
         """Whether this function uses `name`: the skipped slot, or an attribute of its value."""
         footprint, value = self.footprint, skipped.value
@@ -156,27 +160,8 @@ def digest_of_value(value: object, name: str = "value") -> str:
     hasher = VerbatimHasher if type(value) in installed.DATA else ValueHasher
     footprint = walk_until_stable(lambda: Walk(hasher).value(value, name))
     if footprint.fault:
-        raise UnhashableError(explain_fault(footprint.fault))
+        raise UnhashableError(explain_fault(footprint.fault, lambda _: footprint.fault))
     return summarise(footprint, HASH_EPOCH)[0]
-
-
-def explain_fault(fault: Fault) -> str:
-    if fault.is_code:
-        return (
-            f"The code of {fault.path} cannot be read, since this version of maponce does not know "
-            f"{fault.reason}. Upgrade maponce, or name the result yourself with new_fingerprint=."
-        )
-    kind = objects.type_name(fault.kind)
-    reason = fault.reason.partition("\n")[0].rstrip(".")[:200]
-    if "pickl" in reason.lower():
-        reason = "its state is out of Python's sight"
-    names = [part for part in re.sub(r"\[.*?]", "", fault.path).split(".") if part[:2] != "__"]
-    return (
-        f"{fault.path} (a {kind}) cannot be hashed: {reason}. Create it inside the function; or "
-        f'say what identifies it, with maponce.register("{kind}", identity=lambda obj: ...); or, '
-        f'if no row depends on it, leave it out with @maponce.transform(ignore=["'
-        f'{names[-1] if names else fault.path}"]).'
-    )
 
 
 def _short_name(function: Any) -> str:

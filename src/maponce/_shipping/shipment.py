@@ -10,7 +10,9 @@ import threading
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from maponce._credentials import scrub
 from maponce._digest import FileStat
+from maponce._identity.advice import culprit_on
 from maponce._identity.code.footprint import Footprint
 from maponce._identity.code.walk import Walk
 from maponce._identity.identity import Identity
@@ -19,7 +21,7 @@ from maponce._identity.inspect.distributions import installed_version
 from maponce._identity.settings.following import follow_settings, unsent_warning
 from maponce._identity.summary import PYTHON, environment_of
 from maponce._identity.values.bulk import SCALARS
-from maponce._identity.values.graph import MAX_DEPTH, Node
+from maponce._identity.values.graph import MAX_DEPTH, Node, Trail
 from maponce._identity.values.hasher import SurveyHasher
 from maponce._identity.values.registry import Rule, builtin_rule, register, registered_rule
 from maponce._messages import warn
@@ -209,16 +211,15 @@ def _explain(identity: Identity, culprit: object, error: Exception) -> str:
     class Seeker(_CargoHasher):
         def describe(self, value: Any) -> Node:
             if value is culprit:
-                paths.append(self.path_here())
+                trails.append(self.trail_to(value))
             return super().describe(value)
 
-    paths: list[str] = []
+    trails: list[Trail] = []
     Walk(Seeker, obedient=False).call(identity.function, identity.kwargs, identity.transform)
-    kind = objects.type_name(type(culprit))
-    where = paths[0] if paths else f"An object within {identity.name}"
+    trails.append(((f"An object within {identity.name}", type(culprit)),))
+    known = culprit_on(trails[0])
     return (
-        f"{where} (a {kind}) cannot be sent to a worker: {str(error).rstrip('.')}. "
-        "Say how to rebuild it, with "
-        f'maponce.register("{kind}", reduce=lambda obj: (constructor, arguments)); or create it '
-        "inside the function; or leave out num_proc."
+        f"{known} cannot be sent to a worker: {scrub(str(error)).rstrip('.')}. Say how to rebuild "
+        f"it, with {known.registration('reduce=lambda obj: (constructor, arguments)')}; or create "
+        "it inside the function; or leave out num_proc."
     )

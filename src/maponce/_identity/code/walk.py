@@ -46,13 +46,14 @@ class Walk:
         *,
         obedient: bool = True,
         fills: Mapping[tuple[int, str], Any] = {},
+        ignore: Iterable[str] = (),
     ) -> None:
         """With `obedient=False`, `version` and `ignore` are disregarded, as shipping needs."""
         self.footprint = Footprint()
         self._kept = kept.Kept(self.footprint, fills)
         self._hasher = hasher
         self._obedient = obedient
-        self._scope = Scope()
+        self._scope = Scope(frozenset(ignore))
         self._pending: deque[tuple[Scope, Callable[[Any, Any], None], Any, Any]] = deque()
         self._visited: set[tuple[object, ...]] = set()
         self._labels: Counter[str] = Counter()

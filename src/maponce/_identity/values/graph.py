@@ -18,6 +18,9 @@ from maponce._identity.values.masking import Masker
 # A `__reduce__` that invents new objects can go on for ever. Plain data does not count here.
 MAX_OBJECTS = 20_000_000
 MAX_DEPTH = 1_000_000
+_LONGEST_TRAIL = 16
+
+Trail = tuple[tuple[str, type], ...]  # the steps to an object, each with the type that it reaches
 
 
 class Fault(NamedTuple):
@@ -27,6 +30,7 @@ class Fault(NamedTuple):
     kind: type
     reason: str
     is_code: bool = False  # it is a function whose bytecode cannot be read
+    trail: Trail = ()
 
 
 class Node(NamedTuple):
@@ -48,6 +52,7 @@ class _Frame:
     node: Node
     children: Iterator[tuple[str, Any]]
     step: str
+    kind: type
     position: int  # among the open nodes
     lowest: int  # the earliest open node that this one leads back to
     tokens: list[bytes] = field(default_factory=list)
@@ -76,7 +81,7 @@ class GraphHasher:
 
     def digest(self, value: Any, name: str, parts: dict[str, bytes] | None = None) -> Digest:
         """Hash a value whose path starts with `name`. `parts` gets each attribute's digest."""
-        root = _Frame(Node(b""), iter([(name, self.masker.at(name, value))]), "", -1, 0)
+        root = _Frame(Node(b""), iter([(name, self.masker.at(name, value))]), "", object, -1, 0)
         frames = self._frames = [root]
         while True:
             frame = frames[-1]
@@ -116,14 +121,17 @@ class GraphHasher:
                 )
             node = self.describe(value)
         except Exception as error:
-            fault = Fault(self.path_here(), type(value), str(error) or type(error).__name__)
+            reason = str(error) or type(error).__name__
+            fault = Fault(self.path_here(), type(value), reason, trail=self.trail_to(value))
             if isinstance(error, OverflowError):
                 for frame in self._frames:
                     frame.children = iter(())
             self._done[address] = Digest(b"?", fault)
             return self._done[address]
         position = self._open[address] = len(self._open)
-        self._frames.append(_Frame(node, iter(node.children), step, position, position))
+        self._frames.append(
+            _Frame(node, iter(node.children), step, type(value), position, position)
+        )
         return None
 
     def _close(self) -> Digest:
@@ -140,6 +148,12 @@ class GraphHasher:
             offset = position - frame.position
             self._done[address] = Digest(b"@%d;%s" % (offset, token) if offset else token, fault)
         return Digest(token, fault)
+
+    def trail_to(self, value: object) -> Trail:
+        """The way to the value that is being described. The middle of a long one is left out."""
+        outer = [(frame.step, frame.kind) for frame in self._frames[1 : _LONGEST_TRAIL + 1]]
+        is_whole = len(outer) == len(self._frames) - 1
+        return (*outer, (self._step if is_whole else " ... ", type(value)))
 
     def path_here(self) -> str:
         """The path to the value that is being described."""

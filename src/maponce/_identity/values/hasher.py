@@ -79,12 +79,15 @@ class ValueHasher(GraphHasher):
         self.paths: set[str] = set()
         self._labeller = labeller
         self._scope = scope
+        self._ignores_items = any(entry.endswith("]") for entry in scope.ignore)
         self._sentinels = sentinels
         self._described = described  # whether the docstrings of the functions met here count
         self._plans: dict[type, _Plan] = {}
 
     def describe(self, value: Any) -> Node:
         kind = type(value)
+        if self._ignores_items and kind in (list, tuple, dict):
+            value = self._without_ignored_items(value)
         if kind is list or kind is tuple:
             return self._sequence(kind.__name__.encode(), value)
         if kind is dict:
@@ -146,6 +149,15 @@ class ValueHasher(GraphHasher):
         steps = [f".{key}" for key in values]
         items = list(map(self.masker.named, values, values.values()))
         return Node(header + encode(steps), zip(steps, items, strict=True))
+
+    def _without_ignored_items(self, items: Any) -> Any:
+        """For `ignore=["clients['db']"]`. Returns the container itself if none is named."""
+        path, is_dict = self.path_here(), type(items) is dict
+        if not any(f".{path}".endswith(f".{e.rpartition('[')[0]}") for e in self._scope.ignore):
+            return items
+        pairs = items.items() if is_dict else enumerate(items)
+        kept = {key: item for key, item in pairs if not self._scope.ignores(path + _subscript(key))}
+        return kept if is_dict else list(map(kept.get, range(len(items))))
 
     def _verbatim(self, value: object) -> Node:
         inner = VerbatimHasher(self._labeller, self._scope, self._sentinels)

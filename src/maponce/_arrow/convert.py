@@ -64,6 +64,8 @@ def convert(array: pa.Array, source: Feature, target: Feature, mode: Mode) -> pa
         return encode_as(decode(array, Json()), target, mode)
     if isinstance(target, Json) and not isinstance(source, Image | Audio):
         return encode_as(decode(array, source), target, mode)
+    if isinstance(target, Audio) and isinstance(source, dict) and "array" in source:
+        return encode_as(_with_typed_samples(decode(array, source), source["array"]), target, mode)
     if isinstance(target, Json | Image | Audio):
         return encode_as(decode(array, source, media=False), target, mode)
     if isinstance(source, Image | Audio) and mode is Mode.CAST:
@@ -146,6 +148,17 @@ def _narrowed(feature: Feature, integer: Value) -> Feature:
     if isinstance(feature, List):
         return List(_narrowed(feature.feature, integer), feature.length)
     return integer if feature == Value("int64") else feature
+
+
+def _with_typed_samples(sounds: list[Any], stored: Feature) -> list[Any]:
+    """Give samples their stored type back, since its width says how loud an integer is."""
+    while (item := item_feature(stored)) is not None:
+        stored = item
+    if isinstance(stored, Value) and "int" in stored.dtype:
+        for sound in sounds:
+            if sound and sound["array"] is not None:
+                sound["array"] = np.array(sound["array"], stored.dtype)
+    return sounds
 
 
 def _is_evidently(value: Any, feature: Image | Audio) -> bool:

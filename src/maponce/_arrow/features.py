@@ -20,7 +20,7 @@ import pyarrow as pa
 from maponce._arrow.json_text import json_text, json_values, parsed_if_nested
 from maponce._arrow.media import Cell, decode_cell, encode_cell, read_linked
 from maponce._arrow.media.images import decode_image, encode_image
-from maponce._arrow.media.sounds import decode_sound, encode_sound
+from maponce._arrow.media.sounds import decode_sound, sound_cell
 from maponce.exceptions import UnsupportedError
 
 Feature: TypeAlias = "FeatureType | dict[str, Feature]"
@@ -342,13 +342,12 @@ class Audio(_Media):
     dtype: ClassVar[str] = "dict"
 
     def _read(self, source: io.BytesIO, cell: Cell) -> Any:
-        return {"path": cell["path"], **decode_sound(source, self.sampling_rate, self.num_channels)}
+        sound = decode_sound(source, cell["path"], self.sampling_rate, self.num_channels)
+        return {"path": cell["path"], **sound}
 
     def _write(self, value: Any) -> Cell | None:
-        if not (isinstance(value, Mapping) and {"array", "sampling_rate"} <= value.keys()):
-            return None
-        name = value.get("path") and os.path.basename(value["path"])
-        return {"bytes": encode_sound(value["array"], value["sampling_rate"]), "path": name}
+        is_sound = isinstance(value, Mapping) and "sampling_rate" in value
+        return sound_cell(value) if is_sound else None
 
 
 _BY_NAME: dict[str, Any] = {

@@ -193,3 +193,44 @@ def test_rows_do_not_depend_on_where_blocks_are_cut(load, monkeypatch, values):
         cut = load.parse("t.json", as_lines(rows))
     assert cut == whole
     assert whole[1] == rows
+
+
+FRAME = [{"n": 1, "s": "x"}, {"n": None, "s": "y"}, {"n": 3, "s": None}]
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+def test_the_tables_of_pandas(load, orient):
+    frame = pytest.importorskip("pandas").DataFrame(FRAME)
+    content = frame.to_json(orient=orient, index=False if orient == "table" else None)
+    assert load.rows("t.json", content, orient=orient) == FRAME
+    with pytest.warns(MaponceWarning, match=f"orient='{orient}'"):
+        assert len(load.rows("t.json", content)) == (1 if orient == "index" else 3)
+    assert len(load.rows("t.json", content, orient="records")) == 1
+
+
+def test_row_labels_are_kept_unless_they_only_count(load):
+    content = '{"n": {"7": 1, "2": 5}}'
+    assert load.column("t.json", content, orient="columns") == "[7, 2]"
+    content = '{"ant": {"legs": 6}, "hen": {"legs": 2}}'
+    assert load.column("t.json", content, orient="index") == "['ant', 'hen']"
+
+
+@pytest.mark.parametrize(
+    ("content", "option"),
+    [
+        ('{"a": [1, 2], "b": [3, 4]}', "orient='columns'"),
+        ('{"a": {"x": 1, "y": 2}}', "orient='columns'"),
+        ('{"version": 1, "data": [{"a": 1}, {"a": 2}]}', "field='data'"),
+    ],
+)
+def test_one_object_that_may_be_a_table(load, content, option):
+    with pytest.warns(MaponceWarning, match=option):
+        assert load.rows("t.json", content) == [json.loads(content)]
+    assert load.rows("t.jsonl", content + "\n") == [json.loads(content)]
+
+
+def test_an_orient_that_does_not_fit_is_refused(load):
+    assert load.rows("t.json", "[[1, 2]]", orient="values") == [{"0": 1, "1": 2}]
+    for content in ("[1]", '{"a": 1}', '{"a": [1], "b": []}', '{"a": [1]}\n{"a": [2]}'):
+        with pytest.raises(DatasetGenerationError):
+            load.rows("t.json", content, orient="columns")

@@ -107,9 +107,14 @@ class TextOptions(EncodedOptions):
 @dataclass(frozen=True, kw_only=True)
 class JsonOptions(EncodedOptions):
     field: str | None = None
+    orient: str | None = None
 
     tuning = ("chunksize", "block_size", "use_threads", "newlines_in_values")
     fixed: ClassVar = {"on_mixed_types": ("use_json",), "parse_agent_traces": (False,)}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("orient", None, "records", "columns", "index", "split", "table", "values")
 
 
 @dataclass(frozen=True, kw_only=True)

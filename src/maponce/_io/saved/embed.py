@@ -86,6 +86,7 @@ def _linked_bytes(array: pa.Array, feature: Feature) -> Numbers:
     if (item := item_feature(feature)) is not None:
         lengths, items = buffers.items_of(array)
         before = np.append(0, np.cumsum(_linked_bytes(items, item)))
-        return np.diff(before[np.append(0, np.cumsum(lengths))])
+        ends = np.cumsum(lengths)
+        return np.asarray(before[ends] - before[ends - lengths])
     paths = map(_link, array.to_pylist())
     return np.array([os.path.getsize(path) if path else 0 for path in paths], np.int64)

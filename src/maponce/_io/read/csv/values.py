@@ -172,7 +172,7 @@ def bytes_of(cells: pa.Array) -> bytes:
 def bytes_at(cells: pa.Array, place: int | Numbers) -> Numbers:
     """The byte at this place in each cell, or 0 where the cell is shorter."""
     edges, data = buffers.offsets(cells), np.frombuffer(cells.buffers()[2] or b"\0", np.uint8)
-    at = edges[:-1] + place
+    at: Numbers = edges[:-1] + place
     found: Numbers = data.take(at, mode="clip") * (at < edges[1:])
     return found
 

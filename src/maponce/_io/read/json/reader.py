@@ -6,19 +6,22 @@ the types found so far, and Python any block that does not.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from maponce._arrow.convert import Mode, convert, encode_as
-from maponce._arrow.decode import decode, rows_of
+from maponce._arrow.decode import decode
 from maponce._arrow.features import NULL, Feature, Json
 from maponce._arrow.infer import encode_json, infer
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import leaves
 from maponce._arrow.unify import unify
 from maponce._io.conform import make_table
+from maponce._io.files import formats
 from maponce._io.files.unpack import Entry
+from maponce._io.read.json import orients
 from maponce._io.read.json.blocks import may_be_rounded, parse_in_threads
 from maponce._io.read.json.scanner import Scanner, depth
 from maponce._io.read.lines import Lines, block_bytes, scale_for
@@ -35,10 +38,16 @@ def read(entry: Entry, options: JsonOptions, known: Features) -> Iterator[pa.Tab
     encoder = _Encoder(scanner, known, next(iter(options.features or ["text"])))
     scanner.feed(lines.block(_FIRST_BLOCK_BYTES, whole_lines=False))
     if options.field is not None:
-        yield from encoder.tables(_field_items(scanner, options.field))
+        yield from encoder.tables(_field_items(scanner, options.field, options.orient))
+    elif options.orient not in (None, "records"):
+        yield from encoder.tables(_oriented(scanner, options.orient))
     elif scanner.peek() == "[":
         yield from encoder.tables(scanner.items())
     else:
+        first = [scanner.value()] if scanner.peek() == "{" else []
+        if first and options.orient is None and not scanner.peek():
+            first = _lone_object_rows(first[0], entry, options)
+        yield from encoder.tables(chain(first, _until_drained(scanner)))
         yield from _read_lines(lines, scanner, encoder)
     if scanner.peek():
         raise scanner.refusal(
@@ -48,7 +57,6 @@ def read(entry: Entry, options: JsonOptions, known: Features) -> Iterator[pa.Tab
 
 
 def _read_lines(lines: Lines, scanner: Scanner, encoder: "_Encoder") -> Iterator[pa.Table]:
-    yield from encoder.tables(_until_drained(scanner))
     while block := lines.block(block_bytes(len(encoder.features)), whole_lines=False):
         if encoder.objects and (tables := parse_in_threads(block, encoder.features)):
             yield from tables
@@ -62,31 +70,56 @@ def _until_drained(scanner: Scanner) -> Iterator[Any]:
         yield scanner.value()
 
 
-def _field_items(scanner: Scanner, field: str) -> Iterator[Any]:
+def _field_items(scanner: Scanner, field: str, orient: str | None) -> Iterator[Any]:
     if scanner.peek() != "{":
         raise scanner.refusal(f"field={field!r} needs a file that is one object: leave it out")
     keys = []
     for key in scanner.fields():
         keys.append(key)
-        if key == field:
-            for row in scanner.items() if scanner.peek() == "[" else _transposed(scanner):
-                yield {str(at): cell for at, cell in enumerate(row)} if type(row) is list else row
+        if key == field and orient not in (None, "records"):
+            yield from _oriented(scanner, orient)
+        elif key == field:
+            rows = scanner.items() if scanner.peek() == "[" else _transposed(scanner)
+            yield from map(_numbered, rows)
         else:
             scanner.skip()
     if field not in keys:
         raise scanner.refusal(f"there is no field {field!r}. Pass one of {keys[:20]} as field=")
 
 
-def _transposed(scanner: Scanner) -> list[dict[str, Any]]:
-    """The rows of an object of columns, each a list or, as pandas writes them, an object."""
+def _transposed(scanner: Scanner) -> orients.Rows:
     columns = scanner.value()
-    kinds = set(map(type, columns.values())) if isinstance(columns, dict) else None
-    if kinds == {dict}:
-        labels = {label: None for column in columns.values() for label in column}
-        return [{name: cells.get(label) for name, cells in columns.items()} for label in labels]
-    if kinds == {list} and len(set(map(len, columns.values()))) == 1:
-        return rows_of(list(columns), list(columns.values()))
+    if type(columns) is dict and (rows := orients.by_column(columns)) is not None:
+        return rows
     raise scanner.refusal("field= must name a list of rows, or an object of equally long columns")
+
+
+def _oriented(scanner: Scanner, orient: Any) -> Iterable[Any]:
+    if orient == "values" and scanner.peek() == "[":
+        return map(_numbered, scanner.items())
+    if orient == "values" or (rows := orients.rows_in(scanner.value(), orient)) is None:
+        raise scanner.refusal(f"this is not what pandas writes for orient={orient!r}: leave it out")
+    return rows
+
+
+def _numbered(row: Any) -> Any:
+    return {str(at): cell for at, cell in enumerate(row)} if type(row) is list else row
+
+
+def _lone_object_rows(document: dict[str, Any], entry: Entry, options: JsonOptions) -> list[Any]:
+    """A file with one object may be one row, or a whole table."""
+    as_one = "orient='records' for one row"
+    if any(isinstance(feature, dict | Json) for feature in (options.features or {}).values()):
+        return [document]
+    if orient := orients.evident_orient(document):
+        cause = f"the file is read as a table of pandas. Pass orient={orient!r} if it is one, or"
+        entry.remark(None, f"{cause} {as_one}")
+        return orients.rows_in(document, orient) or []
+    others = orients.likely_options(document)
+    if others and formats.extension(entry.name) not in ("jsonl", "ndjson"):
+        cause = f"the file is one object, so it is read as one row. Pass {' or '.join(others)}"
+        entry.remark(None, f"{cause} for the rows inside it, or {as_one}")
+    return [document]
 
 
 class _Encoder:

@@ -11,6 +11,8 @@ import re
 MASK = "***"
 # Shorter values are stand-ins such as "EMPTY", which also occur in ordinary text.
 _SHORTEST = 8
+# A password is for access if it is kept or passed with one of these.
+BESIDE_A_LOGIN = frozenset({"host", "port", "url", "base_url", "api_base", "endpoint", "dbname"})
 
 _NAME = re.compile(
     r"""(\w+_)?(
@@ -35,6 +37,7 @@ _SIGNED_URL_PARAMETER = re.compile(
     r"sig|signature|awsaccesskeyid|googleaccessid|x-(amz|goog)-(signature|credential)", re.I
 )
 _SCHEME = re.compile(r"\b(Bearer|Basic) +(?=[\w.~+/-]*[\d=._-][\w=])[\w.~+/=-]{8,}")
+_SCHEME_NAME = re.compile(r"^(Bearer|Basic|Token|ApiKey|Key) ")
 _ASSIGNMENT = re.compile(
     r"""(?<![\w-])([\w-]{6,64})(["']?(?:: +|[:=])b?["']?(?:(?:Bearer|Basic|Token) +)?)"""
     r"""([^\s"'&,;)}]{8,})"""
@@ -50,10 +53,18 @@ def is_credential(name: str) -> bool:
     return bool(_NAME.fullmatch(words)) and not _NOT_FOR_ACCESS.fullmatch(words)
 
 
-def remember(value: str) -> None:
-    """Have `scrub` remove this value from now on."""
-    if len(value) >= _SHORTEST:
-        _remembered.add(value)
+def remember(value: object) -> None:
+    """Have `scrub` remove this text from now on: of a header such as "Bearer abc", the key."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str) and len(key := _SCHEME_NAME.sub("", value)) >= _SHORTEST:
+        _remembered.add(key)
+
+
+def mask(value: object) -> str:
+    """Return what stands for a credential in a fingerprint, and keep it out of stored errors."""
+    remember(value)
+    return MASK
 
 
 def in_environment() -> list[str]:

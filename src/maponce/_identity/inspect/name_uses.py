@@ -22,6 +22,7 @@ from maponce._identity.inspect.accesses import (
 )
 from maponce._identity.inspect.bytecode import Op, UnknownBytecode, decode, docstring_of
 from maponce._identity.inspect.code_digest import Label, flow_of, named_parameters
+from maponce._identity.inspect.key_literals import without_credentials
 
 
 class Import(NamedTuple):
@@ -92,7 +93,7 @@ class _Reader:
         counts = Counter(op.name for op in self._ops)
         usage.catches |= counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]
         usage.imports += self._imports()
-        digest, variables = flow_of(self._code, self._ops, self._nested)
+        digest, variables = flow_of(self._code, without_credentials(self._ops), self._nested)
         usage.spelling += variables
         usage.free = tuple(name for name in variables if name in self._code.co_freevars)
         usage.digest = digest_of(digest, usage.spelling) if shows_names else digest

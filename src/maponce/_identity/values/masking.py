@@ -8,7 +8,14 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from maponce._credentials import MASK, in_environment, is_credential, mask_urls
+from maponce._credentials import (
+    BESIDE_A_LOGIN,
+    MASK,
+    in_environment,
+    is_credential,
+    mask,
+    mask_urls,
+)
 
 # Text or containers beyond these sizes are data, and are not searched.
 _LONGEST, _MOST = 4096, 256
@@ -21,7 +28,6 @@ _ISSUED = re.compile(
 _SECRET = re.compile(r"((Bearer|Basic|Token|ApiKey|Key) )?(?![\[<{(^*])[!-\[\]-~]+")
 _WORDS = re.compile(r"[A-Za-z_]{1,24}")
 _LAST_NAME = re.compile(r"([\w-]+)(['\"]])?$")
-_BESIDE_A_LOGIN = frozenset({"host", "port", "url", "base_url", "api_base", "endpoint", "dbname"})
 # Text in which none of these occurs has nothing to mask.
 _SIGNS = (
     *("key", "token", "secret", "passw", "auth", "://", "bearer ", "basic "),
@@ -43,13 +49,13 @@ class Masker:
             return text
         for secret in self._known:
             text = text.replace(secret, MASK)
-        return MASK if _ISSUED.fullmatch(text) else mask_urls(text)
+        return mask(text) if _ISSUED.fullmatch(text) else mask_urls(text)
 
     def named(self, name: object, value: Any) -> Any:
         """Mask the value of a variable or an attribute, if its name is that of a credential."""
         kind = type(value)
         if kind is tuple and name in ("auth", "basic_auth", "http_auth") and len(value) == 2:
-            return value[0], MASK
+            return value[0], mask(value[1])
         is_text = kind in (str, bytes, list, tuple) or kind.__name__ == "SecretStr"
         return _masked(value) if is_text and type(name) is str and is_credential(name) else value
 
@@ -63,7 +69,7 @@ class Masker:
         """Mask the values of a mapping by their keys."""
         if len(keys) > _MOST:
             return values
-        is_login = any(type(key) is str and key in _BESIDE_A_LOGIN for key in keys)
+        is_login = any(type(key) is str and key in BESIDE_A_LOGIN for key in keys)
         return list(map(self.named if is_login else self._entry, keys, values))
 
     def may_be_among(self, texts: Collection[str]) -> bool:
@@ -116,8 +122,8 @@ def _masked(value: Any) -> Any:
         is_keys = all(type(item) is str and not _WORDS.fullmatch(item) for item in value)
         return MASK if value and is_keys and {*map(_masked, value)} == {MASK} else value
     if kind is not str:
-        return MASK if value else value
+        return mask(getattr(value, "_secret_value", value)) if value else value
     # `API_KEY = "api_key"` names a field.
     is_name = _WORDS.fullmatch(value) and is_credential(value)
     is_secret = _SECRET.fullmatch(value) or value.startswith("-----BEGIN")
-    return MASK if is_secret and not is_name else value
+    return mask(value) if is_secret and not is_name else value

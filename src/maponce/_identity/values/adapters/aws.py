@@ -4,6 +4,8 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
+from maponce._credentials import remember
+from maponce._identity.inspect.objects import instance_dict
 from maponce._identity.inspect.origin import is_user_function
 from maponce._identity.values.registry import Fields, Rule, nothing
 
@@ -22,6 +24,9 @@ def _arguments(client: Any) -> dict[str, Any]:
 
 
 def _client_identity(client: Any) -> Fields:
+    for name, held in instance_dict(client._request_signer._credentials).items():
+        if name.endswith(("key", "token")):
+            remember(held)
     options = client.meta.config._user_provided_options
     # The user agent names the machine's kernel.
     config = {name: option for name, option in options.items() if name != "user_agent"}

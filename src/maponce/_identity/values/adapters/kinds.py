@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-from maponce._credentials import MASK
+from maponce._credentials import mask
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.bytecode import Op, decode
 from maponce._identity.inspect.origin import is_user_class, is_user_function
@@ -79,7 +79,7 @@ def _client_identity(client: Any) -> object:
     left_out = _filled_on_use(cls)
     return Fields(
         {
-            name: MASK if _is_secret(name, item) else item
+            name: mask(item) if _is_secret(name, item) else item
             for name, item in made_of.values.items()
             if name not in left_out
         }

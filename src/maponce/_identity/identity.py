@@ -1,12 +1,13 @@
 """The identity of one call: a function, its arguments, and all that they can reach."""
 
+import copy
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MethodType
 from typing import Any
 
-from maponce._digest import FUNCTION_EPOCH, HASH_EPOCH, random_digest
+from maponce._digest import FUNCTION_EPOCH, HASH_EPOCH, digest_of, random_digest
 from maponce._identity.advice import explain_fault
 from maponce._identity.code import installed
 from maponce._identity.code.footprint import Footprint, Slot
@@ -77,6 +78,15 @@ class Identity:
         return not self.footprint.mentions.isdisjoint(
             ("dump", "dumps", "safe_dump", "suppress")
         ) or any(usage_of(function.__code__).catches for function in self.footprint.functions())
+
+    def in_fresh_workers(self) -> "Identity":
+        """The same call where no set-up call of the script has been made. Its rows may differ."""
+        if not self.footprint.set_up_calls:
+            return self
+        twin = copy.copy(self)
+        twin.digest = digest_of(self.digest, "without set-up calls")
+        twin.tree = {**self.tree, "value:the loss of set-up calls in workers": "1"}
+        return twin
 
     def doubts(self) -> list[str]:
         """Warnings about inputs that the digest may not cover."""

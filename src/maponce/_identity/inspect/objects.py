@@ -177,6 +177,12 @@ def installed_constant(value: object) -> tuple[str, str] | None:
     return _home_among(value, [str(type(value).__module__)])
 
 
+def installed_singleton(value: object) -> tuple[str, str] | None:
+    """Where the module of its class, or a package above that, keeps this very object."""
+    parts = str(type(value).__module__).split(".")
+    return _home_among(value, [".".join(parts[:end]) for end in range(1, len(parts) + 1)])
+
+
 @functools.lru_cache(maxsize=256)
 def _home_of_sentinel(value: object) -> tuple[str, str] | None:
     # A module moves to the end when its import is over, so the one that made it comes first.

@@ -1,13 +1,12 @@
 """Add to a walk the settings of the libraries that its function uses."""
 
 import os
-import re
 import sys
 from collections.abc import Collection, Iterator, MutableMapping, MutableSequence, MutableSet
-from types import CodeType
+from types import CodeType, MethodType
 from typing import Any, NamedTuple
 
-from maponce._identity.code import bindings, installed, shared
+from maponce._identity.code import bindings, installed
 from maponce._identity.code.bindings import NOWHERE, Binding, Edge, Route, fixed
 from maponce._identity.code.footprint import Footprint, SetUpCall
 from maponce._identity.code.walk import Walk
@@ -15,24 +14,13 @@ from maponce._identity.declarations import Scope
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.accesses import WHOLE
 from maponce._identity.inspect.name_uses import usage_of
-from maponce._identity.inspect.origin import is_module, is_user_function, origin_of_name
-from maponce._identity.settings import ambient
+from maponce._identity.inspect.origin import STANDARD, is_module, is_user_function, origin_of_name
+from maponce._identity.settings import ambient, effects
 from maponce._identity.settings.relevance import Relevance
 from maponce._identity.settings.scripts import Script, scripts, within
 from maponce._identity.settings.statements import Does, Statement, may_assign, statements_of
 
 _CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-_SETS_UP = re.compile(
-    r"(set|add|use|load|config|init|update|activate|disable|enable|apply|install|patch|register"
-    r"|define|change|select|switch|del|remove|reset|unregister|monkey)",
-)
-_PLUGS_IN = ("enable", "install", "patch", "register", "monkey")
-# Calls about these change how a script runs, and no row.
-_NO_ROW = re.compile(
-    r"log(s|ger|ging|level)?|verbos\w+|warnings?|progress|tqdm|debug|telemetry|anomaly|seeds?"
-    r"|threads?|devices?|distributed|multiprocessing|memory|caching|cache|dotenv|flags?|dynamo"
-)
 
 
 class _Target(NamedTuple):
@@ -98,7 +86,7 @@ def _modes(footprint: Footprint, relevance: Relevance) -> Iterator[Edge]:
     catches = any(usage_of(each.__code__).catches for each in footprint.functions())
     names = footprint.mentions | ({"except"} if catches else set())
     for mode, value in ambient.changed_modes():
-        if mode.is_for_all or relevance.may_use(mode.module):
+        if mode.module in sys.stdlib_module_names or relevance.may_use(mode.module):
             footprint.modes[mode.name] = value
             if mode.counts_with is None or not names.isdisjoint(mode.counts_with):
                 yield Edge(fixed(value, mode.name), mode.name, [WHOLE], NOWHERE)
@@ -136,8 +124,10 @@ class _Reading:
     def _read_script(self, script: Script, *, is_certain: bool) -> None:
         reached = script.frame.f_lineno if script.frame else None
         for statement, target in self._aimed(script):
-            if reached and statement.line > reached and statement.is_certain:
+            if reached and statement.line > reached and not statement.in_loop:
                 continue  # it is yet to run
+            if statement.does is Does.ENTER and reached not in statement.body:
+                continue
             certain = is_certain and statement.is_certain
             if target is None:
                 self._read_helper(statement, script, is_certain=certain)
@@ -146,7 +136,7 @@ class _Reading:
             elif statement.does is Does.CHANGE:
                 if isinstance(target.binding.read(), _CONTAINERS):
                     self._note_setting(target, in_place=True)
-            elif self._is_unfollowed_set_up(target):
+            elif self._is_unfollowed_set_up(statement.does, target):
                 self._note_call(statement, target, script, is_certain=certain)
 
     def _read_helper(self, call: Statement, script: Script, *, is_certain: bool) -> None:
@@ -166,12 +156,11 @@ class _Reading:
         imports = self._imports.setdefault(id(namespace), {})
         if code.co_name == "<module>":
             imports.update(own_imports)
+        variables = script.variables() if statements else {}
         for statement in statements:
             root = statement.root
-            is_local = root in (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
-            dotted = own_imports.get(root) or (None if is_local else imports.get(root))
-            if not dotted and not is_local and (name := installed.name_of(namespace.get(root))):
-                dotted = tuple(installed.dotted(*name).split("."))
+            dotted = own_imports.get(root) or (None if script.is_local(root) else imports.get(root))
+            dotted = dotted or _dotted_name(variables.get(root), statement)
             yield statement, (dotted and _target_of((*dotted, *statement.path))) or None
 
     def _note_setting(self, target: _Target, *, in_place: bool) -> None:
@@ -180,21 +169,21 @@ class _Reading:
             self._settings[target.name] = Edge(target.binding, target.name, [WHOLE], route)
             self._footprint.settings[target.binding.address] = in_place
 
-    def _is_unfollowed_set_up(self, target: _Target) -> bool:
-        name, footprint = target.name, self._footprint
-        verb = target.path[-1].lower().lstrip("_")
-        if not _SETS_UP.match(verb) or footprint.reaches(name):
+    def _is_unfollowed_set_up(self, does: Does, target: _Target) -> bool:
+        name, footprint, relevance = target.name, self._footprint, self._relevance
+        if not relevance.uses(name):
+            is_plugin = effects.plugs_in(name) and relevance.is_extended_by(name)
+            return is_plugin and not effects.is_harmless(name)
+        if effects.is_harmless(name):
             return False
-        if any(_NO_ROW.fullmatch(word.lower()) for word in _WORD.findall(name)):
-            return False
-        if any(name.startswith(mode.setters) for mode in ambient.MODES.values()):
-            return False
+        if does is Does.ENTER:  # the standard library's are about resources, or have a mode
+            return origin_of_name(name) is not STANDARD
         callee = target.binding.read()
-        if shared.route_to_owner(callee) and id(callee.__self__) in footprint.shared:
+        if type(callee) is MethodType and footprint.holds_whole(callee.__self__):
             return False
-        if self._relevance.uses(name):
-            return True
-        return verb.startswith(_PLUGS_IN) and self._relevance.is_extended_by(name)
+        if does is Does.CONFIGURE:
+            return not footprint.reaches(name)
+        return not footprint.reaches(name) and effects.sets_up(name, callee)
 
     def _note_call(
         self, call: Statement, target: _Target, script: Script, *, is_certain: bool
@@ -204,10 +193,9 @@ class _Reading:
             return
         name, code = f"{target.name}()", script.code
         self._calls.append(Edge(fixed((name, call.spelling), "call"), name, [WHOLE]))
-        inputs = []
-        variables = script.frame.f_locals if script.frame else {}
+        inputs, variables = [], script.variables()
         for variable, access in call.inputs:
-            if variable not in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            if not script.is_local(variable):
                 value = bindings.read_global(script.namespace, variable)
             elif (value := variables.get(variable, objects.ABSENT)) is objects.ABSENT:
                 is_certain = False
@@ -216,6 +204,14 @@ class _Reading:
         addresses = tuple(edge.binding.address for edge in inputs)
         where = f"{os.path.basename(code.co_filename)}, line {call.line}"
         self._footprint.set_up_calls.append(SetUpCall(target.name, where, is_certain, addresses))
+
+
+def _dotted_name(value: object, statement: Statement) -> tuple[str, ...] | None:
+    """Where a library keeps a value, as it does `mpmath.mp`, that the script has a name for."""
+    name = installed.name_of(value)
+    if name is None and statement.path and origin_of_name(type(value).__module__).distribution:
+        name = objects.installed_singleton(value)
+    return name and tuple(installed.dotted(*name).split("."))
 
 
 def _target_of(parts: tuple[str, ...]) -> _Target | None:

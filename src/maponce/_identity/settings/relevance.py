@@ -1,5 +1,6 @@
 """Which libraries' settings can affect a function: those that it uses, and those that they use."""
 
+import re
 import sys
 from collections.abc import Collection
 
@@ -12,6 +13,7 @@ from maponce._platform import cached_property
 _NEVER = ("builtins", "maponce", "os", "sys")
 # Libraries of models and images ask for these only in an extra, and yet do their work with them.
 _BACKENDS = ("pillow", "torch")
+_TRANSFORMERS_MODEL = re.compile(r"transformers\..*([Pp]ipeline|modeling|Model|For[A-Z]|[Pp]rocess)")
 
 
 class Relevance:
@@ -21,6 +23,7 @@ class Relevance:
         self._handed = handed
         self._packages = footprint.packages
         names = footprint.installed_names | footprint.installed_modules
+        self._only_tokenizes = not any(map(_TRANSFORMERS_MODEL.match, footprint.installed_names))
         self._tops = {name.partition(".")[0] for name in names}.difference(_NEVER)
 
     def uses(self, name: str) -> bool:
@@ -46,7 +49,8 @@ class Relevance:
     @cached_property
     def _required(self) -> set[str]:
         pending = list(self._direct.values())
-        found = {n for each in pending for n in each.requirements(extras=True) if n in _BACKENDS}
+        users = [e for e in pending if not (e.name == "transformers" and self._only_tokenizes)]
+        found = {n for each in users for n in each.requirements(extras=True) if n in _BACKENDS}
         while pending:
             new = set(pending.pop().requirements()) - found
             found |= new

@@ -1,6 +1,7 @@
 """The user's code that has run before a map: modules, notebook cells and unfinished calls."""
 
 import functools
+import inspect
 import sys
 import threading
 import warnings
@@ -24,6 +25,21 @@ class Script(NamedTuple):
     code: CodeType
     namespace: dict[str, Any]
     frame: FrameType | None = None
+
+    def is_local(self, name: str) -> bool:
+        return name in (*self.code.co_varnames, *self.code.co_cellvars, *self.code.co_freevars)
+
+    def variables(self) -> Mapping[str, Any]:
+        """The globals, with the locals of a call that is under way in place of those they hide."""
+        if not self.code.co_flags & inspect.CO_OPTIMIZED:
+            return self.namespace
+        found = {name: item for name, item in self.namespace.items() if not self.is_local(name)}
+        if self.frame:
+            found.update(snapshot := self.frame.f_locals)
+            # Before Python 3.13 the frame keeps this copy, and `del model` would free nothing.
+            if type(snapshot) is dict and {"locals", "vars"}.isdisjoint(self.code.co_names):
+                snapshot.clear()
+        return found
 
 
 def scripts() -> list[Script]:

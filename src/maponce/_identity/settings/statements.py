@@ -14,6 +14,7 @@ from maponce._identity.inspect.bytecode import Op, UnknownBytecode, decode
 LOADS = ("LOAD_NAME", "LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF")
 _STORES = ("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_DEREF")
 _BEFORE_A_STATEMENT = ("POP_", "STORE_", "DELETE_", "JUMP", "END_", "RETURN_", "RERAISE")
+_DROPS = ("POP_TOP", "PRINT_EXPR", "CALL_INTRINSIC_1")  # the last two in a notebook
 _PREAMBLE = ("MAKE_CELL", "COPY_FREE_VARS", "SETUP_ANNOTATIONS", "IMPORT_STAR", "PUSH_EXC_INFO")
 
 
@@ -21,6 +22,8 @@ class Does(enum.Enum):
     ASSIGN = enum.auto()  # `lib.LIMIT = 3`
     CHANGE = enum.auto()  # `lib.WORDS.add("a")` or `lib.TABLE["a"] = 1`
     CALL = enum.auto()  # `lib.set_mode("a")`, whose result is dropped
+    CONFIGURE = enum.auto()  # `lib.context().digits = 3`
+    ENTER = enum.auto()  # `with lib.mode("a"):`
     DECORATE = enum.auto()  # `@lib.register("a")`
 
 
@@ -29,9 +32,11 @@ class Statement(NamedTuple):
     root: str  # the variable that it starts from
     path: tuple[str, ...]
     line: int
+    in_loop: bool = True  # so it may have run, though the code has come only to an earlier line
     spelling: tuple[object, ...] = ()  # of a call: its instructions, without the variables' names
     inputs: tuple[tuple[str, Access], ...] = ()  # the variables in its arguments
     is_certain: bool = True  # it runs once if the code does, and its inputs are not assigned again
+    body: frozenset[int] = frozenset()  # the lines of a `with` block
 
 
 class Statements(NamedTuple):
@@ -84,17 +89,19 @@ def _statements_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[
     elif access.changed_path is not None:
         yield Statement(Does.CHANGE, root, access.changed_path, line)
     first = start + 1 + len(access.path)
-    if start and not ops[start - 1].name.startswith(_BEFORE_A_STATEMENT + _PREAMBLE):
-        return
     end = reader.consumer(first) if access.how is How.CALL else first - 1
     if end is None:
         return
-    if access.how is How.CALL and ops[end + 1].name in (
-        "POP_TOP",
-        "PRINT_EXPR",
-        "CALL_INTRINSIC_1",
-    ):
-        does, inputs = Does.CALL, []
+    is_call = access.how is How.CALL
+    if is_call and first == end and ops[end + 1].name == "STORE_ATTR":
+        yield Statement(Does.CONFIGURE, root, access.path, line, _loops(ops, start), is_certain=False)
+    if start and not ops[start - 1].name.startswith(_BEFORE_A_STATEMENT + _PREAMBLE):
+        return
+    inputs, body = [], frozenset[int]()
+    if is_call and ops[end + 1].name in _DROPS:
+        does = Does.CALL
+    elif is_call and (body := _with_body(ops, end + 1)):
+        does = Does.ENTER
     elif defined := _decorated_after(ops, end):
         does, inputs = Does.DECORATE, [(defined, Access())]
     else:
@@ -106,8 +113,24 @@ def _statements_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[
         for op in ops[first : end + 1]
     )
     stored = [op.arg for op in ops if op.name in _STORES]
-    is_certain = _is_certain(ops, start) and all(stored.count(name) < 2 for name, _ in inputs)
-    yield Statement(does, root, access.path, line, spelling, tuple(inputs), is_certain)
+    is_once = _is_certain(ops, start) and all(stored.count(name) < 2 for name, _ in inputs)
+    is_certain = is_once or does is Does.ENTER
+    yield Statement(does, root, access.path, line, _loops(ops, start), spelling, tuple(inputs), is_certain, body)
+
+
+def _with_body(ops: list[Op], index: int) -> frozenset[int]:
+    """The lines of the `with` block that is entered here, unless it has an `as`."""
+    entry = ops[index : index + 8]  # one instruction before Python 3.14, and several since
+    if entry[0].name != "BEFORE_WITH" and "LOAD_SPECIAL" not in [op.name for op in entry[1:2]]:
+        return frozenset()
+    first = entry[1] if entry[0].name == "BEFORE_WITH" else entry[6]
+
+    def is_inside(op: Op) -> bool:
+        while op.handler and op.handler != first.handler:
+            op = ops[op.handler[0]]
+        return op.handler is not None
+
+    return frozenset(op.line for op in ops if first.name == "POP_TOP" and is_inside(op))
 
 
 def _decorated_after(ops: list[Op], end: int) -> str | None:
@@ -119,6 +142,10 @@ def _decorated_after(ops: list[Op], end: int) -> str | None:
             )
             return ops[at].arg if defines and ops[at].name in _STORES else None
     return None
+
+
+def _loops(ops: list[Op], index: int) -> bool:
+    return any(op.target is not None and op.target <= index for op in ops[index:])
 
 
 def _is_certain(ops: list[Op], index: int) -> bool:

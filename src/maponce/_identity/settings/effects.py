@@ -1,0 +1,65 @@
+"""Whether a call into a library looks like set-up: by its name, or by what its code does."""
+
+import re
+from types import FunctionType, MethodType
+from typing import Any
+
+from maponce._identity.inspect.accesses import Access, How
+from maponce._identity.inspect.name_uses import usage_of
+from maponce._identity.settings import ambient
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+# Native code cannot be read, and much Python code hands the work on to another object.
+_SETS_UP = (
+    *("activate", "add", "apply", "change", "config", "define", "del", "disable", "init", "load"),
+    *("remove", "reset", "select", "set", "switch", "unregister", "update", "use"),
+)
+_PLUGS_IN = ("enable", "install", "monkey", "patch", "register")
+# Calls about these change how a script runs, and no row.
+_NO_ROW = re.compile(
+    r"log(s|ger|ging|level)?|verbos\w+|warnings?|progress|tqdm|debug|telemetry|anomaly|seeds?"
+    r"|threads?|devices?|distributed|multiprocessing|memory|caching|cache|dotenv|flags?|dynamo"
+    r"|download|login|profiler?|lock"
+)
+
+
+def is_harmless(name: str) -> bool:
+    """Whether the call of this dotted name changes no row, or only a mode that is read anyway."""
+    words = (word.lower() for word in _WORD.findall(name))
+    return name.startswith(ambient.SETTERS) or any(map(_NO_ROW.fullmatch, words))
+
+
+def plugs_in(name: str) -> bool:
+    return _verb(name).startswith(_PLUGS_IN)
+
+
+def sets_up(name: str, callee: Any) -> bool:
+    return _verb(name).startswith(_SETS_UP + _PLUGS_IN) or _changes_its_library(callee, depth=2)
+
+
+def _verb(name: str) -> str:
+    return name.rpartition(".")[2].lower().lstrip("_")
+
+
+def _changes_its_library(callee: Any, depth: int) -> bool:
+    """Whether it assigns to a global or to `self`, or calls a function of its module that does."""
+    function = callee.__func__ if type(callee) is MethodType else callee
+    if type(function) is not FunctionType or not depth:
+        return False
+    code, namespace = function.__code__, function.__globals__
+    usage = usage_of(code)
+    is_method = function is not callee and code.co_argcount
+    if is_method and any(map(_is_change, usage.variables.get(code.co_varnames[0], ()))):
+        return True
+    for name, accesses in usage.globals.items():
+        value = namespace.get(name)
+        is_neighbour = type(value) is FunctionType and value.__globals__ is namespace
+        if any(map(_is_change, accesses)) and not is_harmless(name):
+            return True
+        if is_neighbour and _changes_its_library(value, depth - 1):
+            return True
+    return False
+
+
+def _is_change(access: Access) -> bool:
+    return access.how is How.STORE or access.changed_path is not None

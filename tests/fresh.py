@@ -110,6 +110,7 @@ def _observe(identity):
     with observer:
         rows = [repr(identity.function(dict(row), **identity.kwargs)) for row in ROWS]
     details = {name: getattr(identity, name) for name in ("digest", "tree", "failure")}
+    details["doubts"] = identity.doubts()
     details["random"] = reaches_randomness(identity.footprint)
     return {"rows": rows, "packages": identity.packages(), **details, **vars(observer.report())}
 
@@ -120,9 +121,16 @@ def _run(ship):
     sys.path.insert(0, os.getcwd())
     script = sys.modules["__main__"] = types.ModuleType("__main__")
     script.__file__ = os.path.abspath("main.py")
-    exec(compile(Path("main.py").read_text(), script.__file__, "exec"), vars(script))
-    identity = _identity.identify(script.f, vars(script).get("kwargs", {}))
-    return {"payload": _shipping.ship(identity) if ship else None, **_observe(identity)}
+    answer = {}
+
+    def last_line():
+        identity = _identity.identify(script.f, vars(script).get("kwargs", {}))
+        answer.update(payload=_shipping.ship(identity) if ship else None, **_observe(identity))
+
+    script.__last_line__ = last_line  # a map is made while its script is still running
+    source = Path("main.py").read_text() + "\n__last_line__()"
+    exec(compile(source, script.__file__, "exec"), vars(script))
+    return answer
 
 
 def _receive(payload):

@@ -30,9 +30,9 @@ VALUES = {"text": "text", "nested": {"a": [1, 2.5, None], "b": ({"x", "y"}, b"z"
 # Bytecode differs from one Python to the next, and the version is in every digest.
 GOLDEN = {
     (3, 11): {
-        "constant": "c166f2a985d88ad277ecbaf716ff1972",
-        "bindings": "dfa4261ed40a615990a93d7400b96360",
-        "class": "a0799d824eeec34d03deb6a0e78ce528",
+        "constant": "03c0a32695a0777268b79848b4ff509f",
+        "bindings": "118327d91ca792797ba77c3ad735adf2",
+        "class": "21f9b3512618ad9dc4724aa344a05b65",
         "text": "84fe98060ac9df7f",
         "nested": "382bf1d72e5e8a97",
     },

@@ -14,6 +14,7 @@ from maponce._engine.build import build, reusable_rows
 from maponce._engine.explain import Explanation
 from maponce._engine.plan import Plan
 from maponce._engine.progress import say
+from maponce._engine.scheduling.executors import starts_afresh
 from maponce._engine.spec import Options, Spec
 from maponce._identity import Identity, identify
 from maponce._observe import memos
@@ -92,6 +93,8 @@ class Transform:
                 hashed=hashed,
                 handed=handed,
             )
+            if found.footprint.set_up_calls and starts_afresh(found, options, subject.format.type):
+                found.lose_set_up_calls()
             self._identities[key] = found
             if warn:
                 notices.skipped_mutations(found)

@@ -103,7 +103,8 @@ def transform(
         independent_rows: No row's result depends on the other rows of its batch or on its place, so
             stored rows can be reused one by one. Adding it recomputes nothing.
         setup: Called with no arguments, once in each process that computes rows, before the first
-            of them. A hit does not call it. Its code counts, and so do the files that it reads.
+            of them. A hit does not call it. Its code counts, and so do the files that it reads: it
+            is called again after one of those has changed.
 
     Raises:
         TypeError: An option has the wrong type, or was given by position.

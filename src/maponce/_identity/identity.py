@@ -1,6 +1,5 @@
 """The identity of one call: a function, its arguments, and all that they can reach."""
 
-import copy
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -79,14 +78,10 @@ class Identity:
             ("dump", "dumps", "safe_dump", "suppress")
         ) or any(usage_of(function.__code__).catches for function in self.footprint.functions())
 
-    def in_fresh_workers(self) -> "Identity":
-        """The same call where no set-up call of the script has been made. Its rows may differ."""
-        if not self.footprint.set_up_calls:
-            return self
-        twin = copy.copy(self)
-        twin.digest = digest_of(self.digest, "without set-up calls")
-        twin.tree = {**self.tree, "value:the loss of set-up calls in workers": "1"}
-        return twin
+    def lose_set_up_calls(self) -> None:
+        """File the rows apart, since they come from workers that have not made those calls."""
+        self.digest = digest_of(self.digest, "without set-up calls")
+        self.tree = {**self.tree, "value:the loss of set-up calls in workers": "1"}
 
     def doubts(self) -> list[str]:
         """Warnings about inputs that the digest may not cover."""

@@ -4,9 +4,9 @@ import dataclasses
 import enum
 import numbers
 import sys
-from collections import deque
 from collections.abc import Iterator, Sized
 from itertools import islice
+from types import FunctionType
 from typing import Any
 
 from maponce._identity.code import installed, memos, shared
@@ -17,7 +17,6 @@ from maponce._identity.inspect.origin import STANDARD, is_module, is_user_class,
 
 _GENERATORS = ("Generator", "RandomState", "Random")
 _STANDARD_TOOLS = ("Pattern", "Connection", "Logger", "ThreadPoolExecutor", "Semaphore", "lock")
-_CONTAINERS = (dict, list, set, deque)
 # A memo with more results than this has one for each word or row. Its oldest are a fair sample.
 _RESULTS_WATCHED = 8
 
@@ -30,12 +29,13 @@ class LoadJudge:
             each for each in footprint.functions() if each.__name__ not in objects.CONSTRUCTORS
         ]
         self._overwritten = set().union(*(usage_of(each.__code__).overwrites for each in functions))
+        self._changed = _changed_through_loaders(functions)
 
     def is_load(self, value: Any, name: str | None) -> bool:
         """Judge a value found in the variable `name`, or in a dict if `name` is None."""
         if type(value) is tuple:
             return any(type(item) is not tuple and self.is_load(item, name) for item in value)
-        if type(value) in installed.DATA or value is objects.ABSENT:
+        if type(value) in installed.DATA or value is objects.ABSENT or name in self._changed:
             return False
         if callable(value) or is_module(value):
             return True
@@ -43,6 +43,20 @@ class LoadJudge:
             return _is_tool(type(value)) and not is_user_class(type(value))
         # Stored with no test for None, it may well be what the previous row left.
         return name not in self._overwritten and (_is_tool(type(value)) or _is_table(type(value)))
+
+
+def _changed_through_loaders(functions: list[FunctionType]) -> set[str]:
+    """The variables that one function fills and another changes, as in `get_index().add(row)`.
+
+    That change may be over before there is any chance to look at what was loaded.
+    """
+    usages = [(each.__name__, usage_of(each.__code__)) for each in functions]
+    return {
+        variable
+        for loader, usage in usages
+        for variable in usage.stores
+        if any(variable not in u.stores and {loader, variable} & u.changed for _, u in usages)
+    }
 
 
 def may_load(footprint: Footprint) -> bool:
@@ -65,8 +79,8 @@ def may_load(footprint: Footprint) -> bool:
 def getter_results(footprint: Footprint) -> Iterator[tuple[str, Any, bool]]:
     """Yield what cached getters and libraries' default objects hold by now, each with a name.
 
-    The flag says that it is a container which the code is seen to change. That may have happened
-    before there was any chance to look at it.
+    The flag says that the code is seen to change it. That may have happened before there was any
+    chance to look at it.
     """
     changed = set().union(*(usage_of(each.__code__).changed for each in footprint.functions()))
     for slot in footprint.slots.values():
@@ -77,10 +91,10 @@ def getter_results(footprint: Footprint) -> Iterator[tuple[str, Any, bool]]:
             continue
         elif type(slot.value) is objects.LRU_CACHE:
             for value in islice(memos.results_of(slot.value).values(), _RESULTS_WATCHED):
-                yield f"{slot.name}()", value, key in changed and isinstance(value, _CONTAINERS)
+                yield f"{slot.name}()", value, key in changed
         elif slot.is_empty and key in memos.cached_properties(type(holder)):
             value = slot.binding.read()
-            yield slot.name, value, key in changed and isinstance(value, _CONTAINERS)
+            yield slot.name, value, key in changed and value is not objects.ABSENT
 
 
 def _is_tool(cls: type) -> bool:

@@ -75,9 +75,10 @@ def running(identity: Identity) -> Iterator[None]:
     """Surround a run, so that it neither uses outdated memos nor changes later fingerprints."""
     footprint = identity.footprint
     for memo, counted in footprint.memos.items():
-        if not counted and (code := _code_in(memo)) and _has_new_inputs(memo):
+        if not counted and _forget_outdated_reads(memo):
             memo.cache_clear()
-            _read_once.pop(code, None)
+    for setup in filter(_forget_outdated_reads, footprint.setups()):
+        _set_up_in.pop(id(setup), None)
     if not may_load(footprint):
         yield
         return
@@ -92,9 +93,15 @@ def running(identity: Identity) -> Iterator[None]:
                 identity.remember_alias()
 
 
-def _has_new_inputs(memo: Any) -> bool:
-    footprint = walk_until_stable(lambda: Walk(SurveyHasher).call(memo, {}))
-    return any(stat_of(path) != then for path, then in read_earlier(footprint).items())
+def _forget_outdated_reads(keeper: Any) -> bool:
+    """Say whether a file that it has read has changed since, so that it must run again."""
+    if (code := _code_in(keeper)) is None or not _read_once:
+        return False
+    footprint = walk_until_stable(lambda: Walk(SurveyHasher).call(keeper, {}))
+    reads = read_earlier(footprint) | _read_once.get(code, {})
+    if is_outdated := any(stat_of(path) != then for path, then in reads.items()):
+        _read_once.pop(code, None)
+    return is_outdated
 
 
 def _code_in(memoised: Any) -> CodeType | None:

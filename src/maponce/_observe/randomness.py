@@ -61,6 +61,8 @@ def _own_sources(footprint: Footprint) -> Iterator[str]:
 
 
 def _sources_in(code: CodeType, scope: dict[str, Any], cells: dict[str, Any]) -> Iterator[str]:
+    if usage_of(code).unknown:  # then nothing is cached, or the user has named the result
+        return
     ops, explained = decode(code), set[int]()
     for statement in usage_of(code).imports:  # too rare in a function to be worth following
         for access in statement.accesses:

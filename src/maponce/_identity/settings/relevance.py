@@ -13,7 +13,9 @@ from maponce._platform import cached_property
 _NEVER = ("builtins", "maponce", "os", "sys")
 # Libraries of models and images ask for these only in an extra, and yet do their work with them.
 _BACKENDS = ("pillow", "torch")
-_TRANSFORMERS_MODEL = re.compile(r"transformers\..*([Pp]ipeline|modeling|Model|For[A-Z]|[Pp]rocess)")
+_TRANSFORMERS_MODEL = re.compile(
+    r"transformers\..*([Pp]ipeline|modeling|Model|For[A-Z]|[Pp]rocess)"
+)
 
 
 class Relevance:

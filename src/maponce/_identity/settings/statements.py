@@ -94,7 +94,9 @@ def _statements_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[
         return
     is_call = access.how is How.CALL
     if is_call and first == end and ops[end + 1].name == "STORE_ATTR":
-        yield Statement(Does.CONFIGURE, root, access.path, line, _loops(ops, start), is_certain=False)
+        yield Statement(
+            Does.CONFIGURE, root, access.path, line, _loops(ops, start), is_certain=False
+        )
     if start and not ops[start - 1].name.startswith(_BEFORE_A_STATEMENT + _PREAMBLE):
         return
     inputs, body = [], frozenset[int]()
@@ -115,7 +117,9 @@ def _statements_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[
     stored = [op.arg for op in ops if op.name in _STORES]
     is_once = _is_certain(ops, start) and all(stored.count(name) < 2 for name, _ in inputs)
     is_certain = is_once or does is Does.ENTER
-    yield Statement(does, root, access.path, line, _loops(ops, start), spelling, tuple(inputs), is_certain, body)
+    yield Statement(
+        does, root, access.path, line, _loops(ops, start), spelling, tuple(inputs), is_certain, body
+    )
 
 
 def _with_body(ops: list[Op], index: int) -> frozenset[int]:

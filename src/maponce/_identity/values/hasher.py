@@ -118,7 +118,10 @@ class ValueHasher(GraphHasher):
 
     def is_sentinel(self, value: object) -> bool:
         """Whether an object with no attributes is compared by identity, as a marker is."""
-        return not callable(value) and objects.lookup(type(value), "__eq__")[0] is object
+        members = (member for base in type(value).__mro__[:-1] for member in vars(base).values())
+        if callable(value) or any(map(objects.is_cached_property, members)):
+            return False
+        return objects.lookup(type(value), "__eq__")[0] is object
 
     def content(self, content: Content) -> Node:
         return Node(b"content " + content.digest().encode())

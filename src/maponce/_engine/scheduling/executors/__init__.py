@@ -9,7 +9,7 @@ from maponce._engine.spec import Job, Options
 from maponce._engine.worker.protocol import Pool
 from maponce._identity import Identity
 
-__all__ = ["RayExecutor", "choose_executor", "open_pool"]
+__all__ = ["RayExecutor", "choose_executor", "open_pool", "starts_afresh"]
 
 
 def choose_executor(given: object) -> RayExecutor | None:
@@ -21,6 +21,14 @@ def choose_executor(given: object) -> RayExecutor | None:
         source = "executor" if given else "MAPONCE_EXECUTOR"
         raise ValueError(f"{source}={name!r}: choose 'local', 'ray' or a RayExecutor")
     return RayExecutor() if name == "ray" else None
+
+
+def starts_afresh(identity: Identity, options: Options, format_type: str | None) -> bool:
+    """Whether the rows would be computed by interpreters that have not run the script."""
+    from maponce._engine.scheduling.executors.forking import may_spawn  # slow to import
+
+    is_local = options.executor is None
+    return not is_local or (options.num_proc is not None and may_spawn(identity, format_type))
 
 
 def open_pool(job: Job, identity: Identity, options: Options) -> Pool:

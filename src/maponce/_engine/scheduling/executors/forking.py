@@ -35,10 +35,10 @@ _OMP_PAUSE_SOFT = 1
 
 def shipment_unless_forked(job: Job, identity: Identity) -> bytes | None:
     """Pack the function for spawned workers, or return None if they can be forked."""
-    if reason := _chosen_by_user_or_platform() or _hazard(job, identity):
+    if reason := _chosen_by_user_or_platform() or _hazard(identity, job.format.type):
         logger.info("spawning workers, because %s", reason)
         return ship(identity)
-    if _is_cuda_driver_started() and _may_use_a_gpu(job, identity):
+    if _is_cuda_driver_started() and _may_use_a_gpu(identity, job.format.type):
         try:
             shipment = ship(identity)
         except ShippingError as error:  # a fork still serves, unless it does use the GPU
@@ -47,6 +47,12 @@ def shipment_unless_forked(job: Job, identity: Identity) -> bytes | None:
         logger.info("spawning workers, because the CUDA driver has been started")
         return shipment
     return None
+
+
+def may_spawn(identity: Identity, format_type: str | None) -> bool:
+    if _chosen_by_user_or_platform() or _hazard(identity, format_type):
+        return True
+    return _is_cuda_driver_started() and _may_use_a_gpu(identity, format_type)
 
 
 def _chosen_by_user_or_platform() -> str | None:
@@ -61,13 +67,13 @@ def _chosen_by_user_or_platform() -> str | None:
     return None if may_fork else "forking is not safe on this platform"
 
 
-def _hazard(job: Job, identity: Identity) -> str | None:
+def _hazard(identity: Identity, format_type: str | None) -> str | None:
     footprint = identity.footprint
     if (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized():
         return "CUDA is initialised"
     for library in filter(sys.modules.__contains__, _NEED_THEIR_THREADS):
         is_used = library in footprint.installed_modules or footprint.reaches(library)
-        if is_used or library == job.format.type:
+        if is_used or library == format_type:
             return f"it uses {library}, whose threads do not survive a fork"
     if find("numba.np.ufunc.parallel", "_threading_layer") == "omp" and footprint.reaches("numba"):
         return "numba ends a forked process that uses OpenMP"
@@ -80,11 +86,11 @@ def _is_cuda_driver_started() -> bool:
     return any(driver.cuDeviceGetCount(count) == 0 for driver in loaded_libraries("libcuda.so"))
 
 
-def _may_use_a_gpu(job: Job, identity: Identity) -> bool:
+def _may_use_a_gpu(identity: Identity, format_type: str | None) -> bool:
     packages = set(map(str.lower, identity.footprint.packages)) - _NEVER_ON_A_GPU
     if not any(map(_TRANSFORMERS_MODEL.match, identity.footprint.installed_names)):
         packages.discard("transformers")  # only its tokenizers
-    return bool(packages) or job.format.type == "torch"
+    return bool(packages) or format_type == "torch"
 
 
 def stop_openmp_threads() -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from maponce._digest import digest_of
 from maponce._engine.plan import Plan
-from maponce._identity import changes
+from maponce._identity import changes, spans_an_upgrade
 from maponce._messages import printable, user_frame
 from maponce._results.validity import Lookup
 from maponce._store.records import Record
@@ -115,12 +115,29 @@ def account_for(plan: Plan, lookup: Lookup, site: Site, *, asked: bool = False) 
         step, run = candidate
         other_input = lineage_of(run.record)[-2].fingerprint != plan.subject.fingerprint
         other_line = "<lambda>" in plan.identity.name and Site(*records[step]["site"]) != site
-        return other_line, other_input and step != plan.step
+        other_kind = bool(records[step]["tree"]) != bool(now["tree"])  # one of them is named
+        return other_line, other_kind, other_input and step != plan.step
 
     step, run = min(candidates, key=distance)
+    if spans_an_upgrade(records[step]["tree"], now["tree"]) and not plan.options.reuse_from:
+        return _account_for_upgrade(records[step], now, step, run)
     reasons = [*_step_changes(records[step], now), *_input_changes(plan, run)]
     hints = list(_hints(now, list(records.values())))
-    return Account(reasons or ["the way that maponce hashes functions changed"], hints)
+    return Account(reasons or ["the way in which its parts use each other changed"], hints)
+
+
+def _account_for_upgrade(then: Record, now: Record, step: Step, run: Run) -> Account:
+    """An edit to the code cannot be seen across an upgrade, so only the user can keep the rows."""
+    reasons = ["this version of maponce hashes functions differently", *_step_changes(then, now)]
+    if step.is_stateful or any(reason.startswith("the argument") for reason in reasons):
+        return Account(reasons)
+    return Account(
+        reasons,
+        [
+            "If the function and what it uses are unchanged, keep the stored rows with "
+            f'reuse_from="{lineage_of(run.record)[-1].fingerprint}"'
+        ],
+    )
 
 
 def _siblings(plan: Plan, step: Step, site: Site) -> set[str]:
@@ -150,8 +167,12 @@ def _step_changes(then: Record, now: Record) -> Iterator[str]:
     if then["tree"] and now["tree"]:
         for change in changes(then["tree"], now["tree"]):
             versions = (then["packages"].get(change.name), now["packages"].get(change.name))
-            is_upgrade = change.kind == "package" and all(versions) and versions[0] != versions[1]
-            yield f"{change} from {versions[0]} to {versions[1]}" if is_upgrade else str(change)
+            if change.kind == "package" and all(versions) and versions[0] != versions[1]:
+                yield f"{change} from {versions[0]} to {versions[1]}"
+            elif spans_an_upgrade(then["tree"], now["tree"]):
+                yield f"{change.name} changed, or is hashed in a new way"
+            else:
+                yield str(change)
     for name, digest in now["arguments"].items():
         if then["arguments"].get(name, digest) != digest:
             yield f"the argument {name} changed"
@@ -171,7 +192,9 @@ def _input_changes(plan: Plan, run: Run) -> Iterator[str]:
 
 
 def _hints(now: Record, history: Sequence[dict[str, Any]]) -> Iterator[str]:
-    trees = [record["tree"] for record in (now, *history)][:_RUNS_TO_CALL_UNSTABLE]
+    every = (record["tree"] for record in (now, *history))
+    comparable = (tree for tree in every if tree and not spans_an_upgrade(tree, now["tree"]))
+    trees = list(islice(comparable, _RUNS_TO_CALL_UNSTABLE))
     if len(trees) < _RUNS_TO_CALL_UNSTABLE:
         return
     for change in changes(trees[1], trees[0]):

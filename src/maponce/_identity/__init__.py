@@ -9,7 +9,7 @@ from operator import methodcaller
 from maponce._identity.declarations import transform
 from maponce._identity.identity import Identity, digest_of_value, identify
 from maponce._identity.inspect.distributions import installed_version
-from maponce._identity.summary import Change, changes
+from maponce._identity.summary import Change, changes, spans_an_upgrade
 from maponce._identity.values.registry import register
 
 register("maponce._api.dataset.Dataset", identity=methodcaller("_identity"))
@@ -22,5 +22,6 @@ __all__ = [
     "identify",
     "installed_version",
     "register",
+    "spans_an_upgrade",
     "transform",
 ]

@@ -106,6 +106,11 @@ def _without_credentials(
     return masked | {name: os.environ.get(name) for name in names}
 
 
+def spans_an_upgrade(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    """Whether two trees come from versions of maponce that hash functions differently."""
+    return bool(old and new) and old.get(EPOCH_KEY) != new.get(EPOCH_KEY)
+
+
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
     """The root causes of a difference between two trees, the most telling first."""
     found = []
@@ -116,8 +121,9 @@ def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
             found.append(Change(kind, name.partition("#")[0], how, key))
     if any(change.key == "package:python" for change in found):  # all bytecode differs then
         found = [change for change in found if change.kind != "code"]
-    if old.get(EPOCH_KEY) != new.get(EPOCH_KEY):  # code, and which parts count, differ anyway
-        found = [change for change in found if change.kind != "code" and change.how == "changed"]
+    if spans_an_upgrade(old, new):  # code, and which parts count, differ anyway
+        code = {key.partition(":")[2] for key in new if key.startswith("code:")} | {"fn"}
+        found = [each for each in found if each.name not in code and each.how == "changed"]
     changed = [change for change in found if change.how == "changed"]
     if any(change.kind == "code" for change in changed):
         # What comes or goes is then the work of that edit, unless it is the caller's.

@@ -15,7 +15,7 @@ from typing import Any
 from maponce._identity.code import installed
 from maponce._identity.code.footprint import Footprint
 from maponce._identity.inspect import flow, objects
-from maponce._identity.inspect.bytecode import decode
+from maponce._identity.inspect.bytecode import decode_if_known
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import is_module, namespace_of, origin_of_name
 from maponce._platform import cached_property
@@ -61,9 +61,7 @@ def _own_sources(footprint: Footprint) -> Iterator[str]:
 
 
 def _sources_in(code: CodeType, scope: dict[str, Any], cells: dict[str, Any]) -> Iterator[str]:
-    if usage_of(code).unknown:  # then nothing is cached, or the user has named the result
-        return
-    ops, explained = decode(code), set[int]()
+    ops, explained = decode_if_known(code), set[int]()
     for statement in usage_of(code).imports:  # too rare in a function to be worth following
         for access in statement.accesses:
             top = statement.module.partition(".")[0] if statement.binds_top else statement.module

@@ -125,6 +125,14 @@ def decode(code: CodeType) -> list[Op]:
     return ops
 
 
+def decode_if_known(code: CodeType) -> list[Op]:
+    """Give no instructions for unknown code. Only for checks beside the walk, which refuses it."""
+    try:
+        return decode(code)
+    except UnknownBytecode:
+        return []
+
+
 def _translate(code: CodeType, instruction: dis.Instruction, effect: int) -> Iterator[Op]:
     raw, number = instruction.opname, instruction.arg or 0
     name = _SPELLINGS.get(raw, raw)

@@ -9,7 +9,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from maponce._identity.inspect.accesses import Access, AccessReader, How
-from maponce._identity.inspect.bytecode import Op, UnknownBytecode, decode
+from maponce._identity.inspect.bytecode import Op, decode_if_known
 
 LOADS = ("LOAD_NAME", "LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF")
 _STORES = ("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_DEREF")
@@ -67,10 +67,7 @@ def may_assign(code: CodeType) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def statements_of(code: CodeType, _file: str) -> Statements:
-    try:
-        ops = decode(code)
-    except UnknownBytecode:  # then the function cannot be read either, and nothing is cached
-        return Statements([], {})
+    ops = decode_if_known(code)
     reader = AccessReader(code, ops)
     loads = (index for index, op in enumerate(ops) if op.name in LOADS)
     found = [each for index in loads for each in _statements_at(ops, reader, index)]

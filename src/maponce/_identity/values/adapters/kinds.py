@@ -12,7 +12,7 @@ from typing import Any
 
 from maponce._credentials import mask
 from maponce._identity.inspect import objects
-from maponce._identity.inspect.bytecode import Op, decode
+from maponce._identity.inspect.bytecode import Op, decode_if_known
 from maponce._identity.inspect.origin import is_user_class, is_user_function
 from maponce._identity.values import restore
 from maponce._identity.values.instances import default_identity
@@ -43,7 +43,7 @@ def _filled_on_use(cls: type) -> dict[str, object]:
         code = method.__code__
         if _STORE_ATTR not in code.co_code[::2]:
             continue
-        ops = decode(code)
+        ops = decode_if_known(code)
         for index, op in enumerate(ops):
             if op.name != "STORE_ATTR" or op.arg[0] != "_":
                 continue

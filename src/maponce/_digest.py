@@ -3,7 +3,11 @@
 import hashlib
 import json
 import os
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple, Self
 
 import xxhash
@@ -54,17 +58,17 @@ class FileStat(NamedTuple):
 
     @classmethod
     def of(cls, file: str | os.PathLike[str] | int) -> Self:
-        stat = os.stat(file)
+        return cls.from_status(os.stat(file))
+
+    @classmethod
+    def from_status(cls, stat: os.stat_result) -> Self:
         return cls(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
     @classmethod
     def fresh(cls, path: str | os.PathLike[str]) -> Self:
         """The stat of a file that is opened first, since only that makes NFS ask its server."""
-        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
-        try:
+        with _opened(path) as descriptor:
             return cls.of(descriptor)
-        finally:
-            os.close(descriptor)
 
     @property
     def portable(self) -> Self:
@@ -91,11 +95,29 @@ def stat_of(path: str) -> FileStat | None:
 def fresh_stat_of(path: str) -> FileStat | None:
     """Like `stat_of`, but never from the attributes that a network filesystem has cached."""
     try:
-        return FileStat.fresh(path)
-    except PermissionError:
-        return stat_of(path)
+        return FileStat.from_status(fresh_status(path))
     except (OSError, ValueError):
         return None
+
+
+def fresh_status(path: str | bytes) -> os.stat_result:
+    """Like `os.stat`, but asks the server if the file may be on a network filesystem."""
+    found = os.stat(path)
+    # Linux gives each filesystem that is not on a disk the major number 0.
+    is_on_disk = sys.platform == "linux" and os.major(found.st_dev) != 0
+    if not is_on_disk and (S_ISREG(found.st_mode) or S_ISDIR(found.st_mode)):
+        with suppress(PermissionError), _opened(path) as descriptor:
+            return os.fstat(descriptor)
+    return found
+
+
+@contextmanager
+def _opened(path: str | bytes | os.PathLike[str]) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def is_same_file(one: FileStat | None, other: FileStat | None) -> bool:

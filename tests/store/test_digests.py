@@ -1,7 +1,9 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
-from maponce._digest import FileStat, file_digest
+from maponce._digest import FileStat, file_digest, fresh_stat_of
+from maponce._observe.rows.entries import look_at
 from maponce._store import digests
 from maponce._store.layout import Cache
 
@@ -23,3 +25,13 @@ def test_an_edit_shows_though_stat_answers_from_a_cache(cache, monkeypatch):
     Path("a").write_text("new")
     monkeypatch.setattr(os, "stat", lambda file, **k: stale if file == "a" else stat(file, **k))
     assert digests.content_digest(Cache(cache), "a") == file_digest("a") != before
+
+
+def test_a_file_that_is_not_on_a_disk_is_opened_for_its_attributes(monkeypatch):
+    Path("a").write_text("old")
+    stale = SimpleNamespace(st_dev=os.makedev(0, 53), st_mode=os.stat("a").st_mode, st_size=3)
+    Path("a").write_text("newer")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", lambda file: stale)
+        sizes = fresh_stat_of("a").size, look_at("a", fresh=True).size
+    assert sizes == (5, 5)

@@ -6,7 +6,15 @@ import sys
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
-from maponce._digest import READ_EVENT, FileStat, digest_of, random_digest, stat_of
+from maponce._digest import (
+    READ_EVENT,
+    FileStat,
+    digest_of,
+    fresh_stat_of,
+    fresh_status,
+    random_digest,
+    stat_of,
+)
 from maponce._store.digests import content_digest
 from maponce._store.layout import Cache
 
@@ -16,7 +24,7 @@ def outside_digest(cache: Cache, path: str) -> str | None:
     sys.audit(READ_EVENT, path)
     try:
         if os.path.isdir(path):
-            folder = FileStat.of(path)
+            folder = FileStat.from_status(fresh_status(path))
             return (
                 _listing_digest(path)
                 if folder.seconds_until_trusted()
@@ -26,7 +34,7 @@ def outside_digest(cache: Cache, path: str) -> str | None:
             matches = sorted(glob.glob(path, recursive=True)) if "*" in path else None
             return digest_of(matches) if matches else None
         digest, log = content_digest(cache, path), f"{path}-wal"
-        if (stat := stat_of(log)) and stat.size:  # SQLite keeps its latest commits there
+        if (stat := fresh_stat_of(log)) and stat.size:  # SQLite keeps its latest commits there
             return digest_of(digest, content_digest(cache, log))
         return digest
     except OSError:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -78,7 +79,7 @@ def _hold(cache: Cache, entries: pa.StructArray) -> NDArray[np.bool_]:
     names, which = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     for name in names if is_observed() else ():  # they are inputs of the outer function too
         sys.audit(READ_EVENT, os.fsdecode(name))
-    looks = for_each(look_at, names)
+    looks = for_each(partial(look_at, fresh=True), names)
     sizes = np.array([look.size for look in looks], np.int64)[which]
     stamps = np.array([look.stamp for look in looks], np.uint64)[which]
     fits = sizes == entries.field("size").to_numpy()

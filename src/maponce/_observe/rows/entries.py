@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 import xxhash
 
-from maponce._digest import FileStat, Hash
+from maponce._digest import FileStat, Hash, fresh_status
 
 _T = TypeVar("_T")
 
@@ -41,9 +41,9 @@ class Look(NamedTuple):
     stat: FileStat | None = None
 
 
-def look_at(path: str | bytes) -> Look:
+def look_at(path: str | bytes, *, fresh: bool = False) -> Look:
     try:
-        found = os.stat(path)
+        found = fresh_status(path) if fresh else os.stat(path)
     except (OSError, ValueError):
         return Look(ABSENT)
     times = found.st_mtime_ns, found.st_ctime_ns

@@ -96,3 +96,56 @@ def test_a_zip_file_is_unpacked(load):
     rows = load.rows_of(load.splits("imagefolder", shutil.make_archive("z", "zip", "p"))["train"])
     with open(rows[1]["image"]["path"]) as file:
         assert (file.read(), rows[1]["label"]) == ("p/owl/2.png", 1)
+
+
+def labels(load, splits):
+    return {
+        name: [
+            table.features["label"].int2str(n) if n is not None else None
+            for n in table.read()["label"].to_pylist()
+        ]
+        for name, table in splits.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"train": ["train/bullet train", "train/cat"], "test": ["test/bullet train", "test/cat"]},
+        {"train": ["train/test tube", "train/train"], "test": ["test/test tube", "test/train"]},
+        {"train": ["bullet train", "car", "plane"]},
+        {"train": ["car", "plane", "train"]},
+    ],
+)
+def test_a_class_may_be_named_like_a_split(load, splits):
+    touch(load, *(f"p/{folder}/1.png" for folders in splits.values() for folder in folders))
+    expected = {name: list(map(os.path.basename, folders)) for name, folders in splits.items()}
+    assert labels(load, load.splits("p")) == expected
+    assert labels(load, load.splits("imagefolder", data_dir="p")) == expected
+
+
+def test_a_word_in_one_name_drops_no_image(load):
+    touch(load, "p/cat/1.png", "p/dog/dog_training_2.png")
+    assert labels(load, load.splits("p")) == {"train": ["cat", "dog"]}
+    touch(load, "p/dog/test_3.png")
+    with pytest.warns(MaponceWarning, match=r"test_3\.png.*data_files="):
+        assert labels(load, load.splits("p")) == {"train": ["cat", "dog", "dog"]}
+
+
+def test_unlabelled_test_files_leave_the_labels_of_train(load):
+    touch(load, "p/train/cat/1.png", "p/train/dog/2.png", "p/test/3.png")
+    assert labels(load, load.splits("p")) == {"train": ["cat", "dog"], "test": [None]}
+
+
+def test_the_splits_inside_a_zip_file_stay_apart(load):
+    touch(load, "p/train/cat/1.png", "p/train/dog/2.png", "p/test/dog/3.png")
+    archive = shutil.make_archive("d/z", "zip", "p")
+    assert labels(load, load.splits("d")) == {"train": ["cat", "dog"], "test": ["dog"]}
+    with pytest.warns(MaponceWarning, match="all are loaded as train"):
+        assert len(load.splits("imagefolder", archive)["train"]) == 3
+
+
+def test_files_that_cannot_be_decoded_are_not_dropped_silently(load):
+    touch(load, "p/1.png", "p/2.heic", "p/Thumbs.db")
+    with pytest.warns(MaponceWarning, match=r"2\.heic"):
+        assert len(load.splits("p")["train"]) == 1

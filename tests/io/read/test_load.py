@@ -240,3 +240,21 @@ def test_the_keys_of_loaded_files_stay_as_they_were_released(load):
     files = [load.write("t.csv", "a\n1\n"), load.write("t.json", '{"a": 1}')]
     found = [maponce.load_dataset(f[2:], data_files=f)["train"]._fingerprint for f in files]
     assert found == ["ff38b93dd23ee10cc9ffcbd47eae32bc", "e662501882a375d93aec8fa1335691df"]
+
+
+def test_a_pattern_that_merges_splits_says_so(load):
+    load.write("d/train.txt", "a"), load.write("d/test.txt", "b"), load.write("d/.DS_Store", "c")
+    with pytest.warns(MaponceWarning, match="all are loaded as train"):
+        assert texts(load, load.splits("text", "d/*")) == {"train": ["b", "a"]}
+    listed = sorted(f"d/{name}" for name in os.listdir("d"))
+    assert texts(load, load.splits("text", listed)) == {"train": ["b", "a"]}
+
+
+def test_an_arrow_stream_with_the_old_end_marker(load):
+    table, old = pa.table({"n": [1, 0]}), pa.ipc.IpcWriteOptions(use_legacy_format=True)
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema, options=old) as stream:
+        stream.write_table(table)
+    content = sink.getvalue().to_pybytes()
+    assert load.column("t.arrow", content) == "[1, 0]"
+    with pytest.raises(DatasetGenerationError, match="no end marker"):
+        load.table("t.arrow", content[:-4])

@@ -60,7 +60,8 @@ class Reading:
         if widened:
             raise StartOver
         if not size:
-            self.remarks.append(Remark(str(self._file), None, "the file gives no rows"))
+            if getattr(self._options, "filters", None) is None:
+                self.remarks.append(Remark(str(self._file), None, "the file gives no rows"))
             yield empty_table(self._options.features or self._known)
 
     def gives(self, stored: Table) -> bool:

@@ -36,10 +36,14 @@ class FileRef(NamedTuple):
         )
 
 
+def is_ipc_file(data: pa.Buffer) -> bool:
+    """Whether this is Arrow's random-access format, as opposed to its stream format."""
+    return bool(data[: len(_IPC_FILE_MAGIC)].to_pybytes() == _IPC_FILE_MAGIC)
+
+
 def read_ipc(data: pa.Buffer) -> pa.Table:
     """An Arrow IPC stream or file, without a copy."""
-    is_file = data[: len(_IPC_FILE_MAGIC)].to_pybytes() == _IPC_FILE_MAGIC
-    return (pa.ipc.open_file if is_file else pa.ipc.open_stream)(data).read_all()
+    return (pa.ipc.open_file if is_ipc_file(data) else pa.ipc.open_stream)(data).read_all()
 
 
 class Files:

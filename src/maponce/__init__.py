@@ -11,6 +11,7 @@ from maponce._api.info import DatasetInfo, DownloadMode, NamedSplit, Split, Veri
 from maponce._api.loading import from_hf, load_dataset, load_from_disk
 from maponce._api.unsupported import missing_name as _missing_name
 from maponce._config import disable_caching, enable_caching, is_caching_enabled
+from maponce._switch import install
 from maponce._version import __version__
 from maponce._view.subject import LineageStep
 from maponce.exceptions import FingerprintWarning
@@ -80,6 +81,7 @@ __all__ = [
     "features",
     "fingerprint",
     "from_hf",
+    "install",
     "interleave_datasets",
     "is_caching_enabled",
     "is_progress_bar_enabled",

@@ -3,6 +3,9 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +17,18 @@ class _Switches:
 
 
 _switches = _Switches()
+# Those of `datasets`, while maponce runs a call for it. Either library can turn a thing off.
+_their_switches: ContextVar[_Switches] = ContextVar("their_switches", default=_switches)
+
+
+@contextmanager
+def switched(*, caching: bool, progress_bars: bool) -> Iterator[None]:
+    """Turn caching or the progress bars off for a block, in this thread alone."""
+    token = _their_switches.set(_Switches(caching, progress_bars))
+    try:
+        yield
+    finally:
+        _their_switches.reset(token)
 
 
 def enable_caching() -> None:
@@ -28,7 +43,7 @@ def disable_caching() -> None:
 
 def is_caching_enabled() -> bool:
     """Whether `map` and `filter` keep and reuse their results."""
-    return _switches.caching
+    return _switches.caching and _their_switches.get().caching
 
 
 def enable_progress_bars() -> None:
@@ -43,6 +58,8 @@ def disable_progress_bars() -> None:
 
 def are_progress_bars_disabled() -> bool:
     """Whether progress bars are hidden, by a call or by the environment."""
+    if _their_switches.get().progress_bars is False:
+        return True
     if _switches.progress_bars is not None:
         return not _switches.progress_bars
     names = ("MAPONCE_DISABLE_PROGRESS_BARS", "HF_DATASETS_DISABLE_PROGRESS_BARS")

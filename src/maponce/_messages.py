@@ -13,14 +13,24 @@ if TYPE_CHECKING:
 logger = logging.getLogger("maponce")
 
 OWN_FOLDER = os.path.dirname(__file__) + os.sep
+# Starts the note on each error that a mapped function raises, and on no other.
+FUNCTION_ERROR_NOTE = "while running "
 
 
 def user_frame() -> tuple[FrameType, int]:
-    """The nearest frame outside maponce, and how far it is above the caller."""
+    """The nearest frame outside maponce and `datasets`, and how far it is above the caller."""
     frame, depth = sys._getframe(1), 0
-    while frame.f_back and frame.f_code.co_filename.startswith(OWN_FOLDER):
+    while frame.f_back and _is_passing_through(frame):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
+
+
+def _is_passing_through(frame: FrameType) -> bool:
+    is_theirs = frame.f_globals.get("__name__") in (
+        "datasets.arrow_dataset",
+        "datasets.dataset_dict",
+    )
+    return is_theirs or frame.f_code.co_filename.startswith(OWN_FOLDER)
 
 
 def warn(message: str, category: type[Warning]) -> None:

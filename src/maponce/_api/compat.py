@@ -95,10 +95,7 @@ class PosesAsDataset(Readable, metaclass=_ExplainsAbsence):
 
     def _get_cache_file_path(self: Any, fingerprint: str) -> str:
         """Where TRL keeps a map's result. It gives the path back as `cache_file_name`."""
-        annex = Annex.named(self._subject.cache, fingerprint)
-        annex.keep_until_exit({*self._subject.origins, fingerprint})
-        annex.path.parent.mkdir(parents=True, exist_ok=True)
-        return str(annex.path)
+        return Annex.lend_path(self._subject.cache, fingerprint, self._subject.origins)
 
 
 class PosesAsDatasetDict:

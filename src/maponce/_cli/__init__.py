@@ -14,6 +14,7 @@ from maponce._config import cache_root
 from maponce._messages import printable
 from maponce._remote.store import RemoteError
 from maponce._store.layout import Cache
+from maponce._switch.launching import launch
 from maponce._version import __version__
 
 _EXIT_CODES = (
@@ -22,8 +23,12 @@ _EXIT_CODES = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    # What follows `run` is the program's own, options included.
+    if len(words) > 1 and words[0] == "run" and words[1] not in ("-h", "--help"):
+        return launch(words[1:])
     parser = _parser()
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_args(words)
     if arguments.command is maintaining.remove and not (arguments.runs or arguments.source):
         parser.error("rm needs a RUN, or --source PATH")
     try:
@@ -86,6 +91,16 @@ def _parser() -> argparse.ArgumentParser:
         }
         sub.add_argument("--remote", action="store_const", help=summary, **choice)
 
+    run = commands.add_parser(
+        "run",
+        help="run a program that uses `datasets`, with its maps and filters through maponce",
+        usage="maponce run (SCRIPT | -m MODULE | COMMAND) [ARGUMENT ...]",
+        description="Run a program that uses `datasets`, with its maps and filters through "
+        "maponce, also in the processes that it starts. The exit status is the program's.",
+    )
+    run.add_argument(
+        "program", nargs="+", help="what would follow `python`, or a command such as torchrun"
+    )
     target_help = "a fingerprint, its first characters, or a function's name"
     ls = add("ls", inspecting.list_runs, "list the cache as a tree of steps")
     add_remote(ls, sharing.list_runs, "list the team's cache instead")

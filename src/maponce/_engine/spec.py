@@ -70,6 +70,7 @@ class Options:
     executor: Any = None  # a RayExecutor; None for this machine
     desc: str | None = None
     force: bool = False
+    repeats_state: bool = False  # a function that changes this process's state always runs
     keep_in_memory: bool = False
     new_fingerprint: str | None = None
     reuse_from: str | None = None

@@ -18,8 +18,10 @@ from maponce._engine.scheduling.executors import starts_afresh
 from maponce._engine.spec import Options, Spec
 from maponce._identity import Identity, identify
 from maponce._observe import memos
+from maponce._observe.state import watch_of
 from maponce._results.result import Result
 from maponce._store import gc
+from maponce._view.selection import Selection
 from maponce._view.subject import Subject
 from maponce._view.table import Table
 
@@ -36,6 +38,12 @@ class Outcome:
     subject: Subject
     key: str | None = None  # names the rows, if nothing but the call decides them
     was_ready: bool = False
+    name: str = ""  # of the function
+    hit: bool = False
+    rows_reused: int = 0
+    rows_run: int = 0
+    reason: str = ""  # why it missed or is not cached, if there is anything to say
+    kept: Selection | None = None  # the input rows that passed a filter
 
 
 class Transform:
@@ -80,6 +88,10 @@ class Transform:
             name, False, plan.fingerprint, tuple(reasons), tuple(hints), reused, total - reused
         )
 
+    def has_changed_state(self) -> bool:
+        """Whether the calls so far have changed an object that the function reads."""
+        return any(watch_of(identity).mutations() for identity in self._identities.values())
+
     def _plan(self, request: Request, *, warn: bool = True) -> Plan:
         subject, spec, options, _ = request
         hashed = self._cached and options.new_fingerprint is None
@@ -108,12 +120,12 @@ class Transform:
     def _apply(self, plan: Plan) -> Outcome:
         if not len(plan.table):
             return Outcome(derived(plan, _without_rows(plan)))
-        result = self._find_or_build(plan)
+        result, told = self._find_or_build(plan)
         explain.note_use(plan, self._site)
         if result is None:
             if plan.workers is None and plan.output_step.is_stateful:
                 self._carried_state = digest_of(self._carried_state, plan.input_key)
-            return Outcome(plan.subject)
+            return told
         manifest = result.manifest
         if manifest.drew_random and plan.is_cacheable:
             notices.drew_random(plan, manifest.drew_random)
@@ -124,26 +136,37 @@ class Transform:
         is_plain = plan.is_cacheable and not (
             manifest.state or manifest.files or manifest.drew_random
         )
-        return Outcome(derived(plan, table), result_key(plan) if is_plain else None)
+        return replace(
+            told,
+            subject=derived(plan, table),
+            key=result_key(plan) if is_plain else None,
+            kept=result.kept() if plan.spec.operation == "filter" else None,
+        )
 
-    def _find_or_build(self, plan: Plan) -> Result | None:
-        lookup = plan.look_up()
+    def _find_or_build(self, plan: Plan) -> tuple[Result | None, Outcome]:
+        lookup, total = plan.look_up(), len(plan.table)
+        told = Outcome(plan.subject, name=plan.identity.name)
+        if plan.options.repeats_state and plan.workers is None and lookup.hit:
+            has_state = bool(lookup.hit.manifest.state)
+            plan = replace(plan, options=replace(plan.options, force=True)) if has_state else plan
         if lookup.hit and not plan.options.force:
             notices.moved_dependencies(plan, lookup.hit.manifest)
             if lookup.hit.manifest.state and plan.workers is None:
                 self._skipped.append((plan, lookup.hit.manifest.state))
-            return lookup.hit
+            return lookup.hit, replace(told, hit=True, rows_reused=total)
         account = explain.account_for(plan, lookup, self._site)
         if account.reasons:
             say(account.line(plan.identity.name))
         while self._skipped:
             replay, _ = self._skipped.pop(0)
             build(replay.for_side_effects(), None, explain.Account(), self._site)
+        reused = 0 if plan.options.force else reusable_rows(plan)
         with memos.running(plan.identity):
             result = build(plan, lookup.outdated, account, self._site)
         if result and plan.is_kept:
             gc.make_room(result.run)
-        return result
+        reason = next(iter(account.reasons), "") if plan.is_cacheable else _plain_reason(plan)
+        return result, replace(told, rows_reused=reused, rows_run=total - reused, reason=reason)
 
 
 def result_key(plan: Plan) -> str:

@@ -49,13 +49,17 @@ class Result:
         table = source.overlay(self.table(), self.manifest.columns)
         return table.in_memory() if in_memory else table
 
-    def filtered(self, source: Table, *, in_memory: bool) -> Table:
-        own = self.table()
+    def kept(self) -> Selection:
+        """The input rows that passed a filter. The mask is read when they are first needed."""
 
         def kept_rows() -> buffers.Numbers:
+            own = self.table()
             arrays = own.columns[MASK].read(range(len(own))).chunks
             return np.flatnonzero(np.concatenate([buffers.to_numpy(array) for array in arrays]))
 
+        return Selection(self.manifest.rows, kept_rows)
+
+    def filtered(self, source: Table, *, in_memory: bool) -> Table:
         if in_memory:
-            return source.take_lazily(Selection.of(kept_rows()), own.stamp)
-        return source.take_lazily(Selection(self.manifest.rows, kept_rows), own.stamp, self.files)
+            return source.take_lazily(Selection.of(self.kept().positions), self.table().stamp)
+        return source.take_lazily(self.kept(), self.table().stamp, self.files)

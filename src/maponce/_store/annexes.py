@@ -44,6 +44,14 @@ class Annex:
     def named(cls, cache: Cache, fingerprint: str) -> "Annex":
         return cls(cache, cache.root / NAMED / layout.plain_shard_name(fingerprint))
 
+    @classmethod
+    def lend_path(cls, cache: Cache, fingerprint: str, derived_from: Collection[str]) -> str:
+        """Return a path at which another library can keep a result of its own."""
+        annex = cls.named(cache, fingerprint)
+        annex.keep_until_exit({*derived_from, fingerprint})
+        annex.path.parent.mkdir(parents=True, exist_ok=True)
+        return str(annex.path)
+
     @property
     def notes(self) -> Path:
         """The folder of its pins and origins. Inside the annex they would be taken for data."""

@@ -3,8 +3,18 @@
 In this package, "their" means that of `datasets`.
 """
 
-from maponce._ops.bridging.borrowing import from_hf
+from maponce._ops.bridging.borrowing import from_hf, origins_of, row_numbers
 from maponce._ops.bridging.lending import their_indices, their_table, to_hf
 from maponce._ops.bridging.vocabulary import library, our_features, their_features
 
-__all__ = ["from_hf", "library", "our_features", "their_features", "their_indices", "their_table", "to_hf"]
+__all__ = [
+    "from_hf",
+    "library",
+    "origins_of",
+    "our_features",
+    "row_numbers",
+    "their_features",
+    "their_indices",
+    "their_table",
+    "to_hf",
+]

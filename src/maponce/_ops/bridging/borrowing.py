@@ -51,8 +51,7 @@ def from_hf(dataset: Any, root: Path) -> Subject:
     bands = _traced_bands(dataset.data, root)
     table = _joined(bands, dataset.data.table, features)
     if dataset._indices is not None:
-        parts = map(buffers.to_numpy, dataset._indices.column(0).chunks)
-        table = table.take(np.concatenate([np.empty(0, np.int64), *parts], dtype=np.int64))
+        table = table.take(row_numbers(dataset._indices))
     lenders = [trace.lender for _, traces in bands for trace in traces if trace.lender]
     subject = _derived(table, lenders, str(dataset.split or ""), root)
     if not lenders:
@@ -63,6 +62,30 @@ def from_hf(dataset: Any, root: Path) -> Subject:
     )
     is_lent_memory = bool(lenders) and all(lender.from_memory for lender in lenders)
     return replace(subject, format=format, from_memory=is_lent_memory or not dataset.cache_files)
+
+
+def row_numbers(indices: Any) -> buffers.Numbers:
+    """Read the table by which their dataset shows some rows of its data."""
+    parts = (buffers.to_numpy(chunk).astype(np.int64) for chunk in indices.column(0).chunks)
+    return np.concatenate([np.empty(0, np.int64), *parts])
+
+
+def origins_of(dataset: Any) -> set[str]:
+    """Return the origins of the rows that their dataset has on loan. Nothing is read."""
+    loans = (_loan_of(block) for blocks in _blocks_of(dataset.data) for block in blocks)
+    return {origin for loan in loans if loan is not None for origin in loan.subject.origins}
+
+
+def _blocks_of(data: Any) -> list[list[Any]]:
+    """Return their table as a grid: each inner list holds blocks that lie side by side."""
+    return getattr(data, "blocks", [[data]])
+
+
+def _loan_of(block: Any) -> Loan | None:
+    for method, arguments, _ in getattr(block, "replays", ())[:1]:
+        if method == "from_arrays" and isinstance(arguments[0], Loan):
+            return arguments[0]
+    return None
 
 
 def _derived(table: Table, lenders: Sequence[Subject], split: str, root: Path) -> Subject:
@@ -86,7 +109,7 @@ def _note_files(subject: Subject, dataset: Any) -> None:
 def _traced_bands(data: Any, root: Path) -> list[tuple[int, list[_Trace]]]:
     """Return the stretches of rows that their table is made of: a length, and what is traced."""
     bands: list[tuple[int, list[_Trace]]] = []
-    for blocks in getattr(data, "blocks", [[data]]):
+    for blocks in _blocks_of(data):
         length = max(map(len, blocks), default=0)
         traces = [t for block in blocks if (t := _trace(block, root)) and len(t.rows) == length]
         if bands and _continues(bands[-1][1], traces):
@@ -109,7 +132,7 @@ def _trace(block: Any, root: Path) -> _Trace | None:
     if not hasattr(block, "replays"):
         return None
     replays = block.replays
-    if replays and isinstance(loan := next(iter(replays[0][1]), None), Loan):
+    if (loan := _loan_of(block)) is not None:
         lender, table, rows, schema = loan.subject, loan.subject.table, loan.rows, loan.schema
         replays = replays[1:]
     elif _maps_current_file(block):

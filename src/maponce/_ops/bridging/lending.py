@@ -77,7 +77,8 @@ def their_table(subject: Subject, features: Any, *, in_memory: bool = False) -> 
         return tables.InMemoryTable(_built(Loan(subject, range(len(subject.table)), schema)))
     subject = replace(subject, table=_in_few_pieces(subject), format=Format())
     # A block names one file in their `cache_files`, so there is a block for each.
-    paths, blocks = _readable_paths(subject.table), []
+    paths = _readable_paths(subject.table)
+    blocks: list[Any] = []
     for index, path in enumerate(paths):
         loan = Loan(subject, even_share(len(subject.table), index, len(paths)), schema)
         if loan.rows or not blocks:

@@ -1,11 +1,12 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.15
 VENV ?= .venv
 # The heavy libraries get an environment of their own, so `make test` shows that none is needed.
 FULL_VENV ?= $(VENV)-full
 PIP = -m pip install --quiet --disable-pip-version-check
 EXTENSION = setup.py $(wildcard src/maponce/_arrow/codec/c/*)
 
-.PHONY: help demo test test-plain lint test-integration test-oldest stress sanitize bench dist clean
+.PHONY: help demo test test-plain lint test-integration test-oldest test-newest stress sanitize bench dist clean
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
@@ -33,6 +34,11 @@ test-oldest: ## Run the tests on the lowest versions that pyproject.toml allows 
 	$(VENV)-oldest/bin/python $(PIP) -e '.[test]' $$($(PYTHON) tests/oldest.py)
 	$(VENV)-oldest/bin/pytest -q -n auto --maxprocesses 4
 
+test-newest: ## Test fingerprints on the newest Python that they support (NEWEST_PYTHON=... to name it)
+	$(NEWEST_PYTHON) -m venv $(VENV)-newest
+	$(VENV)-newest/bin/python $(PIP) -e '.[audio,image]' hypothesis pandas polars pydantic pytest-xdist
+	$(VENV)-newest/bin/pytest -q -n auto --maxprocesses 4 tests/identity tests/observe tests/shipping
+
 stress: sanitize ## Run `sanitize`, the property tests at length, and 200 random kills
 	HYPOTHESIS_PROFILE=long $(VENV)/bin/pytest -q -n auto tests/arrow tests/engine/reuse/test_history.py tests/engine/worker
 	$(VENV)/bin/pytest -q -s tests/stress
@@ -59,7 +65,7 @@ dist: $(VENV)/.test ## Build a wheel and an sdist in dist/
 	$(VENV)/bin/python -m build
 
 clean: ## Remove the environments and what was built
-	rm -rf $(VENV) $(FULL_VENV) $(VENV)-oldest $(VENV)-asan build dist src/maponce/_arrow/codec/*.so
+	rm -rf $(VENV) $(FULL_VENV) $(VENV)-oldest $(VENV)-newest* $(VENV)-asan build dist src/maponce/_arrow/codec/*.so
 
 $(VENV)/.core: pyproject.toml $(EXTENSION)
 	$(PYTHON) -m venv $(VENV)

@@ -90,10 +90,14 @@ CALLS = {
     "known by its name": ("shout.set_voice('$')", "a", "b"),
     "known by its code": ("shout.prefer('$')", "a", "b"),
     "with a variable": ("VOICE = '$'\nshout.prefer(VOICE)", "a", "b"),
+    "whose result is kept": ("old = shout.set_voice('$')", "a", "b"),
+    "in a constructor": ("class Job:\n    def __init__(_): shout.prefer('$')\nj = Job()", "a", "b"),
+    "in a method": ("class Job:\n    def go(_): shout.prefer('$')\nj = Job()\nj.go()", "a", "b"),
     "in a helper": ("def tune(): shout.prefer('$')\ntune()", "a", "b"),
 }
 HARMLESS = {
     "a call that changes nothing": ("shout.report('$')", "a", "b"),
+    "a function that is never called": ("def tune(): shout.prefer('$')", "a", "b"),
     "a block that is over": ("with shout.voiced('$'): pass", "a", "b"),
     "another library": ("import numpy\nnumpy.set_printoptions($)", "2", "3"),
     "logging": ("import logging\nlogging.basicConfig(level=$)", "10", "20"),
@@ -121,6 +125,15 @@ def test_a_set_up_call_counts_by_its_arguments(lab, case):
     assert before.rows != after.rows
     assert before.digest != after.digest
     assert before.doubts == []
+
+
+def test_a_codec_counts_for_code_that_names_no_module(lab):
+    template = """import codecs
+codecs.register_error("mine", lambda error: ("$", error.end))
+f = lambda row: "\\xe9".encode("ascii", "mine")"""
+    before, after = (lab.run(template.replace("$", each)) for each in "?!")
+    assert before.rows != after.rows
+    assert before.digest != after.digest
 
 
 @cases(HARMLESS)

@@ -12,7 +12,7 @@ import pytest
 import torch
 import transformers
 import trl
-from kit import calls, measured, on_disk, peek, records, write_rows
+from kit import calls, load, measured, on_disk, peek, records, write_rows
 
 import maponce
 
@@ -104,6 +104,36 @@ def test_dpo_with_precomputed_reference():
         for lib in (maponce, datasets)
     )
     assert ours == theirs
+
+
+def test_a_dpo_sweep_computes_the_reference_once():
+    write_rows(
+        [{"prompt": f"Question {n}:", "chosen": " yes", "rejected": " no"} for n in range(4)]
+    )
+    batches = []
+
+    class Trainer(trl.DPOTrainer):
+        def compute_ref_log_probs(self, *arguments):
+            batches[-1] += 1
+            return super().compute_ref_log_probs(*arguments)
+
+    for trial, (rate, length) in enumerate([(0.1, 32), (0.2, 32), (0.2, 16)]):
+        transformers.set_seed(0)
+        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1, n_head=1, n_embd=8))
+        settings = trl.DPOConfig(
+            f"trial-{trial}",
+            learning_rate=rate,
+            seed=trial,
+            max_length=length,
+            precompute_ref_log_probs=True,
+            use_cpu=True,
+            bf16=False,
+            report_to=[],
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
+        batches.append(0)
+        Trainer(model, args=settings, train_dataset=load(), processing_class=tokenizer)
+    assert batches == [1, 0, 1]
 
 
 def test_two_ranks_of_torchrun_compute_each_row_once():

@@ -157,6 +157,8 @@ class Reducers:
             is_bound = place[0] in objects.GLOBAL_GENERATORS
             is_ordinary = kind in (FunctionType, types.BuiltinFunctionType) and not is_bound
             return NotImplemented if is_ordinary else (restore.installed, place)
+        if kind is FunctionType and (place := self._place_in_library(value)):
+            return restore.installed, place
         if kind is objects.LRU_CACHE and (entries := self._entries(value)):
             shell = (value.__wrapped__, value.cache_parameters())
             return rebuild.memo, shell, entries, None, None, rebuild.fill_memo
@@ -167,6 +169,15 @@ class Reducers:
         if (reducer := rule_for(kind).reduce) and (reduced := reducer(value)) is not NotImplemented:
             return reduced
         return self._function(value) if kind is FunctionType else self._instance(value)
+
+    def _place_in_library(self, function: FunctionType) -> tuple[str, str] | None:
+        """Find a function that a library makes as it is imported, as mpmath does its `sqrt`."""
+        top = str(function.__globals__.get("__name__")).partition(".")[0]
+        if origin_of_name(top).distribution and id(function) not in map(
+            id, self.settings().values()
+        ):
+            return objects.home_among(function, [top])
+        return None
 
     def _entries(self, memo: Any) -> tuple[memos.Entry, ...]:
         counted = self._footprint.memos.get(memo, {}).items()

@@ -174,22 +174,22 @@ def installed_constant(value: object) -> tuple[str, str] | None:
     """Where an installed module keeps this very object. For sentinels, which have no content."""
     if type(value) is object:
         return _home_of_sentinel(value)
-    return _home_among(value, [str(type(value).__module__)])
+    return home_among(value, [str(type(value).__module__)])
 
 
 def installed_singleton(value: object) -> tuple[str, str] | None:
     """Where the module of its class, or a package above that, keeps this very object."""
     parts = str(type(value).__module__).split(".")
-    return _home_among(value, [".".join(parts[:end]) for end in range(1, len(parts) + 1)])
+    return home_among(value, [".".join(parts[:end]) for end in range(1, len(parts) + 1)])
 
 
 @functools.lru_cache(maxsize=256)
 def _home_of_sentinel(value: object) -> tuple[str, str] | None:
     # A module moves to the end when its import is over, so the one that made it comes first.
-    return _home_among(value, list(sys.modules))
+    return home_among(value, list(sys.modules))
 
 
-def _home_among(value: object, modules: list[str]) -> tuple[str, str] | None:
+def home_among(value: object, modules: list[str]) -> tuple[str, str] | None:
     for name in modules:
         module: Any = sys.modules.get(name)
         namespace = namespace_of(module) if is_module(module) else {}

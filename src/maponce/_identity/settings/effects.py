@@ -33,6 +33,11 @@ def plugs_in(name: str) -> bool:
     return _verb(name).startswith(_PLUGS_IN)
 
 
+def surely_sets_up(name: str) -> bool:
+    """Enough even for a call whose result is used, as `previous = lib.set_mode("a")` is."""
+    return _verb(name).startswith(("activate", "enable", "register", "set_", "use_"))
+
+
 def sets_up(name: str, callee: Any) -> bool:
     return _verb(name).startswith(_SETS_UP + _PLUGS_IN) or _changes_its_library(callee, depth=2)
 

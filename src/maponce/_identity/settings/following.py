@@ -2,7 +2,14 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterator, MutableMapping, MutableSequence, MutableSet
+from collections.abc import (
+    Collection,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    MutableSequence,
+    MutableSet,
+)
 from types import CodeType, MethodType
 from typing import Any, NamedTuple
 
@@ -45,7 +52,7 @@ def follow_settings(walk: Walk, handed: Collection[str], *, to_send: bool = Fals
     footprint = walk.footprint
     relevance = Relevance(footprint, handed)
     edges = list(_modes(footprint, relevance))
-    if footprint.installed_names or footprint.installed_modules or handed:
+    if relevance:
         settings, calls = _Reading(footprint, relevance).edges()
         edges += settings if to_send else settings + calls
     return walk.extend(edges)
@@ -116,21 +123,23 @@ class _Reading:
         for script in found:
             for code in filter(may_assign, within(script.code)):
                 if _place(code) not in self._own:
-                    for statement, target in self._aimed(Script(code, script.namespace)):
+                    inner = Script(code, script.namespace)
+                    for statement, target in self._aimed(inner, inner.variables()):
                         if statement.does is Does.ASSIGN and target:
                             self._note_setting(target, in_place=False)
         return [self._settings[name] for name in sorted(self._settings)], self._calls
 
     def _read_script(self, script: Script, *, is_certain: bool) -> None:
         reached = script.frame.f_lineno if script.frame else None
-        for statement, target in self._aimed(script):
+        variables = script.variables()
+        for statement, target in self._aimed(script, variables):
             if reached and statement.line > reached and not statement.in_loop:
                 continue  # it is yet to run
             if statement.does is Does.ENTER and reached not in statement.body:
                 continue
             certain = is_certain and statement.is_certain
             if target is None:
-                self._read_helper(statement, script, is_certain=certain)
+                self._read_helper(_callee(statement, variables), is_certain=certain)
             elif statement.does is Does.ASSIGN:
                 self._note_setting(target, in_place=False)
             elif statement.does is Does.CHANGE:
@@ -139,24 +148,20 @@ class _Reading:
             elif self._is_unfollowed_set_up(statement.does, target):
                 self._note_call(statement, target, script, is_certain=certain)
 
-    def _read_helper(self, call: Statement, script: Script, *, is_certain: bool) -> None:
-        """Go on into a user's function that is called for its effect, as `configure()` is."""
-        helper: Any = script.namespace.get(call.root)
-        for name in call.path:
-            helper = bindings.read_installed(helper, name) if is_module(helper) else None
-        if call.does is not Does.CALL or not is_user_function(helper):
-            return
-        if (place := _place(helper.__code__)) not in self._read:
+    def _read_helper(self, helper: Any, *, is_certain: bool) -> None:
+        """Go on into a function of the user's that has been called, as `configure()` is."""
+        if is_user_function(helper) and (place := _place(helper.__code__)) not in self._read:
             self._read.add(place)
             self._read_script(Script(helper.__code__, helper.__globals__), is_certain=is_certain)
 
-    def _aimed(self, script: Script) -> Iterator[tuple[Statement, _Target | None]]:
+    def _aimed(
+        self, script: Script, variables: Mapping[str, Any]
+    ) -> Iterator[tuple[Statement, _Target | None]]:
         code, namespace = script.code, script.namespace
         statements, own_imports = statements_of(code, code.co_filename)
         imports = self._imports.setdefault(id(namespace), {})
         if code.co_name == "<module>":
             imports.update(own_imports)
-        variables = script.variables() if statements else {}
         for statement in statements:
             root = statement.root
             dotted = own_imports.get(root) or (None if script.is_local(root) else imports.get(root))
@@ -171,6 +176,8 @@ class _Reading:
 
     def _is_unfollowed_set_up(self, does: Does, target: _Target) -> bool:
         name, footprint, relevance = target.name, self._footprint, self._relevance
+        if does is Does.USE and not effects.surely_sets_up(name):
+            return False
         if not relevance.uses(name):
             is_plugin = effects.plugs_in(name) and relevance.is_extended_by(name)
             return is_plugin and not effects.is_harmless(name)
@@ -204,6 +211,18 @@ class _Reading:
         addresses = tuple(edge.binding.address for edge in inputs)
         where = f"{os.path.basename(code.co_filename)}, line {call.line}"
         self._footprint.set_up_calls.append(SetUpCall(target.name, where, is_certain, addresses))
+
+
+def _callee(call: Statement, variables: Mapping[str, Any]) -> Any:
+    """What a statement calls, as far as plain lookups lead. For a class, that is its `__init__`."""
+    found = variables.get(call.root) if call.index >= 0 else None
+    for name in call.path:
+        if is_module(found) or objects.is_class(found):
+            found = bindings.read_installed(found, name)
+        else:
+            found = objects.instance_dict(found).get(name, objects.lookup(type(found), name)[1])
+    found = objects.lookup(found, "__init__")[1] if objects.is_class(found) else found
+    return found.__func__ if type(found) in (staticmethod, classmethod) else found
 
 
 def _dotted_name(value: object, statement: Statement) -> tuple[str, ...] | None:

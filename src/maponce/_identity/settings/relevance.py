@@ -27,6 +27,11 @@ class Relevance:
         names = footprint.installed_names | footprint.installed_modules
         self._only_tokenizes = not any(map(_TRANSFORMERS_MODEL.match, footprint.installed_names))
         self._tops = {name.partition(".")[0] for name in names}.difference(_NEVER)
+        if not footprint.mentions.isdisjoint(("decode", "encode", "open")):
+            self._tops.add("codecs")  # whose registry strings and files consult
+
+    def __bool__(self) -> bool:
+        return bool(self._tops or self._handed)
 
     def uses(self, name: str) -> bool:
         library = _distribution_of(name)

@@ -4,6 +4,7 @@ import dis
 import enum
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
@@ -22,6 +23,7 @@ class Does(enum.Enum):
     ASSIGN = enum.auto()  # `lib.LIMIT = 3`
     CHANGE = enum.auto()  # `lib.WORDS.add("a")` or `lib.TABLE["a"] = 1`
     CALL = enum.auto()  # `lib.set_mode("a")`, whose result is dropped
+    USE = enum.auto()  # any other call
     CONFIGURE = enum.auto()  # `lib.context().digits = 3`
     ENTER = enum.auto()  # `with lib.mode("a"):`
     DECORATE = enum.auto()  # `@lib.register("a")`
@@ -37,6 +39,7 @@ class Statement(NamedTuple):
     inputs: tuple[tuple[str, Access], ...] = ()  # the variables in its arguments
     is_certain: bool = True  # it runs once if the code does, and its inputs are not assigned again
     body: frozenset[int] = frozenset()  # the lines of a `with` block
+    index: int = -1  # of a call: its place among the instructions
 
 
 class Statements(NamedTuple):
@@ -71,7 +74,7 @@ def statements_of(code: CodeType, _file: str) -> Statements:
     reader = AccessReader(code, ops)
     loads = (index for index, op in enumerate(ops) if op.name in LOADS)
     found = [each for index in loads for each in _statements_at(ops, reader, index)]
-    return Statements(found, dict(_imports(ops)))
+    return Statements(list(_placed(found, ops)), dict(_imports(ops)))
 
 
 def _statements_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[Statement]:
@@ -89,34 +92,31 @@ def _statements_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[
     end = reader.consumer(first) if access.how is How.CALL else first - 1
     if end is None:
         return
-    is_call = access.how is How.CALL
-    if is_call and first == end and ops[end + 1].name == "STORE_ATTR":
-        yield Statement(
-            Does.CONFIGURE, root, access.path, line, _loops(ops, start), is_certain=False
-        )
-    if start and not ops[start - 1].name.startswith(_BEFORE_A_STATEMENT + _PREAMBLE):
-        return
-    inputs, body = [], frozenset[int]()
-    if is_call and ops[end + 1].name in _DROPS:
-        does = Does.CALL
-    elif is_call and (body := _with_body(ops, end + 1)):
-        does = Does.ENTER
-    elif defined := _decorated_after(ops, end):
-        does, inputs = Does.DECORATE, [(defined, Access())]
-    else:
-        return
-    arguments = range(first, end + 1)
+    is_first = not start or ops[start - 1].name.startswith(_BEFORE_A_STATEMENT + _PREAMBLE)
+    defined = _decorated_after(ops, end) if is_first else None
+    if defined or access.how is How.CALL:
+        body = _with_body(ops, end + 1)
+        does = Does.DECORATE if defined else Does.ENTER if body else _kind_of_call(ops, first, end)
+        where = Statement(does, root, access.path, line, body=body)
+        yield _with_arguments(where, ops, reader, range(first, end + 1), defined)
+
+
+def _kind_of_call(ops: list[Op], first: int, end: int) -> Does:
+    if ops[end + 1].name in _DROPS:
+        return Does.CALL
+    return Does.CONFIGURE if first == end and ops[end + 1].name == "STORE_ATTR" else Does.USE
+
+
+def _with_arguments(
+    call: Statement, ops: list[Op], reader: AccessReader, arguments: range, defined: str | None
+) -> Statement:
+    inputs = [(defined, Access())] if defined else []
     inputs += [(ops[at].arg, reader.at(at)[0]) for at in arguments if ops[at].name in LOADS]
     spelling = tuple(
-        op.name if op.name in LOADS or op.target else (op.name, op.arg)
-        for op in ops[first : end + 1]
+        ops[at].name if ops[at].name in LOADS or ops[at].target else (ops[at].name, ops[at].arg)
+        for at in arguments
     )
-    stored = [op.arg for op in ops if op.name in _STORES]
-    is_once = _is_certain(ops, start) and all(stored.count(name) < 2 for name, _ in inputs)
-    is_certain = is_once or does is Does.ENTER
-    yield Statement(
-        does, root, access.path, line, _loops(ops, start), spelling, tuple(inputs), is_certain, body
-    )
+    return call._replace(spelling=spelling, inputs=tuple(inputs), index=arguments.start - 1)
 
 
 def _with_body(ops: list[Op], index: int) -> frozenset[int]:
@@ -145,17 +145,21 @@ def _decorated_after(ops: list[Op], end: int) -> str | None:
     return None
 
 
-def _loops(ops: list[Op], index: int) -> bool:
-    return any(op.target is not None and op.target <= index for op in ops[index:])
-
-
-def _is_certain(ops: list[Op], index: int) -> bool:
-    """Whether no jump passes over an instruction, but for that of `if __name__ == "__main__"`."""
-    for at, op in enumerate(ops):
-        is_guard = "__main__" in [each.arg for each in ops[max(0, at - 3) : at]]
-        if op.target is not None and at < index < op.target and not is_guard:
-            return False
-    return True
+def _placed(statements: list[Statement], ops: list[Op]) -> Iterator[Statement]:
+    """Add whether each call lies in a loop, and whether it is sure to run with known inputs."""
+    stores = Counter(op.arg for op in ops if op.name in _STORES)
+    jumps = [
+        (at, op.target)
+        for at, op in enumerate(ops)
+        if op.target is not None
+        and not any(each.arg == "__main__" for each in ops[max(0, at - 3) : at])
+    ]
+    for each in statements:
+        in_loop = any(target <= each.index < at for at, target in jumps)
+        is_once = not any(at < each.index < target for at, target in jumps)
+        is_once &= all(stores[name] < 2 for name, _ in each.inputs)
+        is_certain = each.does is Does.ENTER or (is_once and each.does is not Does.CONFIGURE)
+        yield each._replace(in_loop=in_loop, is_certain=is_certain) if each.index >= 0 else each
 
 
 def _imports(ops: list[Op]) -> Iterator[tuple[str, tuple[str, ...]]]:

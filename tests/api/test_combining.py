@@ -6,6 +6,8 @@ from maponce import (
     ClassLabel,
     Dataset,
     DatasetInfo,
+    Json,
+    List,
     Value,
     concatenate_datasets,
     interleave_datasets,
@@ -47,3 +49,11 @@ def test_structs_in_lists_merge_their_fields_but_turns_of_a_chat_keep_their_keys
     assert joined({"a": 1}, {"b": 2}) == [[{"a": 1, "b": None}], [{"a": None, "b": 2}]]
     turns = {"role": "user"}, {"role": "tool", "name": "f"}
     assert joined(*turns) == [[turn] for turn in turns]
+
+
+def test_a_float_never_rounds_an_integer_that_was_there():
+    ids = Dataset.from_dict({"small": [[2**53]], "large": [[2**53 + 1]]})
+    row = {"small": [0.5], "large": [0.5]}
+    for both in ids.add_item(row), concatenate_datasets([ids, Dataset.from_list([row])]):
+        assert both.features == {"small": List(Value("float64")), "large": List(Json())}
+        assert both["large"] == [[2**53 + 1], [0.5]]

@@ -265,3 +265,35 @@ def test_text_and_images_may_come_in_different_pieces(monkeypatch):
 def test_an_object_that_only_looks_like_an_attachment_stays():
     values = [{"$maponce.image": "not base64!"}, {"$maponce.bytes": 1}, "$maponce.image"]
     assert column(values)["v"] == values
+
+
+@pytest.mark.parametrize("declared", [False, True])
+@pytest.mark.parametrize("format", ["pandas", "polars", "arrow"])
+@pytest.mark.parametrize(
+    ("values", "feature"),
+    [(['say "hi"', 4, None], Json()), ([[USER], [TOOL, USER], []], List(Json()))],
+)
+def test_a_map_over_frames_hands_the_values_on(values, feature, format, declared):
+    ds = column(values, feature).with_format(format)
+    features = ds.features if declared else None
+    mapped = ds.map(lambda frame: frame[:2], batched=True, features=features)
+    assert mapped.features == ds.features and mapped.with_format(None)["v"] == values[:2]
+
+
+def test_text_that_a_frame_makes_of_json_is_text():
+    ds = column(["1", "2"]).with_format("polars")
+    stripped = ds.map(lambda frame: frame.select(frame["v"].str.strip_chars('"')), batched=True)
+    assert stripped.with_format(None)["v"] == ["1", "2"]
+
+
+def test_objects_in_a_frame():
+    import pandas
+
+    frame = pandas.DataFrame({"v": [USER, TOOL, np.nan]})
+    assert Dataset.from_pandas(frame, features={"v": Json()})["v"] == [USER, TOOL, None]
+    months = pandas.DataFrame({"v": pandas.PeriodIndex(["2020-01", None], freq="M")})
+    assert Dataset.from_pandas(months)["v"] == ["2020-01", None]
+    mix = lambda frame: frame.assign(v=pandas.Series(["a", 1]))  # noqa: E731
+    with pytest.warns(DataWarning, match="numbers in row 1"):
+        mixed = numbered("ab").with_format("pandas").map(mix, batched=True)
+    assert mixed.with_format(None)["v"] == ["a", 1]

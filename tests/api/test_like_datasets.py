@@ -51,6 +51,9 @@ def labelled(lib, count=9):
     return ds.cast_column("label", lib.ClassLabel(names=["No", "Yes"]))
 
 
+# The reference itself sorts with an option that pyarrow is about to drop.
+pytestmark = pytest.mark.filterwarnings("ignore:Specifying null_placement")
+
 PROGRAMS = {
     "take past the end": lambda lib: sample(lib).take(99),
     "numpy scalars": lambda lib: [

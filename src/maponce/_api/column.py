@@ -19,7 +19,7 @@ class Column(Sequence[Any]):
     """One column of a dataset. Values are read when they are asked for; `[:]` gives them all."""
 
     def __init__(self, source: Any, column_name: str) -> None:
-        """`source` is a dataset, or a column of dicts."""
+        """`source` is the dataset that has the column, or the `Column` of dicts that has it."""
         table, format = source._table_with(column_name)
         # A transform sees the whole row, even if one column of its output is wanted.
         self._table: Table = (
@@ -52,7 +52,8 @@ class Column(Sequence[Any]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Column | list | tuple):
             return NotImplemented
-        return list(self) == list(other)
+        pairs = zip(self, other, strict=True)
+        return len(self) == len(other) and all(a is b or a == b for a, b in pairs)
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -84,7 +85,6 @@ class TableData:
     """What `ds.data` returns. It has the members of a pyarrow Table, and `.table` is a real one."""
 
     def __init__(self, table: pa.Table) -> None:
-        """`source` is the dataset that has the column, or the `Column` of dicts that has it."""
         self.table = table
 
     def __getattr__(self, name: str) -> Any:

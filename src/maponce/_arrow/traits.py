@@ -56,6 +56,10 @@ def holds_media(feature: Feature) -> bool:
     )
 
 
+def holds_json(feature: Feature) -> bool:
+    return Json() in leaves(feature)
+
+
 def is_scalar(feature: Feature) -> bool:
     """Whether its values cannot be changed in place."""
     return isinstance(feature, Value | ClassLabel)

@@ -1,6 +1,7 @@
 """The arguments of a call, as frozen records: what to compute, on what, and how."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -110,11 +111,12 @@ class Job:
         return self.unit * max(2, min(4 * tuning.ASYNC_CALLS, tuning.ASYNC_ROWS // self.unit))
 
     @cached_property
-    def kept(self) -> list[str]:
+    def kept(self) -> Collection[str]:
         """The input columns that stay unless the function deletes them."""
         if self.spec.operation == "filter":
             return []
-        return [name for name in self.table.columns if name not in self.spec.remove_columns]
+        removed = set(self.spec.remove_columns)
+        return {name: None for name in self.table.columns if name not in removed}  # an ordered set
 
     def worth_watching(self) -> set[str]:
         """The columns that need not be stored again if a snapshot of their cells still holds."""

@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow.buffers import Numbers
-from maponce._arrow.features import NULL, Feature
+from maponce._arrow.convert import MisfitError, Mode, convert
+from maponce._arrow.features import NULL, Feature, Json, Value
+from maponce._arrow.nesting import Path, cells_at, leaf_paths, with_leaves
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import same_feature
 from maponce._arrow.unify import MixedTypesError, unify, unify_columns
@@ -27,6 +29,7 @@ from maponce._view.table import ColumnView, Table
 
 _Rule: TypeAlias = Callable[[Feature, Feature], Feature]
 
+_INTEGER, _FLOAT = Value("int64"), Value("float64")
 _DRAWS_PER_BLOCK = 1000
 _STRATEGIES = ("first_exhausted", "all_exhausted", "all_exhausted_without_replacement")
 
@@ -65,7 +68,7 @@ def add_item(subject: Subject, item: dict[str, Any], new_fingerprint: str | None
     if casts := {n: old.features[n] for n in cells if not _go_together(old, row, n)}:
         cast = creating.table_of_columns({name: cells[name] for name in casts}, casts)
         row = row.overlay(cast, row.columns)
-    table = stack([_conformed(old, _common_features([old, row], unify_columns)), row])
+    table = _joined([old, row], _common_features([old, row], unify_columns))
     return extend(subject, table, "add_item", arguments=row.stamp, new_fingerprint=new_fingerprint)
 
 
@@ -150,9 +153,38 @@ def _side_by_side(tables: Sequence[Table]) -> Table:
 
 def _stacked(tables: Sequence[Table], rule: _Rule) -> Table:
     """Columns are matched by name, and their types widened by `rule` to hold them all."""
+    return _joined(tables, _common_features([t for t in tables if len(t)] or tables, rule))
+
+
+def _joined(tables: Sequence[Table], features: Features) -> Table:
     filled = [table for table in tables if len(table)]
-    features = _common_features(filled or tables, rule)
-    return Table.concat([_conformed(table, features) for table in filled or tables[:1]])
+    exact = _without_rounding(features, filled)
+    return Table.concat([_conformed(table, exact) for table in filled or tables[:1]])
+
+
+def _without_rounding(features: Features, tables: Sequence[Table]) -> Features:
+    """Put `Json` where a float would round an integer, as loading the rows together does."""
+    floats = {path for path, leaf in leaf_paths(features) if leaf == _FLOAT}
+    rounded = {
+        path
+        for table in (tables if floats else ())
+        for path, leaf in leaf_paths(table.features)
+        if path in floats and leaf == _INTEGER and _would_round(table, path)
+    }
+    if not rounded:
+        return features
+    return Features(with_leaves(features, lambda path, leaf: Json() if path in rounded else leaf))
+
+
+def _would_round(table: Table, path: Path) -> bool:
+    name = str(path[0])
+    try:
+        for batch in table.project({name: name}).batches():
+            for chunk in batch[name].chunks:
+                convert(cells_at(chunk, path[1:])[0], _INTEGER, _FLOAT, Mode.FIT)
+    except MisfitError:
+        return True
+    return False
 
 
 def _common_features(tables: Sequence[Table], rule: _Rule) -> Features:

@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 
 from maponce._arrow import codec
-from maponce._arrow.buffers import copied
 from maponce._arrow.convert import MisfitError, Mode, convert, encode_as
+from maponce._arrow.frames import admit_pandas, admit_polars
 from maponce._arrow.portion import Portion
-from maponce._arrow.schema import Features, admit_table, detach_table
+from maponce._arrow.schema import Features, admit_table
 from maponce._view.table import Table
 
 
@@ -106,7 +106,7 @@ def table_of_arrow(table: pa.Table, features: Mapping[str, Any] | None = None) -
 
 
 def table_of_polars(frame: Any, features: Mapping[str, Any] | None) -> Table:
-    return table_of_arrow(detach_table(admit_table(frame.to_arrow()), copied), features)
+    return table_of_arrow(admit_polars(frame), features)
 
 
 def table_of_pandas(
@@ -114,14 +114,8 @@ def table_of_pandas(
 ) -> Table:
     if features is not None and preserve_index is None:
         preserve_index = any(name in features and name not in frame for name in frame.index.names)
-    try:  # from a copy, since Arrow would share the memory of a frame that can still change
-        return table_of_arrow(
-            pa.Table.from_pandas(frame.copy(), preserve_index=preserve_index), features
-        )
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects that Arrow does not know, such as images
-        keeps_index = preserve_index or (preserve_index is None and frame.index.name is not None)
-        flat = frame.reset_index() if keeps_index else frame
-        return table_of_columns({str(name): flat[name] for name in flat}, features)
+    table = admit_pandas(frame, Features(features or {}), Mode.CAST, preserve_index)
+    return table_of_arrow(table, features)
 
 
 def _encode(

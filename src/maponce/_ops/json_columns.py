@@ -1,5 +1,6 @@
 """`Json` columns that take the type of their values: once they are cleaned, and to be flattened."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -33,7 +34,7 @@ def settle(
     filter took out values of another kind.
     """
     before, after = [s.table for s in inputs], [s.table for s in results]
-    paths = [path for path in _shared_paths(after) if path in _shared_paths(before)]
+    paths = _shared_paths([*after, *before])
     written = {path for path in paths if not filtered and _was_written(path, before, after)}
 
     def plain(tables: Sequence[Table], path: Path, may_be_struct: bool) -> Feature:
@@ -86,8 +87,8 @@ def _without_empty_structs(feature: Feature) -> Feature:
 
 
 def _shared_paths(tables: Sequence[Table]) -> list[Path]:
-    found = [json_values.json_paths(table.features) for table in tables]
-    return [path for path in (found[0] if found else ()) if all(path in own for own in found)]
+    counts = Counter(path for table in tables for path in json_values.json_paths(table.features))
+    return [path for path, count in counts.items() if count == len(tables)]
 
 
 def _was_written(path: Path, before: Sequence[Table], after: Sequence[Table]) -> bool:

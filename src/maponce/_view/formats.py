@@ -177,7 +177,11 @@ class Format:
         return TorchColumns(self.options) if self.type == "torch" else _PythonColumns()
 
     def _formats(self, name: str) -> bool:
-        return self.columns is None or name in self.columns
+        return self.columns is None or name in self._names
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.columns or ())
 
     def _read_ahead(self, table: Table) -> int:
         """What is costly, or is the user's own code, is done for no row before it is asked for."""

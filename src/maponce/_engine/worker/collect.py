@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from maponce._arrow import codec
 from maponce._arrow.admission import feature_of
-from maponce._arrow.buffers import copied
+from maponce._arrow.convert import Mode
 from maponce._arrow.decode import decode
+from maponce._arrow.features import NULL, storage_type
+from maponce._arrow.frames import admit_pandas, admit_polars, repeats_cells
 from maponce._arrow.gather import combine
 from maponce._arrow.portion import Portion
 from maponce._arrow.schema import Features, admit_table, detach_table
-from maponce._arrow.traits import is_scalar
+from maponce._arrow.traits import holds_json, is_scalar
 from maponce._engine.spec import Job
 from maponce._engine.worker import masks
 from maponce._engine.worker.encoding import Encoder
@@ -58,7 +60,7 @@ class Collector:
             return masks.of_batch(result, self._span, self._job.spec.batched)
         if result is None:
             return self._encoder.output({}, self._common_length({}), returned=False)
-        if type(result) is not dict and (table := _as_arrow(result)) is not None:
+        if type(result) is not dict and (table := _as_arrow(result, self._job)) is not None:
             return self._from_table(table)
         found = self._updates(result, 0)
         if not self._job.spec.batched:  # a frame of one row was given, and a row came back
@@ -172,11 +174,26 @@ class Collector:
         found: dict[str, Any] = dict.fromkeys(self._job.kept, DELETED)
         for name, feature in features.items():
             array = combine(table[name])
+            if self._is_json_text(name, array):
+                feature = self._job.table.features[name]
+                array = array.cast(storage_type(feature))
             found[name] = array
-            if feature != feature_of(array.type) and self._job.spec.features is None:
+            if self._job.spec.features is not None:
+                if holds_json(feature):
+                    found[name] = decode(array, feature)
+            elif feature != feature_of(array.type):
                 # Its schema says more than its type, such as label names.
                 found[name] = Portion(array, feature, feature, feature == self._job.preferred(name))
         return self._encoder.output(found, len(table), order=tuple(features))
+
+    def _is_json_text(self, name: str, array: pa.Array) -> bool:
+        """Whether these are input cells of a `Json` column, which Arrow and polars show as text."""
+        return (
+            self._job.format.type in ("arrow", "polars")
+            and holds_json(self._job.table.features.get(name, NULL))
+            and array.null_count < len(array)
+            and repeats_cells(array, self._window.array(name))
+        )
 
 
 def _is_column(values: Any) -> bool:
@@ -186,11 +203,11 @@ def _is_column(values: Any) -> bool:
     return is_sized and not isinstance(values, str | bytes | Mapping | set)
 
 
-def _as_arrow(result: Any) -> pa.Table | None:
+def _as_arrow(result: Any, job: Job) -> pa.Table | None:
     if is_instance(result, "pandas", "DataFrame"):
-        return admit_table(pa.Table.from_pandas(result.copy(), preserve_index=False))
+        return admit_pandas(result, job.table.features, Mode.FIT, preserve_index=False)
     if is_instance(result, "polars", "DataFrame"):
-        return detach_table(admit_table(result.to_arrow()), copied)
+        return admit_polars(result)
     if isinstance(result, pa.RecordBatch):
         result = pa.Table.from_batches([result])
     return detach_table(admit_table(result)) if isinstance(result, pa.Table) else None

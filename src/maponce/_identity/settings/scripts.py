@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 import threading
 import warnings
@@ -17,6 +18,9 @@ from maponce._identity.inspect.origin import (
     namespace_of,
     origin_of_namespace,
 )
+from maponce._messages import OWN_FOLDER
+
+_INSTALLED = re.compile("|".join(map(re.escape, (*SITE_FOLDERS, STANDARD_LIBRARY, OWN_FOLDER))))
 
 
 class Script(NamedTuple):
@@ -50,9 +54,11 @@ def scripts() -> list[Script]:
         if _is_the_users(frame.f_globals)
     ]
     unfinished = {id(each.namespace) for each in running if each.code.co_name == "<module>"}
-    modules = (module for _, module in sorted(sys.modules.copy().items()) if is_module(module))
+    namespaces = map(namespace_of, filter(is_module, list(sys.modules.values())))
     found = []
-    for namespace in filter(_is_the_users, map(namespace_of, modules)):
+    for namespace in sorted(
+        filter(_is_the_users, namespaces), key=lambda n: str(n.get("__name__"))
+    ):
         if "get_ipython" in namespace:
             latest_first = dict.fromkeys(namespace.get("In", ())[::-1])  # each cell only once
             cells = map(_compiled, list(latest_first)[:0:-1])  # the last is the one that is running
@@ -81,10 +87,10 @@ def _frames() -> Iterator[FrameType]:
 
 def _is_the_users(namespace: Mapping[str, Any]) -> bool:
     # Finding the distribution of every loaded module would take longer than a hit may.
-    file = str(namespace.get("__file__"))
-    if file.startswith(STANDARD_LIBRARY) or any(folder in file for folder in SITE_FOLDERS):
-        return False
-    return origin_of_namespace(namespace).is_user
+    file = namespace.get("__file__")
+    if not isinstance(file, str):
+        return namespace.get("__name__") == "__main__"
+    return not _INSTALLED.search(file) and origin_of_namespace(namespace).is_user
 
 
 def _code_of(namespace: Mapping[str, Any]) -> CodeType | None:

@@ -97,11 +97,12 @@ def test_no_folder_is_a_long_flat_list():
 def test_a_plain_job_imports_no_optional_library():
     script = """
 import sys, maponce
-eager = {"maponce._identity", "dill", "filelock", "multiprocess", "tqdm"} & set(sys.modules)
+eager = {"dill", "filelock", "multiprocess", "pyarrow.compute", "tqdm"} & set(sys.modules)
 open("a.jsonl", "w").write('{"text": "a b"}')
 ds = maponce.load_dataset("json", data_files="a.jsonl", split="train")
 assert list(ds.map(lambda row: {"ids": [1, 2]}).filter(lambda row: True))
-print(sorted(eager | {"pandas", "torch", "datasets", "PIL", "polars", "ray"} & set(sys.modules)))
+slow = {"pandas", "torch", "datasets", "PIL", "polars", "ray"}
+print(sorted(eager | slow & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "[]", done.stderr

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from maponce import exceptions, features, utils
+from maponce import exceptions, features, fingerprint, utils
 from maponce._api.column import Column
 from maponce._api.combining import concatenate_datasets, interleave_datasets
 from maponce._api.compat import IterableDataset, IterableDatasetDict
@@ -11,6 +11,9 @@ from maponce._api.info import DatasetInfo, DownloadMode, NamedSplit, Split, Veri
 from maponce._api.loading import from_hf, load_dataset, load_from_disk
 from maponce._api.unsupported import missing_name as _missing_name
 from maponce._config import disable_caching, enable_caching, is_caching_enabled
+from maponce._engine.explain import Explanation
+from maponce._engine.scheduling.executors import RayExecutor
+from maponce._identity import register, transform
 from maponce._switch import install
 from maponce._version import __version__
 from maponce._view.subject import LineageStep
@@ -93,28 +96,10 @@ __all__ = [
     "utils",
 ]
 
-if TYPE_CHECKING:
-    from maponce import fingerprint
-    from maponce._engine.explain import Explanation
-    from maponce._engine.scheduling.executors import RayExecutor
-    from maponce._identity import register, transform
-else:
-    # These would load the engine, which a process that only reads has no need of.
-    _HOMES = {
-        "Explanation": "maponce._engine.explain",
-        "RayExecutor": "maponce._engine.scheduling.executors",
-        "register": "maponce._identity",
-        "transform": "maponce._identity",
-    }
+if not TYPE_CHECKING:  # or a type checker would take any name for one of ours
 
     def __getattr__(name):
-        from importlib import import_module
-
-        if name == "fingerprint":
-            return import_module("maponce.fingerprint")
-        if name not in _HOMES:
-            _missing_name(__name__, name)
-        return getattr(import_module(_HOMES[name]), name)
+        _missing_name(__name__, name)
 
     def __dir__():
         return __all__

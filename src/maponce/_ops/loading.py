@@ -10,6 +10,7 @@ from maponce._config import cache_root
 from maponce._engine.source import open_files
 from maponce._ops import combining, rows
 from maponce._ops.chain import begin
+from maponce._ops.mapping import check_num_proc
 from maponce._view.formats import Format
 from maponce._view.json_values import warn_of_mixed_kinds
 from maponce._view.subject import Subject
@@ -48,8 +49,6 @@ def load_files(
     from maponce._io.read.load import load
 
     if num_proc is not None:  # checked and no more, as the readers use threads instead
-        from maponce._ops.mapping import check_num_proc  # which brings the whole engine
-
         check_num_proc(num_proc)
     root, declared = cache_root(cache_dir), None if features is None else Features(features)
     builder, splits = load(

@@ -13,9 +13,9 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from maponce._arrow import buffers
 from maponce._digest import READ_EVENT, digest_of
 from maponce._observe.charging import is_observed
 from maponce._observe.rows.entries import ABSENT, TYPE, UNSURE, Look, content_of, for_each, look_at
@@ -49,8 +49,9 @@ def changes(cache: Cache, files: pa.Array | pa.ChunkedArray) -> list[str]:
 
 def paths(files: pa.Array | pa.ChunkedArray) -> list[str]:
     """The distinct paths among these entries."""
-    distinct = pc.unique(pc.struct_field(pc.list_flatten(files), "path"))
-    return list(map(os.fsdecode, distinct.to_pylist()))
+    entries = [buffers.items_of(chunk)[1] for chunk in buffers.chunks_of(files)]
+    named = (path for part in entries for path in part.field("path").to_pylist())
+    return list(map(os.fsdecode, dict.fromkeys(named)))
 
 
 def _sentence(path: str, size_then: int) -> str:
@@ -68,9 +69,10 @@ def _differences(
     for start in range(0, len(files) if files.null_count < len(files) else 0, _ROWS_AT_ONCE):
         part = files.slice(start, _ROWS_AT_ONCE)
         part = part.combine_chunks() if isinstance(part, pa.ChunkedArray) else part
-        if len(entries := part.flatten()):
+        lengths, entries = buffers.items_of(part)
+        if len(entries):
             differs = ~_hold(cache, entries)
-            rows = np.repeat(np.arange(len(part)), pc.list_value_length(part).fill_null(0))
+            rows = np.repeat(np.arange(len(part)), lengths)
             yield start + rows[differs], entries.filter(differs)
 
 

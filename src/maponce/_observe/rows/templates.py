@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from maponce._arrow import buffers
 from maponce._observe.rows.entries import ABSENT, FOLDER, look_at
 
 Field = tuple[str, ...]  # a column, and the names that lead to a field inside it
@@ -95,10 +95,11 @@ def fields_of(field: Field, cells: pa.Array, rows: NDArray[np.int64]) -> dict[Fi
     if pa.types.is_dictionary(kind):
         return fields_of(field, cells.dictionary_decode(), rows)
     if pa.types.is_struct(kind) and {child.name for child in kind} == {"bytes", "path"}:
-        links = pc.if_else(
-            pc.struct_field(cells, "bytes").is_null(), pc.struct_field(cells, "path"), None
-        )
-        return fields_of((*field, _LINK), links, rows)
+        parts = dict(zip(kind.names, cells.flatten(), strict=True))
+        if (embedded := buffers.validity(parts["bytes"])) is None:
+            return {}
+        links = parts["path"].filter(buffers.from_numpy(~embedded))
+        return fields_of((*field, _LINK), links, rows[~embedded])
     if pa.types.is_struct(kind):
         children = zip(kind, cells.flatten(), strict=True)
         inner = (fields_of((*field, child.name), values, rows) for child, values in children)
@@ -106,12 +107,12 @@ def fields_of(field: Field, cells: pa.Array, rows: NDArray[np.int64]) -> dict[Fi
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         if not _has_text(kind):
             return {}  # token ids
-        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
-        return fields_of(field, cells.flatten(), np.repeat(rows, lengths))
+        lengths, items = buffers.items_of(cells)
+        return fields_of(field, items, np.repeat(rows, lengths))
     if not _has_text(kind) and not pa.types.is_integer(kind):
         return {}
-    if cells.null_count:
-        cells, rows = cells.drop_null(), rows[cells.is_valid().to_numpy(zero_copy_only=False)]
+    if (valid := buffers.validity(cells)) is not None:
+        cells, rows = cells.drop_null(), rows[valid]
     return {field: Values(cells, rows)} if len(cells) and not pa.types.is_nested(kind) else {}
 
 

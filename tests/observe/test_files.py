@@ -19,7 +19,6 @@ import pytest
 from maponce._digest import FileStat
 from maponce._identity import identify, transform
 from maponce._observe import Observer
-from maponce._observe.files import MAX_FILES
 from maponce._shipping import ship
 
 
@@ -166,11 +165,11 @@ def test_a_module_that_is_found_only_at_run_time_counts_as_a_file(lab):
 
 def test_any_number_of_files_count():
     def function():
-        for number in range(MAX_FILES + 50):
+        for number in range(1050):
             with pytest.raises(FileNotFoundError):
                 Path(str(number)).read_text()
 
-    assert len(observe(function).files) == MAX_FILES + 50
+    assert len(observe(function).files) == 1050
 
 
 def test_a_file_read_once_and_kept_counts_in_later_maps():

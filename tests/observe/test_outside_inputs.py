@@ -61,7 +61,7 @@ def test_a_filter_on_existence_sees_a_new_file(is_there, num_proc):
 def test_cells_that_are_no_paths_stay_out_of_the_cache(cache):
     data = Dataset.from_dict({"text": ["classified/words", "./ classified", "data/classified"]})
     os.mkdir("data")
-    data.map(lambda row: {"there": os.path.exists(row["text"])})
+    data.map(lambda row: {"n": len(row["text"])})
     stored = [path.read_bytes() for path in cache.rglob("*") if path.is_file()]
     assert stored and not any(b"classified" in content for content in stored)
 

@@ -105,7 +105,7 @@ def _describe(
     pieces = [stored.piece for shard in shards for stored in shard.pieces]
     written = {path for piece in pieces for path in piece.written_files}
     seen = {entry for piece in pieces for entry in piece.files.items() if entry[0] not in written}
-    moved = {path for path, digest in seen if outside.outside_digest(job.cache, path) != digest}
+    moved = {path for path, digest in seen if outside.changed_outside(job.cache, {path: digest})}
     if job.spec.operation == "filter":
         rows = sum(int(buffers.to_numpy(o.written[MASK].array).sum()) for o in every_output)
     else:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from maponce._engine.plan import Plan
 from maponce._identity import Identity, installed_version
 from maponce._messages import warn
+from maponce._observe.facts import describe, name_to_ignore
 from maponce._store.manifest import Manifest
 from maponce.exceptions import (
     DependencyWarning,
@@ -68,11 +69,12 @@ def drew_random(plan: Plan, source: str) -> None:
 
 
 def moved_files(plan: Plan, paths: Iterable[str]) -> None:
-    paths = list(paths)
+    keys = list(paths)
+    names = _cover(list(map(name_to_ignore, keys)))
     warn(
-        f"{_listed(paths)} changed while {plan.identity.name} ran, so its result is not cached. "
-        "If the rows do not depend on that, say so with "
-        f"@maponce.transform(ignore={json.dumps(_cover(paths), ensure_ascii=False)})",
+        f"{_listed(map(describe, keys))} changed while {plan.identity.name} ran, so its result is "
+        "not cached. If the rows do not depend on that, say so with "
+        f"@maponce.transform(ignore={json.dumps(names, ensure_ascii=False)})",
         FingerprintWarning,
     )
 

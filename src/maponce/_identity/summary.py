@@ -43,7 +43,8 @@ class Change:
 
 def summarise(footprint: Footprint, epoch: int) -> tuple[str, dict[str, str]]:
     """The digest of a footprint, and its tree: a short digest for each named part."""
-    environment = _without_credentials(environment_of(footprint), footprint)
+    variables = footprint.environment.values(footprint.packages, footprint.ignored())
+    environment = _without_credentials(variables, footprint)
     packages = {name: footprint.packages[name].version for name in sorted(footprint.packages)}
     code = {each: _code_digest(each, footprint) for each in footprint.code.values() if each.counts}
     by_name = [
@@ -87,9 +88,11 @@ def summarise(footprint: Footprint, epoch: int) -> tuple[str, dict[str, str]]:
 
 
 def environment_of(footprint: Footprint) -> dict[str, str | None]:
-    reads = footprint.environment
+    """The variables that a worker must have as the script has them."""
+    reads, ignored = footprint.environment, footprint.ignored()
     reads.computed |= footprint.reaches("os.path.expandvars", "posixpath.expandvars", "os.environb")
-    return reads.values(footprint.strings() if reads.computed else (), footprint.ignored())
+    possible = reads.possible(footprint.strings() if reads.computed else (), ignored)
+    return possible | reads.values(footprint.packages, ignored)
 
 
 def _without_credentials(

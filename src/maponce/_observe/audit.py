@@ -1,25 +1,43 @@
-"""Hear which files Python code opens, through an audit hook."""
+"""Hear what Python code does, through an audit hook, and tell the logs of the right map."""
 
 import functools
 import os
 import sys
+import threading
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 from maponce._digest import READ_EVENT
-from maponce._observe import charging
-from maponce._observe.charging import Charge
+from maponce._observe import facts
+from maponce._observe.events import charging, taps
+from maponce._observe.events.askers import Asker, asker_of, is_called_from, is_installed
+from maponce._observe.events.charging import Charge, stack
+from maponce._observe.files.log import FileLog
+from maponce._observe.files.sources import Sources, source_of
+from maponce._observe.surroundings import FactLog
+
+# These list folders to find modules, not data.
+_SEARCHERS = ("importlib", "_frozen_importlib", "pkgutil", "pkg_resources", "zipimport")
+_OWN_LISTERS = ("maponce._identity", "maponce._observe")
+# The functions of `os.path` and `pathlib` that do no more than `os.stat`.
+_QUESTIONS = frozenset(
+    {"stat", "exists", "isfile", "isdir", "is_file", "is_dir", "getsize", "getmtime", "getctime"}
+)
 
 
-class Listener(Protocol):
-    """Receives the events that are charged to its account."""
+class Listener(NamedTuple):
+    """The logs of one run."""
 
-    def read(self, path: str, charge: Charge) -> None: ...
-    def may_write(self, path: str, charge: Charge) -> None: ...
-    def wrote(self, path: str) -> None: ...
-    def listed(self, path: str, charge: Charge) -> None: ...
-    def made_folder(self, path: str) -> None: ...
-    def unpickled(self, module: str, charge: Charge) -> None: ...
+    files: FileLog
+    sources: Sources
+    facts: FactLog
+
+
+class _Flag(threading.local):
+    is_set = False
+
+
+_in_hook = _Flag()
 
 
 @functools.cache
@@ -27,12 +45,17 @@ def install() -> None:
     """A hook can never be removed, so it is added only once some function has to run."""
     sys.addaudithook(_hook)
     charging.follow_new_threads()
+    taps.tap_environment()
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if charging.entered and event in _EVENTS:
-        for charge in charging.charges(sys._getframe(1)):
-            _EVENTS[event](charge.account.listener, charge, *arguments)
+    if charging.entered and event in _EVENTS and not _in_hook.is_set:
+        _in_hook.is_set = True  # the logs look at files and variables themselves
+        try:
+            for charge in charging.charges(sys._getframe(1)):
+                _EVENTS[event](charge.account.listener, charge, *arguments)
+        finally:
+            _in_hook.is_set = False
 
 
 def _path(given: object) -> str | None:
@@ -47,16 +70,36 @@ def _open(listener: Listener, charge: Charge, file: object, _mode: object, flags
         return
     if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
         if charge.is_certain:  # a write takes a file off the inputs
-            listener.wrote(path)
+            listener.files.wrote(path)
     elif flags & os.O_RDWR:
-        listener.may_write(path, charge)
+        listener.files.may_write(path, charge)
+    elif is_installed(path):
+        if not any(part in path for part in (".dist-info", ".egg-info")):
+            listener.facts.installed_file(source_of(path), charge.frame)
+    elif path.endswith((".py", ".pyc")):
+        listener.sources.opened(source_of(path), charge)
     else:
-        listener.read(path, charge)
+        listener.files.read(path, charge)
+
+
+def _stat(listener: Listener, charge: Charge, file: object) -> None:
+    for frame in stack(charge.frame.f_back):
+        asker = asker_of(frame, standard=True)
+        if asker is not Asker.STANDARD or frame.f_code.co_name not in _QUESTIONS:
+            if (
+                asker in (Asker.USER, Asker.LIBRARY)
+                and (path := _path(file))
+                and path.isprintable()
+            ):
+                listener.files.tested(path, charge, asker)
+            return
 
 
 def _list(listener: Listener, charge: Charge, folder: object) -> None:
-    if path := _path("." if folder is None else folder):
-        listener.listed(path, charge)
+    is_ours = str(charge.frame.f_globals.get("__package__")).startswith(_OWN_LISTERS)
+    is_search = is_ours or is_called_from(charge.frame, _SEARCHERS, 3)
+    if not is_search and (path := _path("." if folder is None else folder)):
+        listener.files.listed(path, charge)
 
 
 def _change(count: int) -> Callable[..., None]:
@@ -66,14 +109,14 @@ def _change(count: int) -> Callable[..., None]:
         is_relative_to_a_descriptor = any(each != -1 for each in arguments[count:])
         for path in filter(None, map(_path, arguments[:count])):
             if charge.is_certain and (os.path.isabs(path) or not is_relative_to_a_descriptor):
-                listener.wrote(path)
+                listener.files.wrote(path, is_removal=count == 1)
 
     return heard
 
 
 def _make_folder(listener: Listener, charge: Charge, folder: object, *_: object) -> None:
     if charge.is_certain and (path := _path(folder)) and not os.path.exists(path):
-        listener.made_folder(path)
+        listener.files.made_folder(path)
 
 
 def _hand_over(listener: Listener, charge: Charge, *arguments: object) -> None:
@@ -83,11 +126,11 @@ def _hand_over(listener: Listener, charge: Charge, *arguments: object) -> None:
             if path := _path(word):
                 path = path.removeprefix("file:").partition("?")[0]
                 for candidate in filter(os.path.isfile, (path, *path.split(), f"{path}-wal")):
-                    listener.read(candidate, charge)
+                    listener.files.read(candidate, charge)
 
 
 def _unpickle(listener: Listener, charge: Charge, module: str, _name: str) -> None:
-    listener.unpickled(module, charge)
+    listener.sources.unpickled(module, charge)
 
 
 def _glob(listener: Listener, charge: Charge, *parts: object) -> None:
@@ -98,12 +141,15 @@ def _glob(listener: Listener, charge: Charge, *parts: object) -> None:
         and "*" not in os.path.basename(pattern)
         and "**" not in pattern
     ):
-        listener.listed(pattern, charge)
+        listener.files.listed(pattern, charge)
 
 
 def _read(listener: Listener, charge: Charge, path: str | os.PathLike[str]) -> None:
+    if facts.is_fact(key := os.fspath(path)):
+        listener.facts.note(key, charge.frame)
+        return
     is_listing = os.path.isdir(path) or ("*" in os.fspath(path) and not os.path.exists(path))
-    (listener.listed if is_listing else listener.read)(os.fspath(path), charge)
+    (listener.files.listed if is_listing else listener.files.read)(os.fspath(path), charge)
 
 
 _EVENTS: dict[str, Callable[..., None]] = {
@@ -123,4 +169,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "subprocess.Popen": _hand_over,
     "os.system": _hand_over,
     READ_EVENT: _read,
+    taps.STAT: _stat,
+    taps.VARIABLE: lambda listener, charge, name: listener.facts.variable(name, charge.frame),
+    taps.SWEEP: lambda listener, charge: listener.facts.sweep(charge.frame),
+    taps.ARGUMENTS: lambda listener, charge: listener.facts.arguments(charge.frame),
 }

@@ -8,7 +8,6 @@ from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from maponce._digest import FileStat, stat_of
 from maponce._identity.code.footprint import Footprint
 from maponce._identity.code.walk import Walk, walk_until_stable
 from maponce._identity.fills import remember_fills
@@ -16,11 +15,12 @@ from maponce._identity.identity import Identity
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.values.hasher import SurveyHasher
+from maponce._observe.facts import Seen, is_as_seen
 from maponce._observe.lazy_loads import may_load
 from maponce._observe.state import watch_of
 
 # What each function that keeps its result has read. It will not read it again in a later map.
-_read_once: WeakKeyDictionary[CodeType, dict[str, FileStat | None]] = WeakKeyDictionary()
+_read_once: WeakKeyDictionary[CodeType, dict[str, Seen]] = WeakKeyDictionary()
 # The process in which each `setup=` has run. A forked worker runs it again.
 _set_up_in: dict[int, tuple[object, int]] = {}
 
@@ -50,12 +50,12 @@ def keepers_of(footprint: Footprint) -> set[CodeType]:
     return keepers.union(filter(None, map(_code_in, memoised)))
 
 
-def remember_reads(keepers: Iterable[CodeType], files: Mapping[str, FileStat | None]) -> None:
+def remember_reads(keepers: Iterable[CodeType], files: Mapping[str, Seen]) -> None:
     for code in keepers:
         _read_once.setdefault(code, {}).update(files)
 
 
-def read_earlier(footprint: Footprint) -> dict[str, FileStat | None]:
+def read_earlier(footprint: Footprint) -> dict[str, Seen]:
     """What this code has read and kept in earlier maps of this process."""
     return {
         path: found
@@ -64,7 +64,7 @@ def read_earlier(footprint: Footprint) -> dict[str, FileStat | None]:
     }
 
 
-def inherit_reads(footprint: Footprint, files: dict[str, FileStat | None]) -> None:
+def inherit_reads(footprint: Footprint, files: dict[str, Seen]) -> None:
     """Take over `read_earlier` from the process that sent the code along with what it kept."""
     for code in keepers_of(footprint):
         _read_once[code] = dict(files)
@@ -94,12 +94,12 @@ def running(identity: Identity) -> Iterator[None]:
 
 
 def _forget_outdated_reads(keeper: Any) -> bool:
-    """Say whether a file that it has read has changed since, so that it must run again."""
+    """Say whether something that it has read has changed since, so that it must run again."""
     if (code := _code_in(keeper)) is None or not _read_once:
         return False
     footprint = walk_until_stable(lambda: Walk(SurveyHasher).call(keeper, {}))
     reads = read_earlier(footprint) | _read_once.get(code, {})
-    if is_outdated := any(stat_of(path) != then for path, then in reads.items()):
+    if is_outdated := not all(is_as_seen(key, seen) for key, seen in reads.items()):
         _read_once.pop(code, None)
     return is_outdated
 

@@ -1,7 +1,6 @@
 """Watch a function while it runs, for what no fingerprint can know beforehand."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from maponce._digest import FileStat
 from maponce._identity.identity import Identity
-from maponce._observe import audit, charging
-from maponce._observe.files import MAX_FILES, FileLog
-from maponce._observe.folders import is_empty
-from maponce._observe.held_files import tests_existence
+from maponce._observe import audit
+from maponce._observe.events import charging, taps
+from maponce._observe.facts import Seen
+from maponce._observe.files.log import FileLog
+from maponce._observe.files.sources import Sources
+from maponce._observe.keepers import Keepers
 from maponce._observe.memos import set_up
 from maponce._observe.randomness import GlobalGenerators
 from maponce._observe.rows.recorder import Recorder
-from maponce._observe.rows.templates import Templates
 from maponce._observe.state import watch_of
-
-_FILE_TIMES = ("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns")
+from maponce._observe.surroundings import FactLog
+from maponce._observe.texts import texts_used_by
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Observation:
     """What a function has touched since its observer was made."""
 
     changed: tuple[str, ...]  # the user's objects and bindings that the function changed
-    files: dict[str, FileStat | None]  # its inputs, as first seen; None for one that is absent
+    files: dict[str, Seen]  # its inputs, files and facts, as first seen; None if absent
     written: frozenset[str]
     drew_random: str | None  # the module whose global generator it drew from
 
@@ -41,30 +40,24 @@ class Observer:
     times, and what it has seen only grows.
     """
 
-    def __init__(
-        self, identity: Identity, *, unwatched: Sequence[str] = (), max_files: int = MAX_FILES
-    ) -> None:
-        self._identity = identity
+    def __init__(self, identity: Identity, *, unwatched: Sequence[str] = ()) -> None:
+        footprint, self._identity = identity.footprint, identity
         self._watch = watch_of(identity)
-        self._files = FileLog(identity.footprint, unwatched, max_files)
-        self._generators = GlobalGenerators(identity.footprint)
+        self._generators = GlobalGenerators(footprint)
         self._is_set_up = False
-        self._tests_existence = tests_existence(identity.footprint)
-        footprint = identity.footprint
-        code = frozenset(function.__code__ for function in footprint.functions())
-        self._account = charging.Account(self._files, code, footprint.holds_whole)
-        empty = {os.path.normpath(each) for each in self._files.held_folders if is_empty(each)}
-        self._recorder = Recorder(
-            self._files.ledger,
-            Templates(self._files.held_folders, footprint.strings(), self._tests_existence),
-            counts=self._files.counts,
-            was_empty=empty.__contains__,
-            reads_times=not footprint.mentions.isdisjoint(_FILE_TIMES),
+        keepers, texts = Keepers(footprint), texts_used_by(footprint)
+        files = FileLog(footprint, keepers, texts, unwatched)
+        self._logs = audit.Listener(
+            files, Sources(footprint, files.read), FactLog(footprint, keepers, texts)
         )
+        code = frozenset(function.__code__ for function in footprint.functions())
+        self._account = charging.Account(self._logs, code, footprint.holds_whole)
+        self._recorder = Recorder(footprint, files)
         audit.install()
 
     def __enter__(self) -> Self:
         charging.enter(self._account)
+        taps.update()
         if not self._is_set_up:
             try:
                 if set_up(self._identity.footprint):
@@ -77,13 +70,8 @@ class Observer:
 
     def __exit__(self, *_error: object) -> None:
         charging.leave(self._account)
+        taps.update()
         self._watch.note_loads()
-
-    def note_columns(self, columns: Iterable[object]) -> None:
-        """Look for paths of absent files in the decoded columns that the function was given."""
-        for cells in columns if self._tests_existence else ():
-            if type(cells) is list:
-                self._files.may_have_tested(cells)
 
     def files_of(
         self,
@@ -102,4 +90,6 @@ class Observer:
         """Return all that has been seen so far."""
         drew_random = self._generators.drawn_from()
         changed = self._watch.mutations()
-        return Observation(changed, *self._files.inputs_and_outputs(), drew_random)
+        self._logs.sources.catch_up()
+        inputs, outputs = self._logs.files.inputs_and_outputs(self._recorder.examples)
+        return Observation(changed, inputs | self._logs.facts.inputs(), outputs, drew_random)

@@ -29,7 +29,6 @@ from maponce._view.selection import even_share
 from maponce._view.subject import LineageStep, Subject, check_fingerprint
 
 # Reading many files is what generators are for, so far more are watched than for a map.
-_MAX_FILES = 1_000_000
 
 
 def from_generator(
@@ -92,7 +91,7 @@ class _Work:
 
         def produce() -> Iterator[pa.Table]:
             identity = identify(self.generator, kwargs, hashed=False)
-            observers.append(Observer(identity, unwatched=[str(cache.base)], max_files=_MAX_FILES))
+            observers.append(Observer(identity, unwatched=[str(cache.base)]))
             start = partial(self.generator, **kwargs)
             with running(identity):
                 yield from tables_of(start, observers[-1], self.features, self.step.path)

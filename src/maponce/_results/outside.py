@@ -1,10 +1,11 @@
-"""Digests of a run's inputs that lie outside its rows: files, folder listings and patterns."""
+"""Digests of a run's inputs that lie outside its rows: files, listings, patterns and facts."""
 
 import glob
 import os
 import sys
 from collections.abc import Collection, Mapping
 from functools import lru_cache
+from typing import cast
 
 from maponce._digest import (
     READ_EVENT,
@@ -15,13 +16,20 @@ from maponce._digest import (
     random_digest,
     stat_of,
 )
+from maponce._observe import facts
+from maponce._observe.facts import Seen, describe
+from maponce._observe.listing import names_in
 from maponce._store.digests import content_digest
 from maponce._store.layout import Cache
 
+__all__ = ["changed_outside", "describe", "outside_digest", "record_outside"]
+
 
 def outside_digest(cache: Cache, path: str) -> str | None:
-    """The digest of a file, a folder's listing or a pattern's matches. None if there is nothing."""
+    """The digest of a file, a listing, a pattern's matches or a fact. None if there is nothing."""
     sys.audit(READ_EVENT, path)
+    if facts.is_fact(path):
+        return facts.digest(path)
     try:
         if os.path.isdir(path):
             folder = FileStat.from_status(fresh_status(path))
@@ -41,13 +49,8 @@ def outside_digest(cache: Cache, path: str) -> str | None:
         return None
 
 
-def describe(key: str) -> str:
-    """Name an input in a sentence."""
-    return f"the file {key}"
-
-
 def _listing_digest(folder: str) -> str:
-    return digest_of(sorted(os.listdir(folder)))
+    return digest_of(names_in(folder))
 
 
 @lru_cache(maxsize=4096)
@@ -56,13 +59,16 @@ def _remembered_listing(folder: str, _stat: FileStat) -> str:
     return _listing_digest(folder)
 
 
-def record_outside(cache: Cache, seen: Mapping[str, FileStat | None]) -> dict[str, str | None]:
+def record_outside(cache: Cache, seen: Mapping[str, Seen]) -> dict[str, str | None]:
     """Digest the inputs that were seen. One that has changed since then matches nothing."""
-    record = {}
-    for path, stat in seen.items():
-        digest = outside_digest(cache, path)
-        record[path] = digest if stat_of(path) == stat else random_digest()
-    return record
+    return {key: _record(cache, key, then) for key, then in seen.items()}
+
+
+def _record(cache: Cache, key: str, then: Seen) -> str | None:
+    if facts.is_fact(key):
+        return cast("str | None", then)
+    digest = outside_digest(cache, key)
+    return digest if stat_of(key) == then else random_digest()
 
 
 def changed_outside(
@@ -72,5 +78,7 @@ def changed_outside(
     return [
         path
         for path, digest in recorded.items()
-        if path not in written and outside_digest(cache, path) != digest
+        if path not in written
+        and outside_digest(cache, path) != digest
+        and not (facts.is_fact(path) and facts.is_as_seen(path, digest))
     ]

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from maponce._arrow import buffers
 from maponce._digest import READ_EVENT, digest_of
-from maponce._observe.charging import is_observed
+from maponce._observe.events.charging import is_observed
 from maponce._observe.rows.entries import ABSENT, TYPE, UNSURE, Look, content_of, for_each, look_at
 from maponce._store import records
 from maponce._store.layout import Cache

@@ -54,7 +54,7 @@ def examine(run: Run, demands: Demands) -> Result | list[str]:
             return ["the cached result needs a newer maponce"]
         return ["the cached result's manifest is damaged"] if run.is_finished else []
     if changed := outside.changed_outside(run.cache, manifest.files):
-        return [f"the file {path} changed" for path in changed]
+        return [f"{outside.describe(path)} changed" for path in changed]
     if manifest.state and manifest.workers != demands.workers:
         return ["num_proc changed, and the function keeps state"]
     if manifest.drew_random and not demands.keeps_random_rows:

@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from maponce._credentials import scrub
-from maponce._digest import FileStat
 from maponce._identity.advice import culprit_on
 from maponce._identity.code.footprint import Footprint
 from maponce._identity.code.walk import Walk
@@ -25,6 +24,7 @@ from maponce._identity.values.graph import MAX_DEPTH, Node, Trail
 from maponce._identity.values.hasher import SurveyHasher
 from maponce._identity.values.registry import Rule, builtin_rule, register, registered_rule
 from maponce._messages import warn
+from maponce._observe.facts import Seen
 from maponce._observe.memos import inherit_reads, read_earlier
 from maponce._shipping.reducers import Call, Reducers
 from maponce.exceptions import FingerprintWarning, ShippingError, WorkerError
@@ -40,7 +40,7 @@ class _Waybill(NamedTuple):
     packages: dict[str, str]
     environment: dict[str, str | None]
     code: dict[str, set[str]]
-    files: dict[str, FileStat | None]
+    files: dict[str, Seen]
     fingerprint: tuple[str, str, dict[str, str]]
 
 

@@ -120,7 +120,6 @@ class Worker:
 
     def _accept(self, window: Window, output: Output) -> None:
         self._reply.returned |= output.returned
-        self._observer.note_columns(window.cells.values())
         if len(output.span) % self._job.unit:  # appended rows would join this short last batch
             self._commit()
             if self._part and self._part.writer.size > _WORTH_SHARING_BYTES:

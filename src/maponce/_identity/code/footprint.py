@@ -97,7 +97,6 @@ class Footprint:
     installed_modules: set[str] = field(default_factory=set)
     mentions: set[str] = field(default_factory=set)  # every name in the user's bytecode
     constants: set[str] = field(default_factory=set)
-    paths: set[str] = field(default_factory=set)  # strings that are passed on as paths
     memos: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # the results that count in each
     shared: dict[int, set[str]] = field(default_factory=dict)  # the methods used of default objects
     emptied: dict[tuple[int, str], Place] = field(default_factory=dict)  # taken as they were before

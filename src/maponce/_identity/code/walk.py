@@ -32,7 +32,6 @@ _DESCRIPTION_READERS = frozenset({"__doc__", "__annotations__", "getdoc", "model
 _SIGNATURE_READERS = ("inspect.signature", "inspect.getfullargspec", "typing.get_type_hints")
 # A model whose hints refer ahead fills these in when it is first used.
 _FILLED_LATE = frozenset({"__pydantic_complete__", "__pydantic_fields__"})
-_PATH_TAKERS = frozenset({"Path", "exists", "lexists", "isfile", "isdir", "getsize", "getmtime"})
 
 Reader = Slot | str  # who reads a slot: the slot that it was narrowed from, or a label
 
@@ -198,7 +197,6 @@ class Walk:
             if slot.used:
                 self._hash(slot, WHOLE)
             return
-        self._note_path(slot.binding.key, access)
         if is_environment(value):
             self.footprint.environment.note(value, access)
         elif installed.is_importer(value):
@@ -220,10 +218,6 @@ class Walk:
         name = f"the {type(owner).__name__} of {objects.module_name(route.owner)}"
         to_method = Edge(fixed(method, "__func__"), f"{slot.name}.__func__", [CALLED], route)
         self._follow(slot, [to_method, Edge(fixed(owner, shared.KEY), name, [WHOLE], route)])
-
-    def _note_path(self, name: str, access: Access) -> None:
-        if isinstance(access.key, str) and (name, *access.path)[-1] in _PATH_TAKERS:
-            self.footprint.paths.add(access.key)
 
     def _narrow(self, slot: Slot, access: Access) -> bool:
         value = slot.value
@@ -346,7 +340,6 @@ class Walk:
         self._libraries.note_package(name.partition(".")[0], origin)
         self.footprint.installed_names.add(name)
         for access in accesses:
-            self._note_path(bound, access)
             self._follow(
                 reader, self._libraries.follow(sys.modules.get(bound), bound, access, late=True)
             )

@@ -8,6 +8,7 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from maponce._digest import digest_of
@@ -56,6 +57,17 @@ def installed_distribution(distribution: str) -> Distribution | None:
         if folder := _folders(os.path.abspath(root)).get(name):
             return Distribution(name, _version(folder), folder)
     return None
+
+
+def required_by(distributions: Iterable[Distribution]) -> set[str]:
+    """The names of all that these require, directly or not."""
+    names: set[str] = set()
+    pending = list(distributions)
+    while pending:
+        new = set(pending.pop().requirements()) - names
+        names |= new
+        pending += filter(None, map(installed_distribution, new))
+    return names
 
 
 def _folders(root: str) -> dict[str, str]:

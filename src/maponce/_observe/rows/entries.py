@@ -87,7 +87,7 @@ def for_each(action: Callable[..., _T], *columns: Sequence[object]) -> list[_T]:
             share = -(-(count - len(done)) // (4 * _THREADS))
             starts = range(len(done), count, share)
             with ThreadPoolExecutor(_THREADS, "maponce-files") as pool:
-                for part in pool.map(lambda at, share=share: between(at, at + share), starts):  # type: ignore[misc]
+                for part in pool.map(lambda at, share=share: between(at, at + share), starts):
                     done += part
         step = min(2 * step, 512)
     return done

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import accumulate, islice
 
 import numpy as np
@@ -10,6 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from maponce._digest import FileStat
+from maponce._identity.code.footprint import Footprint
+from maponce._observe.files.log import FileLog
 from maponce._observe.rows.entries import (
     ENTRY,
     FOLDER,
@@ -19,7 +21,7 @@ from maponce._observe.rows.entries import (
     for_each,
     look_at,
 )
-from maponce._observe.rows.ledger import Ledger, Shares
+from maponce._observe.rows.ledger import Shares
 from maponce._observe.rows.templates import Field, Template, Templates, Values, fields_of
 
 # Contents are digested so that a copy of a file still matches. A function that reads only headers
@@ -27,26 +29,26 @@ from maponce._observe.rows.templates import Field, Template, Templates, Values, 
 _GRACE_SECONDS = 5.0
 _BYTES_A_SECOND = 400e6
 _MOST_IN_A_FOLDER = 10_000
+# A function that reads these gives other rows for a copy.
+_FILE_TIMES = ("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns")
 
 
 class Recorder:
     """Finds the files of each row, and records them as they are."""
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        templates: Templates,
-        *,
-        counts: Callable[[str], bool],
-        was_empty: Callable[[str], bool],
-        reads_times: bool,
-    ) -> None:
-        """`counts` says whether a path may be an input; `was_empty`, whether a folder began so."""
-        self._ledger, self._templates = ledger, templates
-        self._counts, self._was_empty, self._reads_times = counts, was_empty, reads_times
+    def __init__(self, footprint: Footprint, files: FileLog) -> None:
+        self._files, self._ledger = files, files.ledger
+        self._templates = Templates(files.held.folders, footprint.strings())
+        self._reads_times = not footprint.mentions.isdisjoint(_FILE_TIMES)
+        self._examples: dict[Template, str] = {}
         self._outputs: set[Template] = set()
         self._since = time.time_ns()  # no call that is still to be committed began before this
         self._allowance, self._idle_since = _GRACE_SECONDS, time.monotonic()
+
+    @property
+    def examples(self) -> list[str]:
+        """A path for each way in which rows name files."""
+        return list(self._examples.values())
 
     def files_of(
         self,
@@ -62,6 +64,7 @@ class Recorder:
             return None
         shares = self._ledger.settle(_calls(rows, rows_per_call), fields, self._templates)
         looks = self._look(shares)
+        self._examples |= {each: paths[0] for each, paths in shares.named.items() if paths}
         unsure = self._changed_in_use(shares, looks, since)
         if not looks:
             return None
@@ -87,19 +90,24 @@ class Recorder:
     def _look(self, shares: Shares) -> dict[str, Look]:
         """Stat the rows' paths. A folder that a cell names brings the files in it."""
         every = {path: None for paths in shares.of_rows.values() for path in paths}
-        paths = list(filter(self._counts, every))
+        paths = list(filter(self._files.counts, every))
         looks = dict(zip(paths, for_each(look_at, paths), strict=True))
         named = (path for paths in shares.named.values() for path in paths if path in looks)
         inside = {path: _files_in(path) for path in set(named) if looks[path].size == FOLDER}
         for own in shares.of_rows.values() if inside else ():
             own.update({file: None for path in own for file in inside.get(path, ())})
-        paths = [path for files in inside.values() for path in files if self._counts(path)]
+        paths = [path for files in inside.values() for path in files if self._files.counts(path)]
         return looks | dict(zip(paths, for_each(look_at, paths), strict=True))
 
     def _changed_in_use(self, shares: Shares, looks: dict[str, Look], since: int) -> set[str]:
         """The files that may not be what their calls read. Outputs are dropped from `looks`."""
         heard = shares.heard
         unsure = {path for path in heard if path in looks and looks[path].stat != heard[path]}
+        absent = {path for path in heard if path in looks and heard[path] is None}
+        if absent and absent <= unsure and self._files.held.reaches_native_code:
+            for path in absent:  # each was found missing, and then made
+                del looks[path]
+            unsure -= absent
         recent = {
             path
             for path, look in looks.items()
@@ -109,7 +117,9 @@ class Recorder:
             present = {path for path in paths if path in looks and looks[path].stat}
             # Another program changes a file here and there. Only the function changes them all.
             is_all_new = present <= recent and len(present) > 1
-            if is_all_new or (present and self._was_empty(os.path.dirname(template.prefix))):
+            if is_all_new or (
+                present and self._files.folders.was_empty(os.path.dirname(template.prefix))
+            ):
                 self._outputs.add(template)
             for path in present & recent if template in self._outputs else ():
                 del looks[path]

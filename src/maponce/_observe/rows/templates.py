@@ -10,7 +10,7 @@ import mimetypes
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ _EXTENSION = re.compile(r"[^./\\\s]\.[A-Za-z0-9]{0,11}[A-Za-z][A-Za-z0-9]{0,11}\
 _ENDING = re.compile(r"[\w./-]*\.[A-Za-z0-9]*[A-Za-z][A-Za-z0-9]*")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*[sd]")
 _PADDING = re.compile(r"(?:^|[%:])0(\d\d?)(?:d|\}|$)")
-_FORMS = {
+_FORMS: dict[str, Callable[[str], str]] = {
     "whole": str,
     "stem": lambda text: os.path.splitext(text)[0],
     "name": os.path.basename,
@@ -126,10 +126,8 @@ def _has_text(kind: pa.DataType) -> bool:
 class Templates:
     """The templates of one function. They only grow."""
 
-    def __init__(self, folders: Sequence[str], strings: Collection[str], tests: bool) -> None:
-        """`tests` says that the function asks whether files exist, so an absent one matters."""
+    def __init__(self, folders: Sequence[str], strings: Collection[str]) -> None:
         self.found: dict[Template, None] = {}
-        self._tests = tests
         self._heard: dict[Template, set[str]] = defaultdict(set)
         short = sorted(text for text in strings if _fits_a_path(text))
         pieces = [piece for text in short for piece in _PLACEHOLDER.split(text) if piece]
@@ -160,7 +158,7 @@ class Templates:
                     self.found[template], known = None, True
                 elif sizes.count(ABSENT) and self._is_evident(template, texts, paths):
                     missing.append(template)
-            if self._tests or not known:
+            if not known:
                 self.found.update(dict.fromkeys(missing))
 
     def learn(self, path: str, cells: Mapping[Field, Sequence[str]]) -> None:
@@ -207,8 +205,6 @@ class Templates:
                 return False
         folder = os.path.dirname(paths[0])
         is_in_a_folder = bool(folder.strip("./")) and os.path.isdir(folder)
-        if self._tests and template.prefix and is_in_a_folder and len(paths) == len(texts):
-            return True
         evident = [
             path
             for path in paths

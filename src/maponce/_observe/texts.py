@@ -1,0 +1,62 @@
+"""The strings that a function's own code uses, as opposed to all that its objects hold."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import PurePath
+from typing import Any
+
+from maponce._identity.code.footprint import Footprint
+from maponce._identity.inspect import objects
+from maponce._identity.inspect.bytecode import Op, UnknownBytecode, decode
+from maponce._identity.inspect.origin import is_module
+
+# A constant that one of these takes is a key or a label, as in `row["images"]`.
+_TAKE_LABELS = ("BINARY_SUBSCR", "STORE_SUBSCR", "BUILD_MAP", "COMPARE_OP", "CONTAINS_OP")
+_SUBSCRIPT = "BINARY_OP", 26  # from Python 3.14
+_MOST_ITEMS = 64
+_DEPTH = 3
+
+
+def texts_used_by(footprint: Footprint) -> set[str]:
+    """Its constants, its variables, and the attributes and entries that it names."""
+    texts = {text for text in footprint.constants if not text.isidentifier()}
+    pending = [function.__code__ for function in footprint.functions()]
+    while pending:
+        code = pending.pop()
+        pending += (each for each in code.co_consts if type(each) is type(code))
+        with suppress(UnknownBytecode):
+            texts.update(_constants_passed_on(decode(code)))
+    names = footprint.mentions | footprint.constants
+    for slot in footprint.slots.values():
+        if slot.whole:
+            texts.update(_texts_in(slot.value, names, _DEPTH))
+    return texts
+
+
+def _constants_passed_on(ops: list[Op]) -> Iterator[str]:
+    for index, op in enumerate(ops):
+        if op.name == "LOAD_CONST" and type(op.arg) is str:
+            depth = 1
+            for taker in islice(ops, index + 1, None):
+                if (depth := depth + taker.effect) <= 1:
+                    is_label = taker.name in _TAKE_LABELS or (taker.name, taker.arg) == _SUBSCRIPT
+                    yield from () if is_label else (op.arg,)
+                    break
+
+
+def _texts_in(value: Any, names: set[str], depth: int) -> Iterator[str]:
+    if type(value) is str or issubclass(type(value), PurePath):
+        yield os.fspath(value)
+    elif depth and not is_module(value) and not objects.is_class(value):
+        if type(value) in (list, tuple):
+            inner = list(value) if len(value) <= _MOST_ITEMS else []
+        elif type(value) is dict:
+            is_table = len(value) <= _MOST_ITEMS and names.isdisjoint(value)  # of computed keys
+            inner = list(value.values()) if is_table else [value[n] for n in names & value.keys()]
+        else:
+            attributes = objects.attributes_of(value)
+            inner = [attributes[name] for name in names & attributes.keys()]
+        for each in inner:
+            yield from _texts_in(each, names, depth - 1)

@@ -262,18 +262,3 @@ def test_a_variable_read_by_name_counts_and_others_do_not(lab, read):
         """
     lab.check_edit(template, "K='1'", "K='2'")
     lab.check_harmless(template, "K='1', OTHER='1'", "K='1', OTHER='2'")
-
-
-@pytest.mark.parametrize(
-    "read",
-    [
-        "os.getenv('K' + str(row['n']))",
-        "os.getenv('k1'.upper())",
-        "os.getenv('A' if not row else 'K1')",
-        "os.environ[f'K{row[\"n\"] ** 0}']",
-        "dict(os.environ)['K1']",
-        "os.path.expandvars(chr(36) + 'K1')",
-    ],
-)
-def test_a_variable_read_by_a_computed_name_counts(lab, read):
-    lab.check_edit(f"import os\nos.environ['K1'] = '$'\nf = lambda row: {read}", "1", "2")

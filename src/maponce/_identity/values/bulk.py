@@ -24,6 +24,7 @@ _DEPTH = 4
 # Shared and cyclic containers multiply when flattened. Past this factor they are walked instead.
 _GROWTH = 64
 _FEW = 1024
+_ENDS = 8
 
 
 @dataclass
@@ -36,13 +37,19 @@ class Strings:
     def bucket_for(self, items: Collection[Any]) -> set[str] | None:
         """Return the set that should collect the strings among these items, if any should.
 
-        A long list is taken for a vocabulary or a column, unless its first item names a file.
+        A long list is taken for a vocabulary or a column, unless one of its ends names a file.
         """
         if len(items) <= _FEW:
             return self.few
-        first = next(iter(items))
-        is_path = type(first) is str and ("." in first or os.sep in first)
-        return self.listed if is_path and os.path.isfile(first) else None
+        ends = [*islice(items, _ENDS), *(items[-_ENDS:] if type(items) is list else ())]
+        return self.listed if any(map(_names_a_file, ends)) else None
+
+
+def _names_a_file(item: object) -> bool:
+    """Whether it is a path, or a record with one, as in the index of weights left on disk."""
+    texts = islice(item.values(), _ENDS) if type(item) is dict else [item]
+    paths = (text for text in texts if type(text) is str and ("." in text or os.sep in text))
+    return any(map(os.path.isfile, paths))
 
 
 def encode(scalar: Any) -> bytes:
@@ -53,7 +60,7 @@ def plain_digest(items: Collection[Any], strings: Strings) -> bytes | None:
     """Hash items in order. Return None unless all are scalars, or plain containers of scalars."""
     state, remaining = Hash(), iter(items)
     bucket = strings.bucket_for(items)
-    found = strings if bucket is strings.few else None
+    found = None if bucket is None else strings
     while part := list(islice(remaining, _SLICE)):
         kinds = set(map(type, part))
         if not _is_plain(part, kinds, found):

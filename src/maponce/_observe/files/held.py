@@ -6,7 +6,7 @@ import re
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from maponce._identity.code.footprint import Footprint
@@ -25,6 +25,7 @@ _PROCESS_STARTERS = ("multiprocessing", "concurrent.futures", "subprocess", "os.
 _MAX_PATH = 1024
 _MAX_NAMES = 256
 _MAX_FOLDERS = 16
+_MAX_LISTED = 2000
 
 
 class Held(NamedTuple):
@@ -70,14 +71,15 @@ def held_paths(footprint: Footprint, texts: set[str], may_be_input: Callable[[st
     words = sorted(filter(_could_be_a_path, texts))[:_MAX_NAMES]
     used += filter(os.path.isdir, _joined([*used, *beside], words))
     used += filter(os.path.isdir, _joined(used, words))
+    listed, homes = _listed(footprint)
+    used += homes
     used = list(filter(may_be_input, dict.fromkeys(used)))[:_MAX_FOLDERS]
     folders = list(dict.fromkeys([*used, *folders]))
     names = [*words, *absent, *(path for path in files[:_MAX_NAMES] if not os.path.isabs(path))]
     joined = list(filter(os.path.isfile, _joined([*folders[:_MAX_FOLDERS], *beside], names)))
     is_native = _reaches_native_code(footprint)
     matched = _expanded(footprint, patterns[:_MAX_NAMES] if is_native else [], used)
-    listed = sorted(path for hasher in footprint.hashers.values() for path in hasher.strings.listed)
-    every = chain(files, joined, absent, matched, filter(os.path.isfile, listed))
+    every = chain(files, joined, absent, matched, listed)
     return Held(
         [path for path in every if path not in code and may_be_input(path)],
         joined,
@@ -101,6 +103,21 @@ def declared_paths(footprint: Footprint) -> Iterator[str]:
             for folder, inner, names in os.walk(path) if stat.S_ISDIR(mode_of(path)) else ():
                 inner[:] = [name for name in inner if name not in ("__pycache__", ".git")]
                 yield from (os.path.join(folder, name) for name in (*inner, *names))
+
+
+def _listed(footprint: Footprint) -> tuple[list[str], list[str]]:
+    """The files in long lists, or if they are too many to be inputs of every row, their folders."""
+    texts = sorted(text for hasher in footprint.hashers.values() for text in hasher.strings.listed)
+    files = list(islice(filter(os.path.isfile, texts), _MAX_LISTED + 1))
+    if len(files) <= _MAX_LISTED:
+        return files, []
+    endings = tuple({os.path.splitext(path)[1] for path in files})
+    parents = {os.path.dirname(text) or "." for text in texts if text.endswith(endings)}
+    folders = sorted(filter(os.path.isdir, parents))
+    if len(folders) > _MAX_FOLDERS // 2:
+        groups = groupby(sorted(folders, key=os.path.isabs), os.path.isabs)
+        folders = [os.path.commonpath(list(group)) or "." for _, group in groups]
+    return [], folders
 
 
 def _reaches_native_code(footprint: Footprint) -> bool:

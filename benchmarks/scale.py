@@ -1,4 +1,4 @@
-"""How time and memory grow with rows, runs and workers. Every figure is a ratio within this run."""
+"""How time and memory grow with rows, columns, runs and workers, as ratios within one run."""
 
 import argparse
 import contextlib
@@ -88,6 +88,10 @@ def child(task, *arguments):
         return timed(
             lambda: [data.take(1).map(lambda row, n=n: {"n": n}) and 0 for n in range(OTHER_RUNS)]
         )
+    if task == "deduplicate":
+        return timed(data.drop_duplicates)
+    if task == "rewrite":
+        return timed(lambda: data.shuffle(seed=0).map(lambda row: {k: -row[k] for k in row})[:])
     if task == "spin":
         return timed(lambda: data.map(spin, num_proc=int(arguments[1]), load_from_cache_file=False))
     return timed(lambda: data.map(length) if task == "map" else sum(1 for _ in data))
@@ -121,13 +125,22 @@ def compare(what, bar, first, second, more=""):
 
 def rows():
     small, large, tiny = map(short_rows, (SMALL, LARGE, TINY))
-    for task in ("load", "map", "iterate"):
+    for task in ("load", "map", "iterate", "deduplicate"):
         (few, _), (many, heap) = run(task, small), run(task, large)
         what = f"{task.title()}: 20 million rows against 2 million"
         yield compare(what, "at most 12", many, few, f"; heap {heap:.0f} MB")
     run("map", tiny)
     few, many = (run("hit", file, repeats=5)[0] for file in (tiny, large))
     yield compare("Hit: 20 million rows against 20,000", "under 3", many, few)
+
+
+def columns():
+    seconds = []
+    for count in 10_000, 1_000:
+        row = json.dumps({f"c{n}": n + 1 for n in range(count)})
+        Path(f"{count}.jsonl").write_text(f"{row}\n" * 10)
+        seconds.append(run("rewrite", f"{count}.jsonl")[0])
+    yield compare("A map of every cell: 10,000 columns against 1,000", "at most 12", *seconds)
 
 
 def runs():
@@ -157,7 +170,7 @@ def append():
     yield compare("GPT-2 on 1 million rows: 1% appended against cold", "under 0.05", warm, cold)
 
 
-PARTS = {part.__name__: part for part in (rows, runs, workers, append)}
+PARTS = {part.__name__: part for part in (rows, columns, runs, workers, append)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

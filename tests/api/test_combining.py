@@ -57,3 +57,12 @@ def test_a_float_never_rounds_an_integer_that_was_there():
     for both in ids.add_item(row), concatenate_datasets([ids, Dataset.from_list([row])]):
         assert both.features == {"small": List(Value("float64")), "large": List(Json())}
         assert both["large"] == [[2**53 + 1], [0.5]]
+
+
+def test_an_added_row_merges_keys_likewise():
+    def added(*cells):
+        return Dataset.from_dict({"v": [[cells[0]]]}).add_item({"v": list(cells)})[1]["v"]
+
+    assert added({"a": 1}, {"b": 2}) == [{"a": 1, "b": None}, {"a": None, "b": 2}]
+    turns = [{"role": "user"}, {"role": "tool", "name": "f"}]
+    assert added(*turns) == turns

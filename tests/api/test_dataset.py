@@ -274,3 +274,9 @@ def test_a_field_has_the_format_of_its_column(formatted, is_list):
     dataset = Dataset.from_dict({"meta": [{"n": 1}], "n": [2]})
     values = dataset.with_format("numpy", columns=[formatted])["meta"]["n"][:]
     assert isinstance(values, list) == is_list
+
+
+def test_the_name_of_a_split_prints_as_text():
+    splits = maponce.DatasetDict({"<b>\x1b[2J": Dataset.from_dict({"n": [1]})})
+    assert "\x1b" not in repr(splits) and "<b>\\x1b[2J" in repr(splits)
+    assert "&lt;b&gt;\\x1b[2J" in splits._repr_html_()

@@ -25,6 +25,11 @@ def test_numpy_keeps_the_shape_of_empty_and_missing_cells():
     np.testing.assert_equal(fixed[:]["g"], np.array([GRID, np.full((2, 3), np.nan)]))
 
 
+def test_a_gap_leaves_the_other_rows_alone():
+    rows = grids([None, [[1, None, 3], [4, 5, 6]], GRID]).with_format("numpy")
+    assert [row["g"].dtype.kind for row in rows] == ["f", "f", "i"]
+
+
 def test_shapes_hold_below_lists():
     features = {"g": List(Array3D((None, 1, 2), "float32"))}
     ds = Dataset.from_dict({"g": [[[], []]]}, features=features).with_format("numpy")
@@ -47,6 +52,7 @@ def test_a_frame_with_such_cells_is_an_ordinary_frame():
     assert pd.concat([frame, frame]).reset_index().reindex([5, 9])["g"].isna().tolist() == [0, 1]
     assert frame.dropna()["g"].map(np.sum).tolist() == [21, 24]
     assert frame.dropna().to_numpy().shape == (2, 2) and "[[1, 2, 3], [4, 5, 6]]" in repr(frame)
+    assert (frame.dropna()["g"] * 2).sum()[0].tolist() == [16, 20, 24]
     assert pickle.loads(pickle.dumps(frame)).equals(frame)
     frame.to_parquet("a.parquet")
     assert pd.read_parquet("a.parquet")["g"][2][0].tolist() == OTHER[0]

@@ -60,6 +60,10 @@ def holds_json(feature: Feature) -> bool:
     return Json() in leaves(feature)
 
 
+def is_chat(feature: Feature) -> bool:
+    return isinstance(turn := item_feature(feature), dict) and "role" in turn
+
+
 def is_scalar(feature: Feature) -> bool:
     """Whether its values cannot be changed in place."""
     return isinstance(feature, Value | ClassLabel)

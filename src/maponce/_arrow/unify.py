@@ -22,7 +22,7 @@ from maponce._arrow.features import (
     storage_type,
     value_of,
 )
-from maponce._arrow.traits import item_feature, leaves
+from maponce._arrow.traits import is_chat, item_feature, leaves
 
 _TIME_UNITS = ("s", "ms", "us", "ns")
 TEXT_TYPES = (pa.string(), pa.large_string())
@@ -80,7 +80,7 @@ def unify_columns(left: Feature, right: Feature, *, mixes_kinds: bool = False) -
     may_be_json = not any(map(_has_own_meaning, (*leaves(left), *leaves(right))))
     ours, theirs = item_feature(left), item_feature(right)
     if ours is not None and theirs is not None:
-        if may_be_json and (mixes_kinds or (_is_turn(ours) and _is_turn(theirs))):
+        if may_be_json and (mixes_kinds or (is_chat(left) and is_chat(right))):
             return unify(left, right)
         item = inner(ours, theirs)
         return LargeList(item) if LargeList in (type(left), type(right)) else List(item)
@@ -91,10 +91,6 @@ def unify_columns(left: Feature, right: Feature, *, mixes_kinds: bool = False) -
     elif isinstance(left, Value) and isinstance(right, Value):
         return common
     raise MixedTypesError(f"{left} and {right} mean different things")
-
-
-def _is_turn(feature: Feature) -> bool:
-    return isinstance(feature, dict) and "role" in feature
 
 
 def _has_own_meaning(leaf: Feature) -> bool:

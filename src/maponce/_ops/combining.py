@@ -15,7 +15,7 @@ from maponce._arrow.convert import MisfitError, Mode, convert
 from maponce._arrow.features import NULL, Feature, Json, Value
 from maponce._arrow.nesting import Path, cells_at, leaf_paths, with_leaves
 from maponce._arrow.schema import Features
-from maponce._arrow.traits import same_feature
+from maponce._arrow.traits import is_chat, same_feature
 from maponce._arrow.unify import MixedTypesError, unify, unify_columns
 from maponce._digest import digest_of
 from maponce._ops import creating, rows
@@ -63,7 +63,8 @@ def add_item(subject: Subject, item: dict[str, Any], new_fingerprint: str | None
     if not isinstance(item, Mapping):
         raise TypeError(f"add_item() takes a dict for the row, not a {type(item).__name__}")
     old, cells = subject.table, {name: [value] for name, value in item.items()}
-    row = creating.table_of_columns(cells, preferred=old.features, merge_keys=False)
+    merge_keys = not any(map(is_chat, old.features.values()))
+    row = creating.table_of_columns(cells, preferred=old.features, merge_keys=merge_keys)
     # A value for which its column cannot be widened is cast, as "2" is for a column of numbers.
     if casts := {n: old.features[n] for n in cells if not _go_together(old, row, n)}:
         cast = creating.table_of_columns({name: cells[name] for name in casts}, casts)

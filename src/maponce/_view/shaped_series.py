@@ -4,8 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default, take
+from pandas.api.extensions import (
+    ExtensionArray,
+    ExtensionDtype,
+    ExtensionScalarOpsMixin,
+    no_default,
+    take,
+)
 from pandas.api.indexers import check_array_indexer
 
 from maponce._arrow.buffers import Numbers
@@ -28,7 +35,7 @@ class ShapedDtype(ExtensionDtype):  # type: ignore[misc]
         return "object"  # a Parquet file records this, and its readers must know the name
 
 
-class ShapedCells(ExtensionArray):  # type: ignore[misc]
+class ShapedCells(ExtensionScalarOpsMixin, ExtensionArray):  # type: ignore[misc]
     """A column of arrays, which `to_numpy` stacks into one if their shapes agree."""
 
     dtype = ShapedDtype()
@@ -52,6 +59,10 @@ class ShapedCells(ExtensionArray):  # type: ignore[misc]
 
     def _formatter(self, boxed: bool = False) -> Callable[[Any], str]:
         return lambda cell: str(np.asarray(cell).tolist())  # on one line
+
+    def _reduce(self, name: str, *, skipna: bool = True, keepdims: bool = False, **_: Any) -> Any:
+        result = getattr(pd.Series(self._cells), name)(skipna=skipna)
+        return type(self)([result]) if keepdims else result
 
     # The rest is what pandas asks of every extension array.
 
@@ -91,3 +102,6 @@ class ShapedCells(ExtensionArray):  # type: ignore[misc]
 
     def copy(self) -> Self:
         return type(self)(self._cells)
+
+
+ShapedCells._add_arithmetic_ops()

@@ -28,14 +28,11 @@ class NumpyColumns:
 
     def batch(self, column: pa.ChunkedArray, feature: Feature) -> Any:
         """All the cells as one value."""
-        if isinstance(feature, ArrayXD) and _is_numeric(feature) and not len(column):
-            shape = [0, *(size or 0 for size in feature.shape)]
-            return self._tensor(np.empty(shape, feature.dtype))
+        if isinstance(feature, ArrayXD) and (block := _array_block(column, feature)) is not None:
+            return self._tensor(block)
         if feature == Json() and (numbers := _json_numbers(column)) is not None:
             return self._tensor(numbers)
         if _is_numeric(feature) and (dense := _dense(combine(column))) is not None:
-            if isinstance(feature, ArrayXD):
-                dense = dense.reshape(*dense.shape[:2], *feature.shape[1:])
             return self._tensor(dense)
         return self._stack(
             [cell for array in column.chunks for cell in self._column_cells(array, feature)]
@@ -68,7 +65,7 @@ class NumpyColumns:
     def _cells(self, array: pa.Array, feature: Feature) -> list[Any]:
         item = item_feature(feature)
         if isinstance(feature, ArrayXD) and _is_numeric(feature):
-            return self._shaped_cells(array, feature)
+            return [c if c is None else self._tensor(c) for c in _filled_cells(array, feature)]
         if isinstance(feature, dict):
             pairs = zip(array.flatten(), feature.values(), strict=True)
             cells: list[Any] = rows_of(list(feature), [self._field_cells(*pair) for pair in pairs])
@@ -80,14 +77,6 @@ class NumpyColumns:
         else:
             return [self._leaf(value, feature) for value in decode(array, feature)]
         return _with_blanks(cells, array, None)
-
-    def _shaped_cells(self, array: pa.Array, feature: ArrayXD) -> list[Any]:
-        """As in `datasets`, a missing cell of fixed shape is all NaN, so that a batch stacks."""
-        cells = shaped_cells(array, feature)
-        if array.null_count and None not in feature.shape:
-            blank = np.full([size or 0 for size in feature.shape], np.nan)
-            cells = [blank if cell is None else cell.astype(float) for cell in cells]
-        return [None if cell is None else self._tensor(cell) for cell in cells]
 
     def _list_cells(self, array: pa.Array, item: Feature) -> list[Any]:
         lengths, items = buffers.items_of(array)
@@ -177,11 +166,36 @@ class TorchColumns(NumpyColumns):
 def shaped_cells(array: pa.Array, feature: ArrayXD) -> list[Numbers | None]:
     """Each cell in its declared shape, which nested lists lose when they are empty."""
     lengths, items = buffers.items_of(array)
-    if not _is_numeric(feature) or (rows := _dense(items)) is None:
+    rows = _dense(items) if _is_numeric(feature) else None
+    if len(array) > 1 and (rows is None or rows.dtype != feature.dtype):
+        # A gap in one cell must not turn the others into floats or objects.
+        return [shaped_cells(array.slice(at, 1), feature)[0] for at in range(len(array))]
+    if rows is None:
         return [None if cell is None else np.array(cell, object) for cell in array.to_pylist()]
     rows = rows.reshape(len(items), *feature.shape[1:])
     spans = pairwise([0, *np.cumsum(lengths).tolist()])
     return _with_blanks([rows[start:stop] for start, stop in spans], array, None)
+
+
+def _filled_cells(array: pa.Array, feature: ArrayXD) -> list[Any]:
+    """As in `datasets`, a missing cell of fixed shape is all NaN, so that a batch stacks."""
+    cells = shaped_cells(array, feature)
+    if not array.null_count or None in feature.shape:
+        return cells
+    return _with_blanks(cells, array, np.full([size or 0 for size in feature.shape], np.nan))
+
+
+def _array_block(column: pa.ChunkedArray, feature: ArrayXD) -> Numbers | None:
+    """The cells as one array, if they are numbers in one shape."""
+    if not _is_numeric(feature):
+        return None
+    if not len(column):
+        return np.empty([0, *(size or 0 for size in feature.shape)], feature.dtype)
+    if (dense := _dense(array := combine(column))) is not None:
+        return dense.reshape(*dense.shape[:2], *feature.shape[1:])
+    cells = _filled_cells(array, feature)
+    shapes = {None if cell is None or cell.dtype == object else cell.shape for cell in cells}
+    return np.stack(cells) if len(shapes) == 1 and None not in shapes else None
 
 
 def _json_numbers(column: pa.ChunkedArray) -> Numbers | None:

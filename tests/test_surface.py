@@ -16,6 +16,7 @@ import pytest
 
 import maponce
 from maponce._cli import _parser
+from maponce._compat.modules import MODULES
 
 TESTS = Path(__file__).parent
 LIST = TESTS / "surface.txt"
@@ -57,6 +58,9 @@ def surface():
                     (f"{path}.{m}" for m in members_of(value)) if isinstance(value, type) else ()
                 )
             described.add(id(value))
+    for path in MODULES:
+        module = importlib.import_module(f"maponce.{path}")
+        yield from (module.__name__, *(f"{module.__name__}.{name}" for name in module.__all__))
     for name, command in _parser()._subparsers._group_actions[0].choices.items():
         yield from (
             f"maponce {name} {'/'.join(a.option_strings) or a.dest}" for a in command._actions
@@ -147,7 +151,8 @@ def test_no_module_shows_a_name_of_ours_that_it_does_not_export():
     for module in public_modules():
         for name, value in vars(module).items():
             home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
-            if home.startswith("maponce") and not name.startswith("_"):
+            is_path_of_theirs = str(home).removeprefix("maponce.") in MODULES
+            if home.startswith("maponce") and not name.startswith("_") and not is_path_of_theirs:
                 assert name in module.__all__, f"{module.__name__}.{name}"
 
 

@@ -7,9 +7,19 @@ from maponce._api.column import Column
 from maponce._api.combining import concatenate_datasets, interleave_datasets
 from maponce._api.compat import IterableDataset, IterableDatasetDict
 from maponce._api.dataset import Dataset, DatasetDict
-from maponce._api.info import DatasetInfo, DownloadMode, NamedSplit, Split, VerificationMode
+from maponce._api.info import (
+    DatasetInfo,
+    DownloadMode,
+    NamedSplit,
+    Split,
+    SplitDict,
+    SplitInfo,
+    VerificationMode,
+)
 from maponce._api.loading import from_hf, load_dataset, load_from_disk
 from maponce._api.unsupported import missing_name as _missing_name
+from maponce._compat.modules import add_modules as _add_modules
+from maponce._compat.read_instruction import ReadInstruction
 from maponce._config import disable_caching, enable_caching, is_caching_enabled
 from maponce._engine.explain import Explanation
 from maponce._engine.scheduling.executors import RayExecutor
@@ -67,8 +77,11 @@ __all__ = [
     "List",
     "NamedSplit",
     "RayExecutor",
+    "ReadInstruction",
     "Sequence",
     "Split",
+    "SplitDict",
+    "SplitInfo",
     "Value",
     "VerificationMode",
     "__version__",
@@ -99,10 +112,11 @@ __all__ = [
 if not TYPE_CHECKING:  # or a type checker would take any name for one of ours
 
     def __getattr__(name):
-        _missing_name(__name__, name)
+        return _missing_name(__name__, name)
 
     def __dir__():
         return __all__
 
 
+_add_modules()
 del TYPE_CHECKING

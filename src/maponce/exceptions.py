@@ -1,11 +1,21 @@
 """Errors and warnings. Each derives from the built-in class that a caller would already catch."""
 
+import sys
+from functools import cache
+from typing import Any, ClassVar, Self
+
 __all__ = [
     "CacheError",
+    "DataFilesNotFoundError",
     "DataWarning",
+    "DatasetBuildError",
+    "DatasetGenerationCastError",
     "DatasetGenerationError",
+    "DatasetNotFoundError",
+    "DatasetsError",
     "DependencyWarning",
     "FailureWarning",
+    "FileNotFoundDatasetsError",
     "FingerprintWarning",
     "MaponceWarning",
     "RandomnessWarning",
@@ -23,8 +33,65 @@ class CacheError(OSError):
     """The cache could not be written, or a file that a dataset reads from is gone."""
 
 
-class DatasetGenerationError(ValueError):
+class DatasetsError(Exception):
+    """The base of the errors that `datasets` also has.
+
+    Once that library is imported, each is an instance of its namesake there too. So a clause that
+    names either class catches it.
+    """
+
+    _namesakes: ClassVar[tuple[str, ...]] = ("DatasetsError",)
+
+    def __new__(cls, *args: Any) -> Self:
+        theirs = sys.modules.get("datasets.load") and sys.modules.get("datasets.exceptions")
+        if theirs and cls.__module__ == __name__:
+            homes = vars(theirs) | vars(sys.modules["datasets.data_files"])
+            cls = _joined(cls, *(homes[name] for name in cls._namesakes))  # type: ignore[arg-type]
+        return super().__new__(cls, *args)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return vars(type(self)).get("_own_class", type(self)), self.args, vars(self)
+
+
+@cache
+def _joined(own: type, *theirs: type) -> Any:
+    if "_own_class" in vars(own):
+        return own
+    return type(own.__name__, (own, *theirs), {"_own_class": own, "__module__": __name__})
+
+
+class FileNotFoundDatasetsError(DatasetsError, FileNotFoundError):
+    """The base of the next two."""
+
+    _namesakes: ClassVar[tuple[str, ...]] = ("FileNotFoundDatasetsError",)
+
+
+class DatasetNotFoundError(FileNotFoundDatasetsError):
+    """There is no such folder, or no such dataset on the Hub."""
+
+    _namesakes = ("DatasetNotFoundError",)
+
+
+class DataFilesNotFoundError(FileNotFoundDatasetsError):
+    """A folder holds no data files of the kind that was asked for."""
+
+    _namesakes = ("DataFilesNotFoundError", "EmptyDatasetError")
+
+
+class DatasetBuildError(DatasetsError):
+    """The base of `DatasetGenerationError`."""
+
+    _namesakes = ("DatasetBuildError",)
+
+
+class DatasetGenerationError(DatasetBuildError, ValueError):
     """A data file or a generator could not be turned into rows."""
+
+    _namesakes = ("DatasetGenerationCastError",)
+
+
+# maponce does not tell rows that misfit the features from other faults of a file.
+DatasetGenerationCastError = DatasetGenerationError
 
 
 class UnhashableError(TypeError):

@@ -99,6 +99,7 @@ CHAINS = {
 }  # fmt: skip
 
 
+@pytest.mark.filterwarnings("ignore:Specifying null_placement")
 @pytest.mark.parametrize("place", [stored, lambda dataset: dataset], ids=["disk", "memory"])
 @pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
 def test_results_are_theirs(verdicts, chain, place):

@@ -6,7 +6,7 @@ from typing import Any, overload
 from maponce import _ops as ops
 from maponce._api.compat import IterableDataset
 from maponce._api.dataset import Dataset
-from maponce._api.info import DatasetInfo, info_from
+from maponce._api.info import DatasetInfo, info_from, saved_fields
 from maponce._api.loading import from_hf
 from maponce._extras import is_instance
 
@@ -45,7 +45,9 @@ def concatenate_datasets(
             a column's name repeats.
     """
     if streams := _as_streams(dsets):
-        return ops.bridging.library().concatenate_datasets(streams, split=split, axis=axis)
+        return ops.bridging.streaming_library().concatenate_datasets(
+            streams, _their_info(info), split, axis
+        )
     parts = _as_parts(dsets)
     subject = ops.combining.concatenate([part._subject for part in parts], axis)
     return Dataset._of(subject, _described(parts, info), split)
@@ -97,8 +99,8 @@ def interleave_datasets(
         ValueError: A column's types cannot be reconciled, or the draws could never end.
     """
     if streams := _as_streams(datasets):
-        return ops.bridging.library().interleave_datasets(
-            streams, probabilities, seed, split=split, stopping_strategy=stopping_strategy
+        return ops.bridging.streaming_library().interleave_datasets(
+            streams, probabilities, seed, _their_info(info), split, stopping_strategy
         )
     parts = _as_parts(datasets)
     subject = ops.combining.interleave(
@@ -109,6 +111,10 @@ def interleave_datasets(
 
 def _described(parts: Sequence[Dataset], info: DatasetInfo | None) -> DatasetInfo:
     return info_from(info or DatasetInfo.from_merge(part._info for part in parts))
+
+
+def _their_info(info: DatasetInfo | None) -> Any:
+    return info and ops.bridging.library().DatasetInfo(**saved_fields(info))
 
 
 def _as_streams(given: Sequence[Any]) -> list[Any]:

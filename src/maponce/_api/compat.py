@@ -18,7 +18,7 @@ from maponce._store.annexes import Annex
 
 _INFO_FIELDS = (
     "builder_name", "citation", "config_name", "dataset_size", "description", "download_checksums",
-    "download_size", "homepage", "license", "size_in_bytes", "version",
+    "download_size", "homepage", "license", "size_in_bytes", "supervised_keys", "version",
 )  # fmt: skip
 # Private attributes that `datasets` reads from the datasets that it is given.
 _THEIR_INTERNALS = (
@@ -117,12 +117,12 @@ class _StandsFor(type):
         return issubclass(type(instance), their_class(cls.__name__, cls))
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return getattr(ops.bridging.library("Streaming"), cls.__name__)(*args, **kwargs)
+        return getattr(ops.bridging.streaming_library(), cls.__name__)(*args, **kwargs)
 
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(getattr(ops.bridging.library("Streaming"), cls.__name__), name)
+        return getattr(getattr(ops.bridging.streaming_library(), cls.__name__), name)
 
 
 class IterableDataset(metaclass=_StandsFor):

@@ -176,6 +176,7 @@ class Exportable(Readable):
 
     def to_iterable_dataset(self, num_shards: int | None = 1) -> Any:
         """Return a `datasets.IterableDataset` of these rows, in `num_shards` shards."""
+        ops.bridging.streaming_library()
         return self.to_hf().to_iterable_dataset(num_shards)
 
     def push_to_hub(self, repo_id: str, *args: Any, **kwargs: Any) -> Any:
@@ -187,7 +188,9 @@ class Exportable(Readable):
 
         columns = self._subject.format.columns
         format = {**self.format, "columns": None if columns is None else list(columns)}
-        return Saved(self._table, self._fingerprint, self._split, saved_fields(self._info), format)
+        return Saved(
+            self._table, self._subject.fingerprint, self._split, saved_fields(self._info), format
+        )
 
     def _parts(self, batch_size: int | None) -> Iterator[Table]:
         rows, size = range(len(self)), batch_size or 1000

@@ -3,11 +3,18 @@
 import copy
 import dataclasses
 import enum
+import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
 
 from maponce._arrow.schema import Features
+
+T = TypeVar("T", bound="DatasetInfo | SplitInfo")
+
+_FILE = "dataset_info.json"
 
 
 class NamedSplit(str):
@@ -48,6 +55,25 @@ class VerificationMode(enum.Enum):
 
 
 @dataclass
+class SplitInfo:
+    """The size of a split, as it was loaded."""
+
+    name: str = ""
+    num_bytes: int = 0
+    num_examples: int = 0
+    dataset_name: str | None = None
+
+
+class SplitDict(dict[str, SplitInfo]):
+    """The size of each split, as it was loaded."""
+
+    @property
+    def total_num_examples(self) -> int:
+        """The rows in all splits."""
+        return sum(split.num_examples for split in self.values())
+
+
+@dataclass
 class DatasetInfo:
     """A dataset's description and origin."""
 
@@ -65,10 +91,52 @@ class DatasetInfo:
     download_size: int | None = None
     dataset_size: int | None = None
     size_in_bytes: int | None = None
+    supervised_keys: Any = None
+
+    def __post_init__(self) -> None:
+        if self.features is not None and type(self.features) is not Features:
+            self.features = Features(self.features)
+        if type(self.splits) is dict:
+            self.splits = SplitDict(
+                (str(name), _with_known_fields(SplitInfo, split))
+                for name, split in self.splits.items()
+            )
 
     def copy(self) -> Self:
-        """Return a copy, whose fields can be set without changing this one."""
-        return copy.copy(self)
+        """Return a copy that shares nothing with this one."""
+        return copy.deepcopy(self)
+
+    def update(self, other_dataset_info: "DatasetInfo", ignore_none: bool = True) -> None:
+        """Take over the fields of another info: by default, only those that are not None."""
+        for name, value in vars(other_dataset_info).items():
+            if value is not None or not ignore_none:
+                setattr(self, name, copy.deepcopy(value))
+
+    @classmethod
+    def from_dict(cls, dataset_info_dict: Mapping[str, Any]) -> Self:
+        """Make an info from its JSON form. Unknown keys are ignored."""
+        return _with_known_fields(cls, dataset_info_dict)
+
+    @classmethod
+    def from_directory(cls, dataset_info_dir: str | os.PathLike[str]) -> Self:
+        """Read the `dataset_info.json` in a local folder.
+
+        Raises:
+            FileNotFoundError: There is none.
+        """
+        return cls.from_dict(json.loads(Path(dataset_info_dir, _FILE).read_text("utf-8")))
+
+    def write_to_directory(
+        self, dataset_info_dir: str | os.PathLike[str], pretty_print: bool = False
+    ) -> None:
+        """Write `dataset_info.json` into a local folder, and the licence, if any, as `LICENSE`."""
+        fields = {name: value for name, value in vars(self).items() if value is not None}
+        if self.features is not None:
+            fields["features"] = Features(self.features).to_dict()
+        text = json.dumps(fields, indent=4 if pretty_print else None, default=vars)
+        Path(dataset_info_dir, _FILE).write_text(text, "utf-8")
+        if self.license:
+            Path(dataset_info_dir, "LICENSE").write_text(self.license, "utf-8")
 
     @classmethod
     def from_merge(cls, dataset_infos: Iterable["DatasetInfo | None"]) -> Self:
@@ -105,9 +173,13 @@ def info_from(source: Mapping[str, Any] | object | None) -> DatasetInfo:
 
     Its features are left out: a dataset takes those from its table.
     """
-    fields = source if isinstance(source, Mapping) else vars(source) if source is not None else {}
-    names = {field.name for field in dataclasses.fields(DatasetInfo)} - {"features"}
-    return DatasetInfo(**{name: fields[name] for name in names if fields.get(name) is not None})
+    return _with_known_fields(DatasetInfo, source or {}, "features")
+
+
+def _with_known_fields(kind: type[T], source: Mapping[str, Any] | object, *but: str) -> T:
+    given = source if isinstance(source, Mapping) else vars(source)
+    names = {field.name for field in dataclasses.fields(kind)}.difference(but)
+    return kind(**{name: given[name] for name in names if given.get(name) is not None})
 
 
 def saved_fields(info: DatasetInfo) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The functions that open datasets: from files, saved folders, the Hub and `datasets`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Protocol, overload
 
@@ -11,6 +12,15 @@ from maponce._api.dataset import Dataset, DatasetDict
 from maponce._api.info import DownloadMode, info_from
 from maponce._config import cache_root
 from maponce._extras import is_instance
+from maponce.exceptions import DataFilesNotFoundError, DatasetGenerationError, DatasetNotFoundError
+
+_OUR_ERRORS = {
+    "DataFilesNotFoundError": DataFilesNotFoundError,
+    "DatasetGenerationCastError": DatasetGenerationError,
+    "DatasetGenerationError": DatasetGenerationError,
+    "DatasetNotFoundError": DatasetNotFoundError,
+    "EmptyDatasetError": DataFilesNotFoundError,
+}
 
 
 class _TheirDataset(Protocol):
@@ -177,22 +187,25 @@ def load_dataset(
         force = mode is not DownloadMode.REUSE_DATASET_IF_EXISTS
         splits = ops.loading.load_files(path, features=features, force=force, **shared)
         return DatasetDict._from_opened(splits) if split is None else _pick(splits, split)
-    datasets = ops.bridging.library(
-        f"Streaming {path!r}" if streaming else f"Loading {path!r}, which is no local folder,"
+    datasets = (
+        ops.bridging.streaming_library(f"Streaming {path!r}")
+        if streaming
+        else ops.bridging.library(f"Loading {path!r}, which is no local folder,")
     )
-    loaded = datasets.load_dataset(
-        path,
-        split=_as_plain_split(split),
-        features=None if features is None else ops.bridging.their_features(features),
-        download_config=download_config,
-        download_mode=mode.value,
-        verification_mode=_value_of(verification_mode),
-        save_infos=save_infos,
-        revision=revision,
-        token=token,
-        streaming=streaming,
-        **shared,
-    )
+    with _errors_as_ours():
+        loaded = datasets.load_dataset(
+            path,
+            split=_as_plain_split(split),
+            features=None if features is None else ops.bridging.their_features(features),
+            download_config=download_config,
+            download_mode=mode.value,
+            verification_mode=_value_of(verification_mode),
+            save_infos=save_infos,
+            revision=revision,
+            token=token,
+            streaming=streaming,
+            **shared,
+        )
     return loaded if streaming else _from_hf(loaded, cache_root(cache_dir))
 
 
@@ -256,6 +269,18 @@ def _from_hf(given: Any, root: Path) -> Any:
     )
 
 
+@contextmanager
+def _errors_as_ours() -> Iterator[None]:
+    """Let `except maponce.exceptions.DatasetNotFoundError` catch what `datasets` raises."""
+    try:
+        yield
+    except Exception as error:
+        ours = _OUR_ERRORS.get(type(error).__name__)
+        if ours is None or isinstance(error, ours):
+            raise
+        raise ours(str(error)) from error
+
+
 def _pick(splits: Mapping[str, "ops.loading.Opened"], split: Any) -> Any:
     if isinstance(split, Mapping):
         return DatasetDict((name, _pick(splits, spec)) for name, spec in split.items())
@@ -267,7 +292,9 @@ def _pick(splits: Mapping[str, "ops.loading.Opened"], split: Any) -> Any:
 def _as_plain_split(split: Any) -> Any:
     if isinstance(split, list | tuple):
         return [_as_plain_split(spec) for spec in split]
-    return str.__str__(split) if isinstance(split, str) else split
+    if isinstance(split, Mapping):
+        return {name: _as_plain_split(spec) for name, spec in split.items()}
+    return None if split is None else str.__str__(str(split))
 
 
 def _value_of(choice: Any) -> Any:

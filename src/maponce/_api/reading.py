@@ -11,6 +11,7 @@ from maponce._api import display
 from maponce._api.column import Column, TableData
 from maponce._api.info import DatasetInfo, NamedSplit
 from maponce._arrow.schema import Features
+from maponce._digest import digest_of
 from maponce._view.formats import Format
 from maponce._view.selection import check_row, is_row_number, resolve_positions
 from maponce._view.subject import LineageStep, Subject
@@ -46,7 +47,21 @@ class Readable:
 
     @property
     def _fingerprint(self) -> str:
-        return self._subject.fingerprint
+        """Trainers build cache keys from it, so a transform that changes the rows counts."""
+        format = self._subject.format
+        if format.transform is None:
+            return self._subject.fingerprint
+        return digest_of(self._subject.fingerprint, ops.chain.transform_digest(format))
+
+    @_fingerprint.setter
+    def _fingerprint(self, name: str) -> None:
+        self._subject = ops.chain.named(self._subject, name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        """There is nothing to close: files are unmapped when the last dataset on them goes."""
 
     def lineage(self) -> list[LineageStep]:
         """Return the steps that made this dataset, from its source on, with their fingerprints."""

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any, NoReturn
 
+from maponce._extras import require
 from maponce.exceptions import UnsupportedError
 
 _VIA_TO_HF = "call it on ds.to_hf()"
 _VIA_FROM_HF = "call it in `datasets`, and pass the result to maponce.from_hf()"
-_FROM_DATASETS = "import it from `datasets`"
 
 _METHODS = {
     **dict.fromkeys(("from_spark", "from_sql"), _VIA_FROM_HF),
@@ -33,18 +33,16 @@ _NAMES = {
         ("BioSequence", "BioStructure", "Mesh", "Nifti", "Pdf", "Video"),
         "store the file's path as Value('string'), or its content as Value('binary')",
     ),
-    **dict.fromkeys(
-        ("DownloadConfig", "IterableColumn", "SplitDict", "SplitInfo", "Version",
-         "get_dataset_config_info", "get_dataset_config_names", "get_dataset_default_config_name",
-         "get_dataset_infos", "get_dataset_split_names", "load_dataset_builder"),
-        _FROM_DATASETS,
-    ),
-    "ReadInstruction": "spell the split as a string, such as 'train[:10%]'",
     "Translation": "use a dict with a Value('string') for each language",
     "TranslationVariableLanguages": "use a dict of two List(Value('string'))",
-    "config": "set MAPONCE_CACHE_DIR for the cache folder",
     "load_metric": "use the `evaluate` package",
 }  # fmt: skip
+# These concern the Hub or streams, which maponce leaves to `datasets`. They are that library's own.
+_FORWARDED = frozenset({
+    "DownloadConfig", "IterableColumn", "Version", "get_dataset_config_info",
+    "get_dataset_config_names", "get_dataset_default_config_name", "get_dataset_infos",
+    "get_dataset_split_names", "load_dataset_builder",
+})  # fmt: skip
 # These tell `datasets` where to put intermediate files. They never change the rows.
 _STORAGE_ARGUMENTS = frozenset({
     "batch_size", "cache_file_name", "disable_nullable", "indices_cache_file_name",
@@ -65,7 +63,10 @@ def missing_method(owner: str, name: str) -> NoReturn:
     raise AttributeError(f"{owner!r} object has no attribute {name!r}")
 
 
-def missing_name(module: str, name: str) -> NoReturn:
+def missing_name(module: str, name: str) -> Any:
+    """Return the object of `datasets` that stands in for a name, or else explain its absence."""
+    if name in _FORWARDED:
+        return getattr(require("datasets", name), name)
     if name in _NAMES:
         # `from maponce import name` would replace the message of an AttributeError with its own.
         is_import = _is_from_import(sys._getframe(2))

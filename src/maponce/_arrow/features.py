@@ -8,12 +8,13 @@ import io
 import operator
 import os
 import re
+from abc import ABCMeta
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, cast
 
 import pyarrow as pa
 
@@ -37,8 +38,8 @@ _DTYPE_SPELLINGS = {
 _MEDIA_STORAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
-@dataclass
-class FeatureType:
+@dataclass(eq=False)
+class FeatureType(metaclass=ABCMeta):  # noqa: B024  (so that those of `datasets` can be registered)
     """The base of every feature but the struct."""
 
     id: str | None = field(default=None, kw_only=True, compare=False, repr=False)
@@ -55,6 +56,15 @@ class FeatureType:
     def __call__(self) -> pa.DataType:
         return self.pa_type
 
+    def __eq__(self, other: object) -> bool:
+        """A feature equals the same one from `datasets`. Its `id` does not count."""
+        if type(other) is not type(self) and (_is_theirs(other) or type(other) is list):
+            with suppress(UnsupportedError, TypeError):
+                other = as_feature(other)
+        if type(other) is not type(self):
+            return NotImplemented
+        return vars(self) | {"id": None} == vars(other) | {"id": None}
+
 
 class _Encoded(FeatureType):
     """A feature whose stored values differ from those that users give."""
@@ -68,7 +78,7 @@ class _Encoded(FeatureType):
         return pa.array(cells, self.pa_type)
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class Value(FeatureType):
     """A scalar, named like its Arrow type: `"int32"`, `"string"`, `"timestamp[us, tz=UTC]"`."""
 
@@ -92,7 +102,7 @@ class Value(FeatureType):
         return f"Value({self.dtype!r})"
 
 
-@dataclass(init=False)
+@dataclass(init=False, eq=False)
 class ClassLabel(_Encoded):
     """An integer that stands for one of `names`, or -1 for no label."""
 
@@ -169,7 +179,7 @@ class ClassLabel(_Encoded):
         return self.names[number]
 
 
-class _SequenceMeta(type):
+class _SequenceMeta(ABCMeta):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if cls is not Sequence:
             return super().__call__(*args, **kwargs)
@@ -183,7 +193,7 @@ class Sequence(metaclass=_SequenceMeta):
     """The older spelling of `List`. Given a dict of features, it makes a dict of lists."""
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class List(FeatureType, Sequence):
     """A list of one feature, of any length unless `length` is given."""
 
@@ -202,7 +212,7 @@ class List(FeatureType, Sequence):
         return f"List({self.feature!r}{length})"
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class LargeList(FeatureType):
     """A list with 64-bit offsets."""
 
@@ -219,7 +229,7 @@ class LargeList(FeatureType):
         return f"LargeList({self.feature!r})"
 
 
-@dataclass
+@dataclass(eq=False)
 class Json(_Encoded):
     """Any JSON value, stored as text and read back as it was written."""
 
@@ -241,7 +251,7 @@ class Json(_Encoded):
         return json_values([value])[0]
 
 
-@dataclass
+@dataclass(eq=False)
 class ArrayXD(FeatureType):
     """The base of the fixed-shape arrays. The first dimension may be None."""
 
@@ -314,7 +324,7 @@ class _Media(_Encoded):
         return decode_cell({"bytes": None, "path": None, **value}, self)
 
 
-@dataclass
+@dataclass(eq=False)
 class Image(_Media):
     """An image file, by path or by content. It reads as a Pillow image."""
 
@@ -332,7 +342,7 @@ class Image(_Media):
         return None if content is None else {"bytes": content, "path": None}
 
 
-@dataclass
+@dataclass(eq=False)
 class Audio(_Media):
     """A sound file, by path or by content. It reads as `{"array", "sampling_rate", "path"}`."""
 
@@ -350,7 +360,7 @@ class Audio(_Media):
         return sound_cell(value) if is_sound else None
 
 
-_BY_NAME: dict[str, Any] = {
+BY_NAME: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Value, ClassLabel, Sequence, List, LargeList, Json, Image, Audio),
@@ -361,17 +371,21 @@ _BY_NAME: dict[str, Any] = {
 
 def as_feature(spelled: Any) -> Feature:
     """A feature from any spelling: ours, `[inner]`, a dict, JSON, or an object of `datasets`."""
-    if isinstance(spelled, FeatureType):
-        return spelled
+    if FeatureType in type(spelled).__mro__:  # unlike `isinstance`, not true of theirs
+        return cast(FeatureType, spelled)
     if isinstance(spelled, list | tuple) and len(spelled) == 1:
         return List(spelled[0])
     if isinstance(spelled, Mapping):
         if isinstance(spelled.get("_type"), str):
             return _construct(spelled["_type"], spelled)
         return {name: as_feature(inner) for name, inner in spelled.items()}
-    if type(spelled).__module__.startswith("datasets."):
+    if _is_theirs(spelled):
         return _construct(type(spelled).__name__, vars(spelled))
     raise TypeError(f"{spelled!r} is not a feature: use Value('int64'), List(...) or the like")
+
+
+def _is_theirs(value: object) -> bool:
+    return type(value).__module__.startswith("datasets.features.")
 
 
 def _construct(name: str, options: Mapping[str, Any]) -> Feature:
@@ -379,14 +393,14 @@ def _construct(name: str, options: Mapping[str, Any]) -> Feature:
         return {language: Value("string") for language in sorted(options["languages"])}
     if name == "TranslationVariableLanguages":
         return {"language": List(Value("string")), "translation": List(Value("string"))}
-    if name not in _BY_NAME:
+    if name not in BY_NAME:
         raise UnsupportedError(f"maponce has no {name} feature: use `datasets` for this column")
     known = {
         entry.name
-        for entry in dataclasses.fields(List if name == "Sequence" else _BY_NAME[name])
+        for entry in dataclasses.fields(List if name == "Sequence" else BY_NAME[name])
         if entry.init
     }
-    made: Feature = _BY_NAME[name](**{key: options[key] for key in options if key in known})
+    made: Feature = BY_NAME[name](**{key: options[key] for key in options if key in known})
     return made
 
 

@@ -5,6 +5,7 @@ at the borders: `admit` takes them off, and `portable_schema` names them for oth
 """
 
 import json
+from abc import ABCMeta
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -32,7 +33,7 @@ from maponce.exceptions import UnsupportedError
 _METADATA_KEY = b"huggingface"
 
 
-class Features(dict[str, Feature]):
+class Features(dict[str, Feature], metaclass=ABCMeta):
     """The feature of each column, in column order."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -61,10 +61,14 @@ def load_files(
         options=options,
         storage_options=storage_options,
     )
-    info = {
+    info: dict[str, Any] = {
         "builder_name": builder,
         "dataset_name": os.path.basename(path),
         "config_name": name or "default",
+        "splits": {
+            split: {"name": split, "num_bytes": _bytes_in(table), "num_examples": len(table)}
+            for split, (table, _, _) in splits.items()
+        },
     }
     if declared is None:
         warn_of_mixed_kinds({split: source.table for split, source in splits.items()})
@@ -74,6 +78,10 @@ def load_files(
         held = table.in_memory() if keep_in_memory else table
         opened[split] = Opened(replace(subject, table=held, from_memory=False), info, split)
     return opened
+
+
+def _bytes_in(table: Table) -> int:
+    return sum(ref.stat.size for files in table.files() for ref in files.refs)
 
 
 def pick_split(splits: Mapping[str, Opened], spec: str) -> Opened:

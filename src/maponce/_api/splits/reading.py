@@ -18,6 +18,12 @@ class ReadableSplits(dict[str, D]):
     def __missing__(self, key: object) -> D:
         raise KeyError(f"there is no split {key!r}: choose one of {list(self)} first")
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        """As for a `Dataset`, there is nothing to close."""
+
     @property
     def cache_files(self) -> dict[str, list[dict[str, str]]]:
         """The files that each split reads from."""

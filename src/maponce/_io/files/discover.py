@@ -16,6 +16,7 @@ from maponce._litter import is_litter
 from maponce._platform import cached_property
 from maponce._remote.urls import is_url
 from maponce._store.layout import Cache
+from maponce.exceptions import DataFilesNotFoundError
 
 if TYPE_CHECKING:
     from maponce._io.files.remote import Remote
@@ -141,7 +142,7 @@ def likeliest_format(files: Iterable[str], where: str) -> str:
             if found := formats.format_of(name):
                 votes[os.path.basename(name) not in formats.METADATA_FILES, found] += 1
     if not votes:
-        raise FileNotFoundError(
+        raise DataFilesNotFoundError(
             f"{where} holds no data file of a known format. Name the format and the files: "
             "load_dataset('json', data_files=...)"
         )

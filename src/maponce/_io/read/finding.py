@@ -12,6 +12,7 @@ from maponce._io.files import discover, formats, problems
 from maponce._io.files.discover import Finder
 from maponce._io.files.split_names import SplitFiles, sort_into_splits
 from maponce._remote.urls import is_url
+from maponce.exceptions import DataFilesNotFoundError, DatasetNotFoundError
 
 _CARD_HEADER = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
 _CARD_SETTINGS = re.compile(r"^(configs|dataset_info):", re.MULTILINE)
@@ -47,7 +48,7 @@ def _dataset_folder(path: str) -> str:
             f"load_dataset({formats.format_of(path) or 'text'!r}, data_files={path!r})"
         )
     if not folder.is_dir():
-        raise FileNotFoundError(f"there is no folder {folder}")
+        raise DatasetNotFoundError(f"there is no folder {folder}")
     if all((folder / name).exists() for name in ("state.json", "dataset_info.json")):
         raise ValueError(f"{path} was written by save_to_disk: open it with load_from_disk")
     return str(folder)
@@ -84,7 +85,9 @@ def _find_in_folder(folder: str, builder: str | None, finder: Finder) -> tuple[s
     else:
         data = formats.of_format(list(relative), builder)
     if not data:
-        raise FileNotFoundError(f"{shown} holds no {builder} files: name them with data_files=")
+        raise DataFilesNotFoundError(
+            f"{shown} holds no {builder} files: name them with data_files="
+        )
     are_media = builder in formats.MEDIA_FOLDERS
     splits, doubt = sort_into_splits({file: relative[file] for file in data}, are_media=are_media)
     if doubt:

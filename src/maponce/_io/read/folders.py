@@ -26,7 +26,7 @@ from maponce._io.read.options import OPTIONS, FolderOptions
 from maponce._io.read.tabular import load_files
 from maponce._messages import warn
 from maponce._view.table import Table
-from maponce.exceptions import MaponceWarning
+from maponce.exceptions import DataFilesNotFoundError, MaponceWarning
 
 _MEDIA: dict[str, tuple[str, Feature]] = {
     "imagefolder": ("image", Image()),
@@ -54,7 +54,7 @@ def load_folder(
         media[split] = [file for file in files if _is_media(file, builder)]
         notes[split] = [f for f in files if os.path.basename(f) in options.metadata_filenames]
         if not media[split] and not notes[split]:
-            raise FileNotFoundError(f"the split {split!r} has no {_MEDIA[builder][0]} files")
+            raise DataFilesNotFoundError(f"the split {split!r} has no {_MEDIA[builder][0]} files")
     if any(notes.values()) and not options.drop_metadata:
         if options.drop_labels is False:
             warn("metadata files take the place of labels: pass drop_metadata=True", MaponceWarning)

@@ -112,6 +112,7 @@ def _observe(identity):
     details = {name: getattr(identity, name) for name in ("digest", "tree", "failure")}
     details["doubts"] = identity.doubts()
     details["random"] = reaches_randomness(identity.footprint)
+    details["doubts"] = identity.doubts()
     return {"rows": rows, "packages": identity.packages(), **details, **vars(observer.report())}
 
 

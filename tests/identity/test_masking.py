@@ -61,3 +61,25 @@ def test_a_key_that_was_masked_is_kept_out_of_errors():
     headers = {"Authorization": "Bearer only-in-this-test"}
     identify(lambda row: print(headers), {})
     assert scrub("refused only-in-this-test.") == "refused ***."
+
+
+@pytest.mark.parametrize(
+    ("secret", "spelled"),
+    [("SECRET_KEY", "SECRET_KEY"), ("os.getenv('APP_SECRET')", '"APP_SECRET"')],
+)
+def test_a_secret_that_may_make_pseudonyms_is_warned_of_until_it_counts(
+    monkeypatch, secret, spelled
+):
+    def identity(key, options=""):
+        monkeypatch.setenv("APP_SECRET", key)
+        source = (
+            f"import hmac, os\nSECRET_KEY = '{key}'\n@transform({options})\n"
+            f"def f(row): return hmac.digest({secret}.encode(), row, 'sha256')"
+        )
+        exec(HEADER + source, script := {"__name__": "__main__"})
+        return identify(script["f"], {})
+
+    advice = f"depends_on=[{spelled}]"
+    assert advice in identity(KEYS[0]).doubts()[0]
+    first, second = (identity(key, advice) for key in KEYS)
+    assert (first.doubts(), first.digest == second.digest) == ([], False)

@@ -8,6 +8,7 @@ from typing import Any
 
 from maponce._digest import FUNCTION_EPOCH, HASH_EPOCH, digest_of, random_digest
 from maponce._identity.advice import explain_fault
+from maponce._identity.blind_spots import blind_spots
 from maponce._identity.code import installed
 from maponce._identity.code.footprint import Footprint, Slot
 from maponce._identity.code.narrowing import argument_accesses
@@ -85,7 +86,8 @@ class Identity:
 
     def doubts(self) -> list[str]:
         """Warnings about inputs that the digest may not cover."""
-        return list(dict.fromkeys(doubts_about(self.footprint, self.name)))
+        doubts = (*doubts_about(self.footprint, self.name), *blind_spots(self.footprint, self.name))
+        return list(dict.fromkeys(doubts))
 
     def packages(self) -> dict[str, str]:
         """The installed distributions in the digest, with their versions."""

@@ -10,7 +10,7 @@ import os
 import sys
 import types
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -30,6 +30,7 @@ from maponce._identity.inspect.origin import (
 )
 from maponce._identity.settings import ambient
 from maponce._identity.values import restore
+from maponce._identity.values.instances import native_settings
 from maponce._identity.values.registry import rule_for
 from maponce._shipping import rebuild
 
@@ -45,8 +46,11 @@ _FRAME_SNAPSHOTS = ("__pydantic_parent_namespace__",)
 class Call:
     """Pickles as a call, which the worker makes at that point of the stream."""
 
-    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
-        self._reduced = (function, arguments)
+    def __init__(
+        self, function: Callable[..., object], *arguments: object, then: Iterable[object] = ()
+    ) -> None:
+        """`then` holds the further parts of what `__reduce__` returns, such as a state."""
+        self._reduced = (function, arguments, *then)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reduced
@@ -301,7 +305,7 @@ class Reducers:
             elif base and (name := _constant_name(value)):
                 return restore.installed, name
             if not base or objects.pickling_author(cls) or cls in copyreg.dispatch_table:
-                return NotImplemented
+                return _with_native_settings(value)
             attributes = objects.attributes_of(value)
         for key in self._reached.get(id(value), ()):  # with what its cached properties hold
             held = objects.own_attribute(value, key)
@@ -309,6 +313,19 @@ class Reducers:
                 attributes[key] = held
         attributes = self._as_hashed(value, attributes)
         return restore.instance, (cls, base), attributes, None, None, restore.set_own_attributes
+
+
+def _with_native_settings(value: Any) -> Any:
+    if not (settings := native_settings(value)):
+        return NotImplemented
+    own = copyreg.dispatch_table.get(type(value))
+    reduced: Any = own(value) if own else value.__reduce_ex__(4)
+    if isinstance(reduced, str):
+        return reduced
+    maker, arguments, *rest = reduced
+    if getattr(maker, "__name__", None) == "__newobj__":  # pickle allows it only for the object
+        maker, arguments = restore.instance, (arguments[0], *arguments)
+    return restore.with_settings, (Call(maker, *arguments, then=rest), settings)
 
 
 def _is_added_builtin(name: str, value: object) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
-from maponce._identity.code import bindings
+from maponce._identity.code import bindings, queries
 from maponce._identity.code.bindings import Binding, Edge
 from maponce._identity.declarations import ATTRIBUTE
 from maponce._identity.inspect import objects
@@ -65,6 +65,9 @@ def function_edges(function: FunctionType, described: bool) -> Iterator[Edge]:
     for name, accesses in usage.globals.items():
         binding = Binding(bindings.read_global, namespace, name)
         yield Edge(binding, name_of_binding(binding), with_known_keys(function, accesses))
+    for name in queries.globals_named_by(function):
+        binding = Binding(bindings.read_global, namespace, name)
+        yield Edge(binding, name_of_binding(binding), [WHOLE])
     cells = dict(objects.closure_of(function))
     for position, name in enumerate(usage.free):
         accesses = with_known_keys(function, usage.variables.get(name) or [HELD])

@@ -1,5 +1,6 @@
 """What an instance is made of, when no rule in the registry says."""
 
+import contextlib
 import copyreg
 import itertools
 from collections.abc import Callable, Mapping
@@ -62,10 +63,33 @@ def _reduced(value: Any) -> Fields:
         parts = {"__name__": (getattr(value, "__module__", None), reduced)}
     else:
         parts = _named_parts(cls, *reduced[:5])
+        parts |= {name: item for name, item in native_settings(value).items() if name not in parts}
     if isinstance(reduced, str) or is_user_class(cls):
         extras = _beyond_the_reducer(value)
         return Fields({**{name: Lenient(item) for name, item in extras.items()}, **parts})
     return Fields(parts)
+
+
+def native_settings(value: Any) -> dict[str, Any]:
+    """The numbers and strings that can be set on a native object. Its pickle may lack some."""
+    settings = {}
+    for name in _native_properties(type(value)):
+        with contextlib.suppress(Exception):  # one that does not apply to this object
+            if type(setting := getattr(value, name)) in (bool, int, float, str):
+                settings[name] = setting
+    return settings
+
+
+@objects.per_class
+def _native_properties(cls: type) -> list[str]:
+    """Those that SWIG, pybind11 and Boost make for the fields of a C++ class."""
+    members = {name: item for base in reversed(cls.__mro__) for name, item in vars(base).items()}
+    return sorted(
+        name
+        for name, member in members.items()
+        if isinstance(member, property) and name[0] != "_" and member.fset is not None
+        if not hasattr(member.fget, "__code__")
+    )
 
 
 def _named_parts(

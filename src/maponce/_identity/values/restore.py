@@ -34,3 +34,11 @@ def set_own_attributes(target: object, attributes: dict[str, Any]) -> None:
             member.__set__(target, value)
         else:
             objects.instance_dict(target)[name] = value
+
+
+def with_settings(target: object, settings: dict[str, Any]) -> object:
+    """Set again what an object's own pickle has lost."""
+    for name, value in settings.items():
+        if getattr(target, name) != value:
+            setattr(target, name, value)
+    return target

@@ -53,3 +53,6 @@ def refuse(reason: str) -> Callable[[Any], object]:
         raise TypeError(reason)
 
     return identity
+
+
+DATABASE = Rule(refuse("what it returns depends on a database"))

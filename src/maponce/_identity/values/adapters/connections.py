@@ -1,17 +1,23 @@
-"""The standard library's TLS contexts, cookie jars, connections and event loops."""
+"""TLS contexts, cookie jars, connections and event loops."""
 
 import re
 from typing import Any
 
 from maponce._identity.inspect import objects
 from maponce._identity.values import restore
-from maponce._identity.values.adapters import as_new, refuse
+from maponce._identity.values.adapters import DATABASE, as_new, refuse
 from maponce._identity.values.registry import Rule, nothing
 from maponce._platform import event_loop
 
 _TLS_SETTINGS = (
     *("check_hostname", "verify_mode", "verify_flags"),
     *("options", "minimum_version", "maximum_version"),
+)
+# These connect only when they are used, and are connections to a database all the same.
+_DATABASES = (
+    *("sqlalchemy.Engine", "sqlalchemy.ext.asyncio.AsyncEngine"),
+    *("redis.ConnectionPool", "redis.asyncio.ConnectionPool"),
+    *("pymongo.MongoClient", "pymongo.AsyncMongoClient"),
 )
 _LOGIN_COOKIE = re.compile(r"sess|sid$|token|auth|jwt|csrf|key", re.IGNORECASE)
 
@@ -59,6 +65,14 @@ _GATE = Rule(nothing, nothing, _UNBOUND, _unbind)
 RULES: dict[type | str, Rule] = {
     "ssl.SSLContext": Rule(nothing, nothing, _reduce_tls),
     "http.cookiejar.CookieJar": Rule(_jar_identity),
+    "http.client.HTTPConnection": as_new(  # it connects again by itself
+        sock=type(None),
+        _method=type(None),
+        _buffer=list,
+        _HTTPConnection__response=type(None),
+        _HTTPConnection__state=lambda: "Idle",
+    ),
+    **dict.fromkeys(_DATABASES, DATABASE),
     "socket.socket": Rule(refuse("it is an open connection")),
     "asyncio.events.AbstractEventLoop": Rule(nothing, nothing, lambda _: (event_loop, ())),
     "asyncio.locks.Semaphore": _GATE,

@@ -108,7 +108,7 @@ def _callbacks(limiter: Any) -> object:
 
 def rule_for_kind(cls: type) -> Rule | None:
     """Return the rule for an installed class that is one of these kinds."""
-    if re.search(r"(Client|Api|API|Auth|Credentials?)$", cls.__name__):
+    if re.search(r"(Client(V\d+|Wrapper)?|Api|API|Auth|Credentials?)$", cls.__name__):
         return Rule(_client_identity, reduce=_reduce_client)
     is_limiter = re.search(r"Limiter|RateLimit|Throttle|Semaphore", cls.__name__)
     if is_limiter and any(_WAITS.intersection(each.__code__.co_names) for each in _methods(cls)):

@@ -5,6 +5,7 @@ its memory. So an option that is unknown here still counts, and then keeps it fr
 """
 
 import ctypes
+import functools
 import gc
 from typing import Any
 
@@ -68,11 +69,26 @@ def _new_parser(cls: Any, options: dict[str, Any]) -> object:
     return cls(**options)
 
 
+def _context(path: Any) -> object:
+    return next(each for each in _held(path) if type(each).__name__ == "_XPathContext")
+
+
+def _integers(value: object) -> list[int]:
+    return list(memoryview(ctypes.string_at(id(value), type(value).__basicsize__)).cast("i"))
+
+
+@functools.cache
+def _place_of_smart_strings() -> int:
+    on, off = (etree.XPath(".", smart_strings=choice) for choice in (True, False))
+    return list(zip(_integers(_context(on)), _integers(_context(off)), strict=True)).index((1, 0))
+
+
 def _path_options(path: Any) -> dict[str, Any]:
-    context = next(each for each in _held(path) if type(each).__name__ == "_XPathContext")
+    context = _context(path)
     _, functions, namespaces, *_ = gc.get_referents(context)
     return {
         "path": path.path,
+        "smart_strings": bool(_integers(context)[_place_of_smart_strings()]),
         "namespaces": dict(namespaces or ()),
         "extensions": {name: each for name, each in (functions or {}).items() if name[0] != _EXSLT},
     }

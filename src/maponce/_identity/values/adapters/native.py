@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from maponce._digest import Hash, digest_of, file_digest
+from maponce._identity.inspect.objects import attributes_of
 from maponce._identity.values import restore
 from maponce._identity.values.adapters import as_new
 from maponce._identity.values.registry import Content, Fields, Rule, nothing
@@ -115,6 +116,43 @@ def _compile(cls: Any, recipe: dict[str, Any]) -> object:
     return cls._rebuild(**recipe, **fresh)
 
 
+def _new_typed_list(cls: Any, item_type: object, items: list[object]) -> object:
+    typed = cls.empty_list(item_type)
+    for item in items:
+        typed.append(item)
+    return typed
+
+
+def _new_typed_dict(cls: Any, types: Any, entries: dict[object, object]) -> object:
+    typed = cls.empty(types.key_type, types.value_type)
+    typed.update(entries)
+    return typed
+
+
+def _reduce_typed_list(typed: Any) -> Any:
+    if not typed._typed:  # its first item decides
+        return type(typed), ()
+    return _new_typed_list, (type(typed), typed._dtype, list(typed))
+
+
+def _reduce_typed_dict(typed: Any) -> Any:
+    if not typed._typed:
+        return type(typed), ()
+    return _new_typed_dict, (type(typed), typed._dict_type, dict(typed))
+
+
+def _molecule_bytes(molecule: Any) -> bytes:
+    """Its pickle has none of its properties, and rounds its coordinates."""
+    parts = importlib.import_module("rdkit.Chem").PropertyPickleOptions
+    content: bytes = molecule.ToBinary(parts.AllProps & ~parts.ComputedProps | parts.CoordsAsDouble)
+    return content
+
+
+def _automaton_identity(automaton: Any) -> object:
+    """Its pickle holds addresses."""
+    return automaton.kind, automaton.store, list(automaton.items()), attributes_of(automaton)
+
+
 _COMPILED = Rule(
     lambda compiled: Fields(_recipe(compiled)),
     nothing,
@@ -123,6 +161,12 @@ _COMPILED = Rule(
 
 RULES: dict[type | str, Rule] = {
     "numba.core.serialize.ReduceMixin": _COMPILED,
+    "numba.typed.typedlist.List": Rule(
+        lambda typed: _reduce_typed_list(typed)[1], None, _reduce_typed_list
+    ),
+    "numba.typed.typeddict.Dict": Rule(
+        lambda typed: _reduce_typed_dict(typed)[1], None, _reduce_typed_dict
+    ),
     "numba.core.types.Type": Rule(str, nothing),  # each also holds a serial number
     "numba.core.typing.templates.Signature": Rule(str, nothing),
     "onnxruntime.InferenceSession": Rule(_session_identity, nothing, _reduce_session),
@@ -130,6 +174,18 @@ RULES: dict[type | str, Rule] = {
         _options_identity,
         reduce=lambda each: (type(each), (), _options(each), None, None, restore.set_attributes),
     ),
+    "rdkit.Chem.Mol": Rule(
+        lambda molecule: (_molecule_bytes(molecule), attributes_of(molecule)),
+        reduce=lambda each: (
+            type(each),
+            (_molecule_bytes(each),),
+            attributes_of(each) or None,
+            None,
+            None,
+            restore.set_attributes,
+        ),
+    ),
+    "ahocorasick.Automaton": Rule(_automaton_identity, len),
     "fasttext.FastText._FastText": as_new(_words=type(None), _labels=type(None)),
     "fasttext_pybind.fasttext": _through_a_file("saveModel", "loadModel"),
 }

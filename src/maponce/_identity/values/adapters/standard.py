@@ -19,7 +19,7 @@ from maponce._identity.inspect import objects
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import is_user_class
 from maponce._identity.values import restore
-from maponce._identity.values.adapters import content_of, refuse, without
+from maponce._identity.values.adapters import DATABASE, content_of, refuse, without
 from maponce._identity.values.registry import Fields, HeldPath, Rule, nothing
 
 _STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
@@ -303,7 +303,7 @@ RULES: dict[type | str, Rule] = {
     ),
     # Resources
     io.IOBase.__base__ or io.IOBase: Rule(_stream_identity, reduce=_reduce_stream),
-    "sqlite3.Connection": Rule(refuse("what it returns depends on a database")),
+    "sqlite3.Connection": DATABASE,
     "multiprocessing.managers.BaseProxy": Rule(refuse("its content is in another process")),
     "logging.Logger": _meaningless(),
     "logging.Handler": _meaningless(),

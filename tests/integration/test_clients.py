@@ -1,0 +1,120 @@
+"""Real clients of a web service: settings count, keys and use do not, and workers get them."""
+
+import os
+
+import echo_server
+import pytest
+from fresh import Interpreter, Lab
+from kit import calls, records, run, write_rows
+
+KEYS = ("k3y-0001-abcdefgh", "k3y-0002-ijklmnop")
+CHAT = "client.chat.completions.create(model='m', messages=[]).choices[0].message.content"
+S3 = "'eu-west-1', endpoint_url='URL/$', aws_access_key_id='KEY', aws_secret_access_key='KEY'"
+# Each is what makes the client, with `$` for a setting, and what the function does with it.
+CLIENTS = {
+    "openai address": ("client = openai.OpenAI(base_url='URL/$', api_key='KEY')", CHAT),
+    "openai header": (
+        "client = openai.OpenAI(base_url='URL', api_key='KEY', default_headers={'x-variant': '$'})",
+        CHAT,
+    ),
+    "httpx": (
+        "client = httpx.Client(base_url='URL', params={'v': '$'}, auth=('ann', 'KEY'))",
+        "client.get('/').json()['text']",
+    ),
+    "requests": (
+        "client = requests.Session()\n"
+        "client.headers.update({'x-variant': '$', 'Authorization': 'Bearer KEY'})",
+        "client.get('URL').json()['text']",
+    ),
+    "urllib3": (
+        "client = urllib3.PoolManager(headers={'x-variant': '$', 'x-api-key': 'KEY'})",
+        "client.request('GET', 'URL').json()['text']",
+    ),
+    "http.client": (
+        "client = http.client.HTTPConnection('URL'[7:]); PATH = '/$'",
+        "client.request('GET', PATH) or json.load(client.getresponse())['text']",
+    ),
+    "boto3 client": (
+        f"client = boto3.client('s3', {S3})",
+        "json.load(client.get_object(Bucket='box', Key='k')['Body'])['text']",
+    ),
+    "boto3 resource": (
+        f"box = boto3.resource('s3', {S3}).Bucket('box')",
+        "json.load(box.Object('k').get()['Body'])['text']",
+    ),
+    "tenacity": (
+        "ask = tenacity.retry(wait=tenacity.wait_random(0, 1))(lambda: '$')",
+        "ask()",
+    ),
+}
+IMPORTS = "import boto3, http.client, httpx, json, openai, requests, tenacity, urllib3\n"
+clients = pytest.mark.parametrize("client", CLIENTS.values(), ids=CLIENTS)
+
+
+@pytest.fixture(scope="module")
+def url():
+    with echo_server.running() as address, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield address
+
+
+@pytest.fixture(scope="module")
+def interpreters(url):
+    preload = ["boto3", "httpx", "openai.resources.chat", "requests", "tenacity"]
+    pair = [Interpreter(seed, preload=preload) for seed in (1, 2)]
+    yield pair
+    for interpreter in pair:
+        interpreter.close()
+
+
+@pytest.fixture
+def lab(interpreters, tmp_path):
+    return Lab(interpreters, tmp_path)
+
+
+def program(client, url):
+    return f"{IMPORTS}{client[0]}\ndef f(row): return {client[1]}\n".replace("URL", url)
+
+
+@clients
+def test_another_setting_is_a_miss(lab, url, client):
+    original, _ = lab.check_edit(program(client, url).replace("KEY", KEYS[0]), "a", "b")
+    assert (original.random, original.drew_random) == (False, None)
+
+
+@clients
+def test_another_key_and_earlier_use_are_not(lab, url, client):
+    first, second = (program(client, url).replace("$", "a").replace("KEY", key) for key in KEYS)
+    lab.check_harmless("$", first, second + "f({})")
+
+
+def test_no_key_reaches_the_cache(url, cache):
+    write_rows(records(3))
+    script = f"""
+    import openai
+    client = openai.OpenAI(base_url="{url}", api_key=sys.argv[1])
+    def ask(row):
+        saw(row["id"])
+        return {{"out": {CHAT}, "size": len(os.environ["OTHER_API_KEY"])}}
+    print(len(load().map(ask)))
+    """
+    for key in KEYS:
+        assert run(script, key, OTHER_API_KEY=key[::-1]) == 3
+    assert calls() == [0, 1, 2]
+    stored = b"".join(path.read_bytes() for path in cache.rglob("*") if path.is_file())
+    assert b"client" in stored
+    assert not any(os.fsencode(form) in stored for key in KEYS for form in (key, key[::-1]))
+
+
+@pytest.mark.parametrize("name", ["openai address", "requests"])
+def test_forked_workers_make_connections_of_their_own(url, name):
+    write_rows(records(30))
+    make = CLIENTS[name][0].replace("URL", url)
+    ask = {"requests": f"client.get('{url}').json()['port']"}.get(
+        name, "client.chat.completions.create(model='m', messages=[]).port"
+    )
+    script = (
+        f"import {name.split()[0]}\n{make}\ndef f(row): return {{'port': {ask}}}\n"
+        "print(json.dumps(f({})['port'] in load().map(f, num_proc=2)['port']))"
+    )
+    assert run(script) is False

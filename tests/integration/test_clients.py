@@ -77,15 +77,11 @@ def program(client, url):
 
 
 @clients
-def test_another_setting_is_a_miss(lab, url, client):
-    original, _ = lab.check_edit(program(client, url).replace("KEY", KEYS[0]), "a", "b")
+def test_another_setting_is_a_miss_but_another_key_and_earlier_use_are_not(lab, url, client):
+    first, second = (program(client, url).replace("KEY", key) for key in KEYS)
+    original, _ = lab.check_edit(first, "a", "b")
     assert (original.random, original.drew_random) == (False, None)
-
-
-@clients
-def test_another_key_and_earlier_use_are_not(lab, url, client):
-    first, second = (program(client, url).replace("$", "a").replace("KEY", key) for key in KEYS)
-    lab.check_harmless("$", first, second + "f({})")
+    assert lab.run(second.replace("$", "a") + "f({})").tree == original.tree
 
 
 def test_no_key_reaches_the_cache(url, cache):

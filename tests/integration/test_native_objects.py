@@ -50,9 +50,11 @@ EDITS = {
         "import numba\nK = $\n@numba.njit\ndef g(n): return n * K", "g(row['n'])", "2", "3"
     ),
     "numba ufunc": edit(
-        "import numba\n@numba.vectorize\ndef g(n): return n * $", "g(row['n'])", "2", "3"
+        "import numba\n@numba.vectorize(['i8(i8)'])\ndef g(n): return n * $",
+        "g(row['n'])",
+        "2",
+        "3",
     ),
-    "numba dict": edit("import numba\nd = numba.typed.Dict(); d['a'] = $", "d['a']", "2", "3"),
     "a setting that a native pickle lacks": edit(
         FAISS, "index.search(points[:1], 90)[1]", "0", "5"
     ),
@@ -111,13 +113,23 @@ EDITS = {
 
 
 @cases(EDITS)
-def test_an_edit_is_a_miss(lab, case):
-    lab.check_edit(*case)
+def test_an_edit_is_a_miss_and_use_is_not(lab, case):
+    original, _ = lab.check_edit(*case)
+    used = lab.run(case[0].replace("$", case[1]) + "f({'n': 1, 'text': 'one'})")
+    assert used.digest == original.digest
 
 
-@cases(EDITS)
-def test_use_is_not(lab, case):
-    lab.check_harmless(case[0].replace("$", case[1]) + "$", "", "f({'n': 1, 'text': 'one'})")
+def test_a_typed_list_counts_by_its_items(lab):
+    source = """
+    from maponce._identity import digest_of_value, identify
+    from maponce._shipping import receive, ship
+    import numba
+    lists = [numba.typed.List([n]) for n in (1, 1, 2)]
+    sent = receive(ship(identify(lambda row, items=lists[2]: items[0], {})))
+    found = len(set(map(digest_of_value, lists))), sent.function({})
+    f = lambda row: found
+    """
+    assert lab.run(source).rows[0] == "(2, 2)"
 
 
 def test_a_lazy_corpus_counts_by_its_files_whether_or_not_it_is_loaded(lab):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from maponce._identity.declarations import Declaration, Scope, declaration_of
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.name_uses import usage_of
-from maponce._identity.inspect.origin import is_module
+from maponce._identity.inspect.origin import is_module, origin_of_name
 from maponce._identity.values.bulk import SCALARS, Strings, encode, plain_digest, sorted_if_plain
 from maponce._identity.values.graph import GraphHasher, Node
 from maponce._identity.values.instances import default_identity
@@ -213,7 +213,9 @@ class ValueHasher(GraphHasher):
         return Node(header + b"as", [("", made_of)])
 
     def _plan(self, kind: type) -> _Plan:
-        declared, label = declaration_of(kind), self._labeller.label(kind, False)
+        declared, base = declaration_of(kind), rule_for(kind).stands_for
+        is_generated = base and not origin_of_name(kind.__module__).is_user
+        label = self._labeller.label(base if is_generated else kind, False)
         plan = self._plans[kind] = _Plan(
             f"{_CLASS_TAGS.get(kind, label)}:".encode(),
             self.identity_from(rule_for(kind), kind),

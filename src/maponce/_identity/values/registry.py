@@ -37,6 +37,7 @@ class Rule:
     state: Callable[[Any], object] | None = None  # a cheaper one that changes when it is mutated
     reduce: Callable[[Any], Any] | None = None  # as `__reduce__`; NotImplemented for the default
     move_to_loop: Callable[[Any], None] | None = None  # frees it from another event loop
+    stands_for: type | None = None  # counts in place of the subclasses that its library generates
 
 
 class Fields(NamedTuple):

@@ -4,6 +4,8 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
+from botocore.client import BaseClient
+
 from maponce._credentials import remember
 from maponce._identity.inspect.objects import instance_dict
 from maponce._identity.inspect.origin import is_user_function
@@ -116,8 +118,12 @@ def _new_session(cls: Any, arguments: dict[str, Any]) -> object:
 
 
 RULES: dict[type | str, Rule] = {
-    "botocore.client.BaseClient": Rule(_client_identity, nothing, _reduce_client),
+    "botocore.client.BaseClient": Rule(
+        _client_identity, nothing, _reduce_client, stands_for=BaseClient
+    ),
     "botocore.credentials.Credentials": Rule(nothing, nothing),
-    "boto3.resources.base.ServiceResource": Rule(_resource_identity, nothing, _reduce_resource),
+    "boto3.resources.base.ServiceResource": Rule(
+        _resource_identity, nothing, _reduce_resource, stands_for=object
+    ),
     "boto3.session.Session": Rule(_session_settings, nothing, _reduce_session),
 }

@@ -69,6 +69,13 @@ def test_flac_of_unknown_length(length):
     assert np.array_equal(declared(bytes(content), Audio())["array"] * 2**15, samples)
 
 
+def test_a_wav_file_whose_recorder_never_set_its_sizes():
+    soundfile.write(file := io.BytesIO(), np.full(8, 0.5), 8000, format="WAV")
+    content = bytearray(file.getvalue())
+    content[4:8] = content[40:44] = bytes(4)
+    assert declared(bytes(content), Audio())["array"].tolist() == [0.5] * 8
+
+
 def test_a_format_that_cannot_be_decoded_is_named():
     with pytest.raises(RuntimeError, match=r"cannot decode MP4 \(m4a\).*ffmpeg"):
         declared(b"\0\0\0\x1cftypM4A " + bytes(200), Audio())

@@ -29,11 +29,13 @@ from maponce._store.step import Step
 from maponce._view.storage import FileRef, Files
 from maponce._view.subject import LineageStep, lineage_record
 from maponce._view.table import Table
-from maponce.exceptions import DatasetGenerationError, FingerprintWarning
+from maponce.exceptions import CacheError, DatasetGenerationError, FingerprintWarning
 
 Produce: TypeAlias = Callable[[], Iterable[pa.RecordBatch | pa.Table]]
 
 _POLL_SECONDS = 0.05
+_MOST_LOST_RESULTS = 3  # each is all of the work done again
+_MOST_TURNS = 100  # most end at no cost, with another process's result that does not hold here
 _QUIET_LOAD_SECONDS = 0.5  # or a folder of small files would draw a bar for each
 _ENOUGH_BYTES = 2 << 20
 _ENOUGH_BYTES_PER_COLUMN = 64 << 10
@@ -85,7 +87,8 @@ class Production:
 
     def result(self) -> Result:
         """The cached result, or else a new one. Of several processes, one produces it."""
-        while True:
+        lost = 0
+        for _ in range(_MOST_TURNS):
             runs = self.step.runs_on(self.input_key)
             found = Lookup() if self.force else look_up(self.step, self.input_key)
             if found.hit:
@@ -99,11 +102,19 @@ class Production:
                 after=found.outdated,
             )
             with Claims(run) as claims:
-                if _wait_for_turn(claims) and (result := self._write(run, pin, claims.claimant)):
+                if not _wait_for_turn(claims):
+                    continue
+                if result := self._write(run, pin, claims.claimant):
                     for older in runs if self.force else ():
                         older.retire()
                     gc.make_room(result.run)
                     return result
+            if (lost := lost + 1) == _MOST_LOST_RESULTS:
+                break
+        raise CacheError(
+            f"{self.lineage[-1]} was stored in {run.path}, but cannot be read back. Check the "
+            "disk and the memory limits, or set MAPONCE_CACHE_DIR to another folder"
+        )
 
     def _write(self, run: Run, pin: Pin, claimant: str) -> Result | None:
         part, fingerprint = run.path / layout.part_name(0, claimant), self.lineage[-1].fingerprint

@@ -1,6 +1,7 @@
 """Tables brought to the columns of other files, or to those that the user asked for."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from maponce._arrow.features import NULL, ClassLabel, Feature, Json, Value, stor
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import leaves, same_feature
 from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
+from maponce._io.files import problems
 from maponce.exceptions import DatasetGenerationError
 
 TEXT = Value("string")
@@ -20,6 +22,15 @@ NUMBERS = (Value("int64"), Value("uint64"), Value("float64"))
 
 def make_table(columns: Sequence[pa.Array], features: Features) -> pa.Table:
     return pa.Table.from_arrays(list(columns), schema=features.arrow_schema)
+
+
+def distinct_names(schema: pa.Schema, file: str) -> list[str]:
+    if repeats := [name for name, count in Counter(schema.names).items() if count > 1]:
+        cause = (
+            f"several columns are named {repeats[0]!r}: write the file again with distinct names"
+        )
+        raise problems.refusal(file, None, cause)
+    return list(schema.names)
 
 
 def empty_table(features: Features) -> pa.Table:

@@ -31,7 +31,7 @@ def store(cache, monkeypatch):
 
 
 @pytest.fixture
-def web(cache):
+def web(cache, monkeypatch):
     """Serves the folder `site`, and refuses what lies in `private`."""
     pytest.importorskip("aiohttp")
 
@@ -43,6 +43,7 @@ def web(cache):
         def log_message(self, *_):
             pass
 
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     Path("site").mkdir()
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory="site"))
     server.url, server.fetched = f"http://127.0.0.1:{server.server_port}", []
@@ -75,6 +76,12 @@ def test_only_what_changed_is_downloaded(store):
     assert read() == ({"train": [1], "test": [1]}, [])
     store.pipe(f"{store.url}/test.csv", b"n\n2\n")
     assert read() == ({"train": [1], "test": [2]}, ["test.csv"])
+
+
+def test_a_download_can_be_forced(store):
+    store.pipe(f"{store.url}/a.csv", b"n\n1\n")
+    load_dataset(store.url), load_dataset(store.url, download_mode="force_redownload")
+    assert store.fetched == ["a.csv"] * 2
 
 
 def test_patterns_and_partitions(store):
@@ -141,10 +148,18 @@ def test_the_web(web, cache):
 
     Path("site/a.csv").write_text("n\n1\n")
     assert (read("secret-one"), read("secret-two"), len(web.fetched)) == ([1], [1], 1)
-    Path("site/a.csv").write_text("n\n22\n")
-    assert read("secret-one") == [22]
+    Path("site/a.csv").write_text("n\n2\n")  # of the same size, and at once
+    assert read("secret-one") == [2]
     for path in cache.rglob("*"):
         assert b"secret-" not in os.fsencode(path) + (path.read_bytes() if path.is_file() else b"")
+
+
+def test_urls_that_differ_only_in_their_keys_are_two_files(web):
+    Path("site/a.csv").write_text("n\n1\n")
+    os.utime("site/a.csv", (0, 0))
+    paths = [f"/a.csv?access_token={key}" for key in ("first-key", "second-key")]
+    Dataset.from_csv([web.url + path for path in paths])
+    assert sorted(web.fetched) == paths
 
 
 def test_a_refusal_is_not_called_an_absence(web):

@@ -222,7 +222,7 @@ def test_r_writes_a_missing_text_as_na_without_quotes(load, small_blocks, sep):
 def test_r_writes_no_name_above_the_names_of_rows(load):
     content = '"x"\t"s"\n"r1"\t1\tNA\n"r2"\t2\t"b"\n'
     with pytest.raises(DatasetGenerationError, match="index_col=0"):
-        load.table("t.tsv", content)
+        load.table("t.tsv", content.replace('"', ""))
     assert load.rows("t.tsv", content, index_col=0) == [
         {"x": 1, "s": None, "__index_level_0__": "r1"},
         {"x": 2, "s": "b", "__index_level_0__": "r2"},
@@ -379,3 +379,17 @@ def test_the_quick_way_to_numbers_agrees_with_the_patterns(cells, decimal, is_fl
     if quick := spelling.parse_common(spelling.text(raw), known):
         array, feature = spelling.parse(spelling.bare(raw), known)
         assert (repr(quick[0].to_pylist()), quick[1]) == (repr(array.to_pylist()), feature)
+
+
+def test_the_row_names_of_write_table(load):
+    content = '"x" "y"\n"a" 1 "p"\n"b" NA NA\n'
+    with pytest.warns(MaponceWarning, match="index_col=0"):
+        rows = load.rows("t.csv", content, sep=" ")
+    assert rows == [
+        {"Unnamed: 0": "a", "x": 1, "y": "p"},
+        {"Unnamed: 0": "b", "x": None, "y": None},
+    ]
+
+
+def test_names_for_the_chosen_columns_alone(load):
+    assert load.rows("t.csv", "1,2,3\n", usecols=[0, 2], names=["a", "c"]) == [{"a": 1, "c": 3}]

@@ -115,6 +115,7 @@ def labels(load, splits):
         {"train": ["train/test tube", "train/train"], "test": ["test/test tube", "test/train"]},
         {"train": ["bullet train", "car", "plane"]},
         {"train": ["car", "plane", "train"]},
+        {"train": ["seg_train/a", "seg_train/b"], "test": ["seg_test/a"]},
     ],
 )
 def test_a_class_may_be_named_like_a_split(load, splits):
@@ -130,6 +131,19 @@ def test_a_word_in_one_name_drops_no_image(load):
     touch(load, "p/dog/test_3.png")
     with pytest.warns(MaponceWarning, match=r"test_3\.png.*data_files="):
         assert labels(load, load.splits("p")) == {"train": ["cat", "dog", "dog"]}
+
+
+def test_classes_with_split_words_stay_classes(load):
+    touch(load, "p/bullet train/1.png", "p/cat/2.png", "p/test tube/3.png")
+    with pytest.warns(MaponceWarning, match="test tube"):
+        assert labels(load, load.splits("p")) == {"train": ["bullet train", "cat", "test tube"]}
+
+
+@pytest.mark.parametrize("folders", [("train2017", "val2017"), ("train/a",)])
+def test_folders_beside_the_splits_do_not_join_them(load, folders):
+    touch(load, *(f"p/{folder}/1.png" for folder in (*folders, "extra", "unlabelled")))
+    with pytest.warns(MaponceWarning, match="2 of its files"):
+        assert list(map(len, load.splits("p").values())) == [1] * len(folders)
 
 
 def test_unlabelled_test_files_leave_the_labels_of_train(load):

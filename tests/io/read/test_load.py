@@ -66,6 +66,8 @@ def test_patterns(load):
         {"train": ["train/dev_notes", "train/test/a"], "test": ["test/train/a", "test/training"]},
         {"train": ["training_data/train"], "test": ["training_data/test"]},
         {"train": ["train_test/train/a"], "validation": ["train_test/Val/a"]},
+        {"train": ["train/a"], "validation": ["dev"], "test": ["test"]},
+        {"train": ["topic=bullet train/a", "topic=unit test/a"]},
         {"train": ["split=train/a"], "test": ["split=test/a"]},
         {"test": ["data/test-00000-of-00001"], "extra": ["data/extra-00000-of-00001"]},
     ],
@@ -150,6 +152,29 @@ def test_parquet_columns_and_filters(load):
         assert repr(load.rows_of(table)) == repr([{"x": 0.5, "s": "ab"[kept % 2]}])
     with pytest.raises(DatasetGenerationError, match=r"\['absent'\]"):
         load.splits("parquet", "t.parquet", columns=["absent"])
+
+
+def test_an_index_that_pandas_keeps_in_the_metadata(load):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"s": list("abc")}, pandas.RangeIndex(10, 16, 2, name="id"))
+    content = frame.to_parquet(row_group_size=2)
+    assert load.column("t.parquet", content) == "[10, 12, 14]"
+    assert load.rows("t.parquet", content, columns=["id"], filters=[("id", ">", 12)]) == [
+        {"id": 14}
+    ]
+    assert load.column("t.parquet", content, features={"s": Value("string")}) == "['a', 'b', 'c']"
+
+
+def test_columns_of_one_name_are_refused(load):
+    pq.write_table(pa.table([[1], [2]], ["a", "a"]), "t.parquet")
+    with pytest.raises(DatasetGenerationError, match=r"t\.parquet: .*named 'a'"):
+        load.splits("parquet", "t.parquet")
+
+
+def test_a_delta_table_is_not_taken_for_plain_files(load):
+    load.write("d/_delta_log/0.json", "{}"), pq.write_table(pa.table({"a": [1]}), "d/0.parquet")
+    with pytest.warns(MaponceWarning, match="Delta"):
+        assert len(load.splits("d")["train"]) == 1
 
 
 def test_a_bad_parquet_file(load):
@@ -258,3 +283,11 @@ def test_an_arrow_stream_with_the_old_end_marker(load):
     assert load.column("t.arrow", content) == "[1, 0]"
     with pytest.raises(DatasetGenerationError, match="no end marker"):
         load.table("t.arrow", content[:-4])
+
+
+def test_a_result_that_cannot_be_read_back_is_not_made_for_ever(load, monkeypatch):
+    opened = []
+    monkeypatch.setattr("maponce._store.run.Run.has_intact", lambda run, _: opened.append(run))
+    with pytest.raises(maponce.exceptions.CacheError, match="cannot be read back"):
+        load.table("t.csv", "a\n1\n")
+    assert 0 < len(opened) < 20

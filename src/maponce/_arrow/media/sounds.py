@@ -18,6 +18,7 @@ from maponce.exceptions import DataWarning
 _UNKNOWN_LENGTH = 2**62  # libsndfile gives the largest number for a stream that does not tell
 _BLOCK_FRAMES = 1 << 16
 _HEADER = re.compile(rb"RIF[FX]|RF64|riff|FORM|fLaC|OggS|ID3|\.snd|dns\.|NIST_1A|caff")
+_UNFINISHED_WAV = re.compile(rb"RIFF....WAVE.*?data\0\0\0\0", re.DOTALL)  # its sizes were never set
 _BARE_SAMPLES = (".pcm", ".raw")
 # Telephone formats that have no header, and always one channel at 8 kHz.
 _TELEPHONE = {".au": "ULAW", ".snd": "ULAW", ".ul": "ULAW", ".gsm": "GSM610", ".vox": "VOX_ADPCM"}
@@ -87,6 +88,10 @@ def _read(source: io.BytesIO, path: str | None) -> tuple[Numbers, int]:
     if _suffix(path) in _TELEPHONE and not _HEADER.match(head):
         subtype = _TELEPHONE[_suffix(path)]
         layout = {"format": "RAW", "subtype": subtype, "samplerate": 8000, "channels": 1}
+    if (unfinished := _UNFINISHED_WAV.match(head)) and _declared_size(head) <= unfinished.end():
+        source.seek(unfinished.end() - 4)
+        source.write(b"\xff" * 4)  # which libsndfile takes for "up to the end"
+        source.seek(0)
     try:
         with soundfile.SoundFile(source, **layout) as file:
             return _all_samples(file), file.samplerate
@@ -98,6 +103,10 @@ def _read(source: io.BytesIO, path: str | None) -> tuple[Numbers, int]:
                     "FILE.flac), or cast to Audio(decode=False) and decode them in a map: "
                 )
         raise
+
+
+def _declared_size(wav: bytes) -> int:
+    return 8 + int.from_bytes(wav[4:8], "little")
 
 
 def _all_samples(file: Any) -> Numbers:

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 class Finder:
     """Lists the files of one call, whether on this machine or behind URLs."""
 
-    def __init__(self, cache: Cache, storage_options: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, cache: Cache, storage_options: Mapping[str, Any] | None, force: bool = False
+    ) -> None:
+        self._force = force
         self._cache = cache
         self._storage_options = storage_options
 
@@ -33,7 +36,7 @@ class Finder:
     def remote(self) -> "Remote":
         from maponce._io.files.remote import Remote
 
-        return Remote(self._storage_options)
+        return Remote(self._storage_options, self._force)
 
     def below(self, folder: str) -> dict[str, str]:
         """The files below a folder but for clutter, sorted, each with its path from there."""

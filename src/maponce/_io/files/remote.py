@@ -3,15 +3,19 @@
 import os
 import re
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from maponce import _credentials, _drafts
 from maponce._digest import digest_of
+from maponce._engine.progress import Progress
 from maponce._io.files.formats import common_folder, is_clutter
 from maponce._remote.urls import open_url
 from maponce._store import records
@@ -22,6 +26,7 @@ from maponce._store.pins import Pin
 
 _T = TypeVar("_T")
 _TRANSFERS = 8
+_QUIET_SECONDS = 1.5
 _WILDCARD = re.compile(r"[*?\[]")
 # What the file systems of fsspec call the attributes that change with a file's content.
 _HASHES = ("ETag", "etag", "md5Hash", "crc32c", "Content-MD5", "blob_id")
@@ -33,12 +38,33 @@ class _Listed(NamedTuple):
     system: Any
     path: str
     version: str | None  # None if the server does not tell
+    settled: float  # the time from which a change would show in the version
+
+
+class _Meter:
+    """Counts the bytes of several threads' downloads on one bar."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._done, self._lock = progress, 0, threading.Lock()
+
+    def callback(self) -> Any:
+        from fsspec.callbacks import Callback
+
+        callback = Callback()
+        callback.relative_update = self._add
+        return callback
+
+    def _add(self, size: int = 1) -> None:
+        with self._lock:
+            self._done += size
+            self._progress.show(self._done)
 
 
 class Remote:
     """The URLs of one call. Files are named by their URLs, with any credentials masked."""
 
-    def __init__(self, storage_options: Mapping[str, Any] | None) -> None:
+    def __init__(self, storage_options: Mapping[str, Any] | None, force: bool = False) -> None:
+        self._force = force
         self._options = storage_options or {}
         self._systems: dict[str, Any] = {}
         self._listed: dict[str, _Listed] = {}
@@ -75,17 +101,15 @@ class Remote:
 
     def copies(self, names: Sequence[str], cache: Cache, *, keep: bool = False) -> list[str]:
         """Local copies of listed files. They stay while this object lives, or `keep` until exit."""
-
-        def copy(name: str) -> str:
-            annex = Annex.download(cache, digest_of(name, self._listed[name].version))
-            return self._fill(annex, [name], keep)[0]
-
-        return _in_threads(copy, names)
+        keys = [digest_of(name, self._listed[name].version) for name in names]
+        return self._fill(
+            [(Annex.download(cache, k), [n]) for k, n in zip(keys, names, strict=True)], keep
+        )
 
     def mirror(self, names: Sequence[str], cache: Cache) -> list[str]:
         """Copies that lie as the files do, and whose paths stay the same when others change."""
-        folder = common_folder(names)
-        return self._fill(Annex.download(cache, digest_of("folder", folder)), names, True)
+        annex = Annex.download(cache, digest_of("folder", common_folder(names)))
+        return self._fill([(annex, names)], keep=True)
 
     @contextmanager
     def uploading(self, url: str) -> Iterator[BinaryIO]:
@@ -101,7 +125,7 @@ class Remote:
                 system.put_file(file, path)
 
     def read(self, name: str) -> bytes:
-        system, path, _ = self._listed[name]
+        system, path, *_ = self._listed[name]
         with _reporting(name):
             return bytes(system.cat_file(path))
 
@@ -117,6 +141,9 @@ class Remote:
         protocol, _, rest = url.partition("://")
         host = f"{protocol}://{rest.partition('/')[0]}"
         options = self._options.get(protocol, self._options)  # `datasets` also takes {"s3": {...}}
+        if _is_web(url):  # so that HTTPS_PROXY counts
+            client = {"trust_env": True, **options.get("client_kwargs", {})}
+            options = {**options, "client_kwargs": client}
         with _reporting(url):
             if host not in self._systems:
                 self._systems[host] = open_url(url, options)[0]
@@ -131,36 +158,48 @@ class Remote:
         names = []
         for place, info in sorted(found.items()):
             if info["type"] == "file" and (place == url or not place.endswith("/")):
-                names.append(_credentials.mask_urls(origin + place))
-                self._listed[names[-1]] = _Listed(system, place, _version(info))
+                name = _credentials.mask_urls(origin + place)
+                while name in self._listed and self._listed[name].path != place:
+                    name += "#"  # the two differ only in what is masked
+                self._listed[name] = _Listed(system, place, _version(info), _settled(info))
+                names.append(name)
         return names
 
-    def _fill(self, annex: Annex, names: Sequence[str], keep: bool) -> list[str]:
-        annex.keep_until_exit() if keep else self._pins.append(annex.pin())
-        if missing := [name for name in names if not self._is_current(annex, name)]:
+    def _fill(self, wanted: Sequence[tuple[Annex, Sequence[str]]], keep: bool) -> list[str]:
+        def fill(part: tuple[Annex, list[str]]) -> None:
+            annex, names = part
             with annex.filling():
-                _in_threads(lambda name: self._download(annex, name), missing)
+                _in_threads(lambda name: self._download(annex, name, meter), names)
             make_room(annex)
-        return [str(_place(annex, name)) for name in names]
 
-    def _is_current(self, annex: Annex, name: str) -> bool:
+        for annex, _ in wanted:
+            annex.keep_until_exit() if keep else self._pins.append(annex.pin())
+        lacking = [(a, [name for name in names if self._needs(a, name)]) for a, names in wanted]
+        if lacking := [part for part in lacking if part[1]]:
+            with Progress("download", None, delay=_QUIET_SECONDS, unit="B") as progress:
+                meter = _Meter(progress)
+                _in_threads(fill, lacking)
+        return [str(_place(annex, name)) for annex, names in wanted for name in names]
+
+    def _needs(self, annex: Annex, name: str) -> bool:
         version, place = self._listed[name].version, _place(annex, name)
         record = records.read(annex.path / _VERSIONS / digest_of(name))
-        if not (version and record and place.is_file()):
-            return False
-        return record == {"version": version, "size": place.stat().st_size}
+        if self._force or not (version and record and place.is_file()):
+            return True
+        return record != {"version": version, "size": place.stat().st_size}
 
-    def _download(self, annex: Annex, name: str) -> None:
-        if self._is_current(annex, name):  # another process was quicker
+    def _download(self, annex: Annex, name: str, meter: _Meter) -> None:
+        if not self._needs(annex, name):  # another process was quicker
             return
-        system, path, version = self._listed[name]
+        system, path, version, settled = self._listed[name]
         place, record = _place(annex, name), annex.path / _VERSIONS / digest_of(name)
         with records.writing(place):
             for folder in (place.parent, record.parent):
                 folder.mkdir(parents=True, exist_ok=True)
             record.unlink(missing_ok=True)
         with _reporting(name), _drafts.replacing(place) as draft:
-            system.get_file(path, str(draft))
+            time.sleep(min(max(settled - time.time(), 0), 1))
+            system.get_file(path, str(draft), callback=meter.callback())
             system.invalidate_cache(path)
             is_as_listed = version and _version(system.info(path)) == version
         if is_as_listed:
@@ -188,12 +227,19 @@ def _version(info: Mapping[str, Any]) -> str | None:
     return digest_of(list(map(str, marks)), info.get("size")) if marks else None
 
 
-def _in_threads(function: Callable[[str], _T], names: Sequence[str]) -> list[_T]:
-    if len(names) < 2:
-        return list(map(function, names))
+def _settled(info: Mapping[str, Any]) -> float:
+    """The web tells times in whole seconds, so a change within that second would go unseen."""
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(info["Last-Modified"]).timestamp() + 1
+    return 0
+
+
+def _in_threads(function: Callable[[_T], None], items: Sequence[_T]) -> None:
+    if len(items) == 1:
+        return function(items[0])
     pool = ThreadPoolExecutor(_TRANSFERS)
     try:
-        return list(pool.map(function, names))
+        list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
 

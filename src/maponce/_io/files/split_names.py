@@ -15,6 +15,7 @@ _WORDS = {
 _ANY_WORD = "|".join(f"(?P<{split}>{words})" for split, words in _WORDS.items())
 _WHOLE_NAME = re.compile(rf"(?:split=)?(?:{_ANY_WORD})", re.IGNORECASE)
 _IN_NAME = re.compile(rf"(?<![^-._ 0-9])(?:{_ANY_WORD})(?:set|data)?(?![^-._ 0-9])", re.IGNORECASE)
+_FILLER = re.compile(r"[-._ 0-9]|images?|imgs?|photos|audio|wavs?|clips|data|set", re.IGNORECASE)
 _SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*\.[^/]*")
 
 
@@ -46,6 +47,8 @@ def sort_into_splits(relative: Mapping[str, str], *, are_media: bool) -> Sorted:
 
 def split_of(folder: str) -> str | None:
     """The split that a folder's name stands for. `train_test` stands for none."""
+    if "=" in folder and not _WHOLE_NAME.fullmatch(folder):  # a column's value, as in `topic=test`
+        return None
     splits = _splits_in(folder)
     return splits[0] if len(splits) == 1 else None
 
@@ -57,7 +60,15 @@ def _by_name(names: _Names, are_media: bool) -> dict[str, str]:
         inner = _by_name({file: parts[1:] for file, parts in names.items()}, are_media)
         if len(set(inner.values())) > 1:
             return inner
-    return _by_folder(names, are_media) or _by_file(names, are_media)
+    if not (found := _by_folder(names, are_media)):
+        return _by_file(names, are_media)
+    if not are_media:  # `test.csv` beside `train/` is a split, and `train_sample.csv` is not
+        taken, rest = (
+            set(found.values()),
+            {f: parts for f, parts in names.items() if f not in found},
+        )
+        found |= {f: split for f, split in _by_file(rest, False).items() if split not in taken}
+    return found
 
 
 def _by_folder(names: _Names, are_media: bool) -> dict[str, str]:
@@ -66,16 +77,24 @@ def _by_folder(names: _Names, are_media: bool) -> dict[str, str]:
     for depth in range(max(map(len, names.values()), default=0) - 1):
         level = {f: p[depth] for f, p in names.items() if depth < len(p) - 1 and f not in found}
         splits = {folder: split_of(folder) for folder in set(level.values())}
-        if not (are_media and _are_classes(splits)):
+        nested = {folder for file, folder in level.items() if len(names[file]) > depth + 2}
+        if not are_media or _are_splits(splits, nested):
             found |= {file: split for file, folder in level.items() if (split := splits[folder])}
     return {file: found[file] for file in names if file in found}
 
 
-def _are_classes(splits: Mapping[str, str | None]) -> bool:
-    """Whether these folders are classes, among which may be `bullet train` or `train` itself."""
-    plain = {split for folder, split in splits.items() if _WHOLE_NAME.fullmatch(folder)}
-    named, others = sum(map(bool, splits.values())), sum(not split for split in splits.values())
-    return not (plain - {"train"} or named > others or (plain and named == others))
+def _are_splits(splits: Mapping[str, str | None], nested: Collection[str]) -> bool:
+    """Whether these folders of media are splits. Classes may be `test tube`, or `train` itself."""
+    named = {folder: split for folder, split in splits.items() if split}
+    rests = {folder: _FILLER.sub("", _IN_NAME.sub("", folder)) for folder in named}
+    plain = [folder for folder in named if not rests[folder] or _WHOLE_NAME.fullmatch(folder)]
+    if any(named[folder] != "train" or folder in nested for folder in plain):
+        return True
+    pairs = {(rests[folder], split) for folder, split in named.items()}
+    if len(pairs) > len(dict(pairs)):  # as `seg_train` and `seg_test`
+        return True
+    others = len(splits) - len(named)
+    return len(named) >= others if plain else len(named) > others and named.keys() <= set(nested)
 
 
 def _by_file(names: _Names, are_media: bool) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from maponce._arrow.schema import Features, admit_table
-from maponce._io.conform import empty_table
+from maponce._io.conform import distinct_names, empty_table
 from maponce._io.files import problems
 from maponce._io.files.unpack import Entry
 from maponce._io.read.options import Options
@@ -27,6 +27,7 @@ def read(entry: Entry, options: Options, known: Features) -> Iterator[pa.Table]:
         batches = map(reader.get_batch, range(reader.num_record_batches))
     else:
         reader = batches = pa.ipc.open_stream(source)
+    distinct_names(reader.schema, entry.name)
     yield empty_table(Features.from_arrow_schema(reader.schema))
     for batch in batches:
         batch.validate(full=True)

@@ -73,6 +73,10 @@ def _find_named(data_files: Any, base: str, builder: str | None, finder: Finder)
 
 def _find_in_folder(folder: str, builder: str | None, finder: Finder) -> tuple[str, SplitFiles]:
     shown, relative = mask_urls(folder), finder.below(folder)
+    if logs := {file for file, path in relative.items() if path.startswith("_delta_log/")}:
+        cause = "this is a Delta table, and all its files are loaded, also those of old versions"
+        problems.warn(shown, None, f"{cause}. Name the current ones with data_files=")
+        relative = {file: path for file, path in relative.items() if file not in logs}
     if builder in (None, "arrow") and (saved := _saved_splits(folder, relative, finder)):
         return "arrow", saved
     if builder is None and is_url(folder):

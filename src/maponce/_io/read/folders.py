@@ -88,7 +88,7 @@ def _unpacked(
 
 def _warn_of_undecodable(files: Sequence[str], builder: str) -> None:
     if others := [f for f in files if formats.extension(f) in _UNDECODABLE[builder]]:
-        cause = f"this file and {len(others) - 1} more are left out, as their format cannot be read"
+        cause = f"files of this format cannot be read, and {len(others)} are left out"
         problems.warn(others[0], None, f"{cause}. Convert them first")
 
 

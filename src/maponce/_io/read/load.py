@@ -57,7 +57,7 @@ def load(
     storage_options: Mapping[str, Any] | None = None,
 ) -> Loaded:
     """Load files by the name of their format, or a folder by what it holds."""
-    finder = Finder(Cache(root), storage_options)
+    finder = Finder(Cache(root), storage_options, force)
     builder, splits, spelled = find_splits(path, data_dir, data_files, finder)
     features = None if features is None else Features(features)
     are_media = builder in formats.MEDIA_FOLDERS

@@ -9,9 +9,11 @@ from pyarrow.parquet import ParquetFile
 
 from maponce._arrow import buffers
 from maponce._arrow.schema import Features, admit_table
+from maponce._io.conform import distinct_names
 from maponce._io.files import problems
 from maponce._io.files.unpack import Entry
 from maponce._io.read.options import ParquetOptions
+from maponce._io.read.pandas_index import named_ranges, with_ranges
 from maponce._io.read.partitions import with_partition
 
 _BATCH_BYTES = 16 << 20
@@ -36,13 +38,15 @@ def read(entry: Entry, options: ParquetOptions, known: Features) -> Iterator[pa.
         file = _open(entry, "us")
     with file:
         schema = file.schema_arrow
-        stored = set(schema.names)
-        folders = [name for name in options.partition or () if name not in stored]
-        names = _chosen_names(schema.names, folders, options, entry.name)
+        stored = set(distinct_names(schema, entry.name))
+        ranges, row = named_ranges(schema, file.metadata.num_rows), 0
+        added = [name for name in {**ranges, **(options.partition or {})} if name not in stored]
+        names = _chosen_names(schema.names, added, options, entry.name)
         needed = None if options.filters is not None else [n for n in names if n in stored]
         empty = pa.Table.from_batches([], pa.schema(map(schema.field, needed or schema.names)))
         parts = (pa.Table.from_batches([batch]) for batch in _batches(file, needed or None))
         for table in chain([empty], parts):
+            table, row = with_ranges(table, ranges, row), row + len(table)
             table = admit_table(table.replace_schema_metadata(schema.metadata))
             table = with_partition(table, options.partition)
             if options.filters is not None and len(table):
@@ -61,12 +65,12 @@ def _open(entry: Entry, int96_unit: str = "ns") -> ParquetFile:
 
 
 def _chosen_names(
-    stored: list[str], folders: list[str], options: ParquetOptions, file: str
+    stored: list[str], added: list[str], options: ParquetOptions, file: str
 ) -> list[str]:
     if options.columns is None:
-        return stored + [n for n in folders if options.features is None or n in options.features]
-    if missing := set(options.columns).difference(stored, folders):
-        cause = f"columns= asks for {sorted(missing)}, but the file has only {stored + folders}"
+        return stored + [n for n in added if options.features is None or n in options.features]
+    if missing := set(options.columns).difference(stored, added):
+        cause = f"columns= asks for {sorted(missing)}, but the file has only {stored + added}"
         raise problems.refusal(file, None, cause)
     return options.columns
 

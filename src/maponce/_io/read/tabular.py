@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from maponce._arrow.schema import Features
-from maponce._arrow.traits import leaves
 from maponce._digest import digest_of
 from maponce._engine.source import Source, load_source
 from maponce._io.conform import merge, same_columns
@@ -122,11 +121,7 @@ class _FileReader:
     def _may_be_misread(self, stored: Table) -> bool:
         if self.builder == "json":  # a table in one object was one row, for each file in a zip
             return len(stored) == 1 or bool(formats.ARCHIVES & set(self.file.name.split(".")))
-        if self.builder == "parquet":  # far INT96 dates wrapped around
-            names = (getattr(leaf, "dtype", "") for leaf in leaves(stored.features))
-            is_cast = self.options.features is not None
-            return any(name.startswith("timestamp[ns") for name in names) or is_cast
-        return self.builder == "csv"
+        return self.builder in ("csv", "parquet")
 
 
 def _check_headers(sources: Mapping[str, Source]) -> None:

@@ -76,14 +76,20 @@ def read_layout(lines: CsvLines, options: CsvOptions) -> Layout | None:
             for _ in range(guess.records[0].start):
                 lines.line()
         header, position = _take_header(lines, guess.dialect, options, position, to_skip)
-    if header is not None and options.index_col and _lacks_first_name(guess):
-        header = ["", *header]
+    dialect, rows = guess.dialect, guess.records
+    table = "".join(sample[rows[0].start : rows[-1].stop]) if rows else ""
+    if header is not None and options.names is None and _lacks_first_name(guess):
+        starts_quoted = all(sample[row.start].startswith('"') for row in rows)
+        if options.index_col:
+            header = ["", *header]
+        elif starts_quoted and _quotes_all_text(table, dialect):
+            header = ["", *header]
+            cause = "each row starts with a name that the header has no cell for, as R writes them"
+            lines.remark(lines.number, f"{cause}. Pass index_col=0 to confirm")
     names, unnamed = _names(header, guess, lines, options)
     if not names:
         return None
     later = frozenset(index - position for index in to_skip if index >= position)
-    dialect, rows = guess.dialect, guess.records
-    table = "".join(sample[rows[0].start : rows[-1].stop]) if rows else ""
     may_quote = dialect.quote is not None and dialect.is_bytewise
     is_untold = options.quoting is None and not (header and table.startswith(options.quotechar))
     may_lack_quoting = may_quote and dialect.sep == "\t" and is_untold and not dialect.escape
@@ -116,6 +122,10 @@ def _names(
 ) -> tuple[list[str], frozenset[str]]:
     """The names of all columns, and of those that the header leaves unnamed."""
     if options.names is not None:
+        places = [place for place in options.usecols or () if isinstance(place, int)]
+        if len(places) == len(options.names) < guess.width:  # only the chosen ones are named
+            chosen = dict(zip(places, options.names, strict=True))
+            return [chosen.get(at, f"Unnamed: {at}") for at in range(guess.width)], frozenset()
         return options.names, frozenset()
     if header is None:
         return [str(index) for index in range(guess.width)], frozenset()

@@ -72,8 +72,9 @@ def _split(document: dict[str, Any]) -> Rows | None:
 
 def _table(document: dict[str, Any]) -> Rows | None:
     schema, data = document.get("schema"), document.get("data")
-    is_table = type(schema) is dict and "fields" in schema and type(data) is list
-    return data if is_table and all(type(row) is dict for row in data) else None
+    if not (type(schema) is dict and "fields" in schema and type(data) is list):
+        return None
+    return data if all(type(row) is dict for row in data) else None
 
 
 def _indexed(rows: Rows, labels: list[Any]) -> Rows:

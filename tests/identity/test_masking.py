@@ -14,6 +14,10 @@ CREDENTIALS = {
     "pairs": "H = [('x-api-key', '$')]\ndef f(row): return send(H)",
     "login": "C = {'db': {'host': 'h', 'password': '$'}}\ndef f(row): return send(C)",
     "address": "URL = 'postgresql://ann:$@db/a'\ndef f(row): return send(URL)",
+    "declared secret": (
+        "import pydantic\ntoken = pydantic.SecretStr('$')\n"
+        "def f(row): return send(token.get_secret_value())"
+    ),
     "default": "def f(row, api_key='$'): return send(api_key)",
     "keys in turn": "API_KEYS = ['$', '$2']\ndef f(row): return send(API_KEYS)",
     "literal keyword": "def f(row): return send(api_key='$', n=len(row['a']) + 1, b=[1, row])",
@@ -25,6 +29,7 @@ CREDENTIALS = {
 SETTINGS = {
     "special token": "EOS_TOKEN = '$'\ndef f(row): return send(EOS_TOKEN)",
     "salt": "HASH_SECRET = '$'\ndef f(row): return send(HASH_SECRET)",
+    "secret salt": "import pydantic\nsalt = pydantic.SecretStr('$')\ndef f(row): return send(salt)",
     "sort key": "def f(row): return send(key='$')",
     "replacement": "def f(row): return send(row, password='$')",
     "beside a key": "def f(row): return send(model='$', api_key=row.get('k'))",

@@ -2,9 +2,11 @@
 
 import pytest
 
+from maponce import Dataset
 from maponce._identity import identify
 from maponce._observe import Observer
 from maponce._observe.state import may_keep_state
+from maponce.exceptions import StatefulWarning
 
 PRELUDE = """
 import collections, dataclasses, logging, threading
@@ -88,3 +90,27 @@ def test_keys_count_where_a_handler_can_tell_them(lab):
             except KeyError: return 'unknown'
     """
     lab.check_edit(source, "1", "2")
+
+
+@pytest.mark.filterwarnings("error::maponce.exceptions.StatefulWarning")
+@pytest.mark.parametrize(
+    ("adding", "reading", "name"),
+    [
+        ("n += 1", "n", "n"),
+        ("labels[row['n']] += 1", "labels[row['n']]", "labels"),
+        ("table['in'] += 1", "table['in']", "table"),
+        ("table['in'] += 1", "dict(table)", "table"),
+        ("usage.add(1)", "usage.tokens", "usage.tokens"),
+        ("usage.add(1)", "repr(usage)", "usage.tokens"),
+    ],
+)
+def test_a_map_that_reads_a_total_is_warned_if_stored_rows_left_it_short(adding, reading, name):
+    script = {"__name__": "__main__"}
+    exec(f"{PRELUDE}    {adding}; return {{'a': 1}}\ng = lambda row: {{'b': {reading}}}", script)
+    data = Dataset.from_dict({"n": [1, 2]})
+    data.map(script["f"]).map(script["g"])
+    data.map(script["f"])
+    with pytest.warns(StatefulWarning, match=f"uses {name}"):
+        data.map(script["g"])
+    data.map(script["f"], load_from_cache_file=False)
+    data.map(script["g"])

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 
 from maponce._engine.plan import Plan
+from maponce._engine.progress import say
 from maponce._identity import Identity, installed_version
 from maponce._messages import warn
 from maponce._observe.facts import describe, name_to_ignore
@@ -53,6 +54,14 @@ def skipped_mutations(identity: Identity) -> None:
             "calls as one on a DatasetDict",
             StatefulWarning,
         )
+
+
+def skipped_totals(plan: Plan, rows: int) -> None:
+    """Stored rows add to no total. Say so, and have any later map that reads one warned."""
+    if plan.options.force and plan.workers is None:
+        plan.identity.forget_skipped()
+    elif rows and plan.workers is None and (names := plan.identity.note_skipped_totals()):
+        say(f"{plan.identity.name}: {rows:,} stored rows have added nothing to {_listed(names)}")
 
 
 def drew_random(plan: Plan, source: str) -> None:

@@ -121,6 +121,7 @@ class Transform:
         if not len(plan.table):
             return Outcome(derived(plan, _without_rows(plan)))
         result, told = self._find_or_build(plan)
+        notices.skipped_totals(plan, told.rows_reused)
         explain.note_use(plan, self._site)
         if result is None:
             if plan.workers is None and plan.output_step.is_stateful:

@@ -3,6 +3,7 @@
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from numbers import Number
 from types import MethodType
 from typing import Any
 
@@ -23,6 +24,7 @@ from maponce._identity.summary import summarise
 from maponce._identity.values.bulk import SCALARS
 from maponce._identity.values.graph import Fault
 from maponce._identity.values.hasher import SurveyHasher, ValueHasher, VerbatimHasher
+from maponce._identity.values.registry import rule_for
 from maponce._platform import cached_property
 from maponce.exceptions import UnhashableError
 
@@ -107,6 +109,29 @@ class Identity:
                 if slot.whole and (name == slot.name or name.rpartition(".")[0] == slot.name):
                     _skipped[slot.binding.address, name] = (name, slot)
 
+    def note_skipped_totals(self) -> list[str]:
+        """Remember that stored rows have added nothing to the function's totals, and name them."""
+        totals = [slot for slot in self.footprint.slots.values() if slot.is_total]
+        own = {slot.binding.key for slot in totals if not objects.is_class(slot.binding.holder)}
+        totals = [  # less the defaults that classes have for them
+            slot
+            for slot in totals
+            if not objects.is_class(slot.binding.holder) or slot.binding.key not in own
+        ]
+        _skipped.update({(slot.binding.address, slot.name): (slot.name, slot) for slot in totals})
+        return [slot.name for slot in totals]
+
+    def forget_skipped(self) -> None:
+        """A run has now made the changes that earlier hits of this function skipped."""
+        for key in [key for key, (_, slot) in _skipped.items() if self._is_by_this(slot)]:
+            del _skipped[key]
+
+    def move_to_loop(self) -> None:
+        """Free the function's clients and semaphores from any event loop that used them before."""
+        for hasher in self.footprint.hashers.values():
+            for value in hasher.bound_to_loops:
+                rule_for(type(value)).move_to_loop(value)  # type: ignore[misc]
+
     def skipped_mutations(self) -> list[str]:
         """The objects that this function uses and that an earlier hit has left unchanged."""
         return sorted({name for name, slot in _skipped.values() if self._shares(name, slot)})
@@ -132,9 +157,18 @@ class Identity:
         walk = Walk(SurveyHasher, ignore=names)
         return walk.call(self.function, self.kwargs, self.transform).fault
 
+    def _is_by_this(self, skipped: Slot) -> bool:
+        ours = self.footprint.slots.get(skipped.binding.address)
+        return ours is not None and ours.is_total == skipped.is_total
+
     def _shares(self, name: str, skipped: Slot) -> bool:
         """Whether this function uses `name`: the skipped slot, or an attribute of its value."""
         footprint, value = self.footprint, skipped.value
+        if skipped.is_total:
+            ours = footprint.slots.get(skipped.binding.address)
+            is_read = ours is not None and ours.used and ours.value is value
+            owner = skipped.binding.holder if isinstance(value, Number) else value
+            return is_read or footprint.holds_whole(owner)
         if name != skipped.name:
             attribute = name.rpartition(".")[2]
             if footprint.holds_whole(value) or (id(value), attribute) in footprint.slots:

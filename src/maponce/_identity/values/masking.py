@@ -56,7 +56,10 @@ class Masker:
         kind = type(value)
         if kind is tuple and name in ("auth", "basic_auth", "http_auth") and len(value) == 2:
             return value[0], mask(value[1])
-        is_text = kind in (str, bytes, list, tuple) or kind.__name__ == "SecretStr"
+        if kind.__name__ == "SecretStr":  # so declared, even a plain `token` is one
+            is_named = type(name) is str and (is_credential(name) or name.lower().endswith("token"))
+            return mask(value.get_secret_value()) if is_named and value else value
+        is_text = kind in (str, bytes, list, tuple)
         return _masked(value) if is_text and type(name) is str and is_credential(name) else value
 
     def at(self, path: str, value: Any) -> Any:
@@ -122,7 +125,7 @@ def _masked(value: Any) -> Any:
         is_keys = all(type(item) is str and not _WORDS.fullmatch(item) for item in value)
         return MASK if value and is_keys and {*map(_masked, value)} == {MASK} else value
     if kind is not str:
-        return mask(getattr(value, "_secret_value", value)) if value else value
+        return mask(value) if value else value
     # `API_KEY = "api_key"` names a field.
     is_name = _WORDS.fullmatch(value) and is_credential(value)
     is_secret = _SECRET.fullmatch(value) or value.startswith("-----BEGIN")

@@ -33,6 +33,7 @@ def _augmentation_identity(step: Any) -> Fields:
 RULES: dict[type | str, Rule] = {
     "pydantic._internal._decorators.Decorator": Rule(without("cls_ref")),  # holds an address
     "pydantic.TypeAdapter": Rule(lambda adapter: (adapter._type, adapter._config), nothing),
+    "pydantic.SecretStr": Rule(lambda secret: secret.get_secret_value()),  # whole, to be masked
     "regex.Pattern": Rule(
         lambda pattern: (pattern.pattern, pattern.flags, pattern.named_lists), nothing
     ),

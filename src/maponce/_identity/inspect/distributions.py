@@ -18,6 +18,7 @@ SITE_FOLDERS = ("site-packages", "dist-packages")
 _EDITABLE = re.compile(r'"editable":\s*true')
 _COMMIT = re.compile(r'"commit_id":\s*"(\w+)')
 _VERSION = re.compile(r"^Version: *(\S+)", re.MULTILINE)
+_SEPARATORS = re.compile(r"[-_.]+")
 _HEADER_BYTES = 1024
 _REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(.*\bextra\b)?", re.MULTILINE)
 
@@ -111,7 +112,7 @@ def _version(folder: str) -> str:
 
 
 def _normalise(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    return _SEPARATORS.sub("-", name).lower()
 
 
 def _read(folder: str, name: str, size: int = -1) -> str:

@@ -12,7 +12,7 @@ MODES = {mode.name: mode for mode in (*library_modes.MODES, *standard_modes.MODE
 SETTERS = tuple(setter for mode in MODES.values() for setter in mode.setters)
 
 
-def changed_modes(among: Iterable[Mode] = MODES.values()) -> Iterator[tuple[Mode, Any]]:
+def changed_modes(among: Iterable[Mode]) -> Iterator[tuple[Mode, Any]]:
     """Yield the modes that are not at their defaults, with their values."""
     for mode in among:
         if (module := sys.modules.get(mode.module)) and (value := mode.read(module)):

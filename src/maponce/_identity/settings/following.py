@@ -23,6 +23,7 @@ from maponce._identity.inspect.accesses import WHOLE
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import STANDARD, is_module, is_user_function, origin_of_name
 from maponce._identity.settings import ambient, effects
+from maponce._identity.settings.mode import Mode
 from maponce._identity.settings.relevance import Relevance
 from maponce._identity.settings.scripts import Script, scripts, within
 from maponce._identity.settings.statements import Does, Statement, may_assign, statements_of
@@ -51,7 +52,7 @@ def follow_settings(walk: Walk, handed: Collection[str], *, to_send: bool = Fals
     """
     footprint = walk.footprint
     relevance = Relevance(footprint, handed)
-    edges = list(_modes(footprint, relevance))
+    edges = list(_modes(footprint, relevance, to_send=to_send))
     if relevance:
         settings, calls = _Reading(footprint, relevance).edges()
         edges += settings if to_send else settings + calls
@@ -89,13 +90,18 @@ def _advice(name: str) -> str:
     )
 
 
-def _modes(footprint: Footprint, relevance: Relevance) -> Iterator[Edge]:
+def _modes(footprint: Footprint, relevance: Relevance, *, to_send: bool) -> Iterator[Edge]:
     catches = any(usage_of(each.__code__).catches for each in footprint.functions())
     names = footprint.mentions | ({"except"} if catches else set())
-    for mode, value in ambient.changed_modes():
+
+    def counts(mode: Mode) -> bool:
+        return mode.counts_with is None or not names.isdisjoint(mode.counts_with)
+
+    wanted = (mode for mode in ambient.MODES.values() if to_send or counts(mode))
+    for mode, value in ambient.changed_modes(wanted):
         if mode.module in sys.stdlib_module_names or relevance.may_use(mode.module):
             footprint.modes[mode.name] = value
-            if mode.counts_with is None or not names.isdisjoint(mode.counts_with):
+            if counts(mode):
                 yield Edge(fixed(value, mode.name), mode.name, [WHOLE], NOWHERE)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-import re
+import os
 import sys
 import threading
 import warnings
@@ -11,7 +11,6 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from maponce._identity.inspect.distributions import SITE_FOLDERS
 from maponce._identity.inspect.origin import (
     STANDARD_LIBRARY,
     is_module,
@@ -20,7 +19,7 @@ from maponce._identity.inspect.origin import (
 )
 from maponce._messages import OWN_FOLDER
 
-_INSTALLED = re.compile("|".join(map(re.escape, (*SITE_FOLDERS, STANDARD_LIBRARY, OWN_FOLDER))))
+_SITE = f"site-packages{os.sep}"
 
 
 class Script(NamedTuple):
@@ -90,7 +89,8 @@ def _is_the_users(namespace: Mapping[str, Any]) -> bool:
     file = namespace.get("__file__")
     if not isinstance(file, str):
         return namespace.get("__name__") == "__main__"
-    return not _INSTALLED.search(file) and origin_of_namespace(namespace).is_user
+    is_installed = _SITE in file or file.startswith((STANDARD_LIBRARY, OWN_FOLDER))
+    return not is_installed and origin_of_namespace(namespace).is_user
 
 
 def _code_of(namespace: Mapping[str, Any]) -> CodeType | None:

@@ -28,12 +28,17 @@ def table(programs):
     return cases({name: (HEAD + text + LIBRARY, "1", "2") for name, text in programs.items()})
 
 
+TWO = "c = Namespace(n=0, m=$)\ndef g(a, b): return a.n, b.m\ndef h(a, b): return a.n, b.n\n"
 UNREAD = {
     "a subscript": "c = {'a': {'n': 3, 'lr': $}}\nf = lambda row: c['a']['n']",
     "get": "c = {'lr': $}\nf = lambda row: c.get('n', 3)",
     "in": "c = {'lr': $}\nf = lambda row: 'n' in c",
     "an argument": "kwargs = {'c': {'n': 3, 'lr': $}}\nf = lambda row, c: c['n']",
     "an attribute": "c = trainer.Config(n=3, lr=$)\nf = lambda row: c.n",
+    "getattr": "c = Namespace(lr=$)\nf = lambda row: getattr(c, 'n', 3) + hasattr(c, 'm')",
+    "a helper": "c = Namespace(n=3, lr=$)\ndef g(r, a, z): return a.n\nf = lambda r: g(r, c, 0)",
+    "a helper's helper": "c = {'a': {'n': 3, 'lr': $}}\ndef h(y=0, z=0): return y['n']\n"
+    "def g(a): return h(y=a['a'], z=1)\nf = lambda row: g(c)",
     "an installed closure": "f = trainer.cut(Namespace(length=3, lr=$))",
     "a local's name": "def f(row):\n    x$ = row['n']\n    return [y$ + x$ for y$ in (1, 2)]",
 }
@@ -45,6 +50,23 @@ READ = {
     "a conditional key": "c = {'a': $, 'b': 0}\nf = lambda row: c['a' if row else 'b']",
     "a default factory": "import collections\nc = collections.defaultdict(lambda: $, n=0)\n"
     "f = lambda row: c['n'] + c.default_factory()",
+    "getattr": "c = Namespace(n$=1)\nf = lambda row: getattr(c, 'n1', 3)",
+    "getattr's default": "c = Namespace(n=$)\nf = lambda row: getattr(row, 'n', c).n",
+    "getattr with a longer name": "c = Namespace(n=0, n1=$)\n"
+    "f = lambda row: getattr(c, 'n' + str(1))",
+    "a helper": f"{TWO}f = lambda row: g(c, c)",
+    "a helper's second argument": f"{TWO}f = lambda row: g(Namespace(n=0), c)",
+    "a helper's keyword": f"{TWO}f = lambda row: g(b=c, a=Namespace(n=0))",
+    "one of two helpers": f"{TWO}f = lambda row: (g if row else h)(c, c)",
+    "a helper that returns it": f"{TWO}def k(a): return a.n or a\nf = lambda row: k(c).m",
+    "a helper that is hidden": f"{TWO}def f(row):\n    h = g\n    return (lambda: h(c, c))()",
+    "a starred helper": f"{TWO}f = lambda row: g(*[c], c)",
+    "a recursive helper": f"{TWO}def k(a, n): return k(a, n - 1) if n else a.m\n"
+    "f = lambda row: k(c, 9)",
+    "hasattr on a class": "class C: n$ = 0\nf = lambda row: hasattr(C, 'n1')",
+    "hasattr on a base": "class B: n$ = 0\nclass C(B): pass\nf = lambda r: hasattr(C, 'n1')",
+    "hasattr on a function": "def g(): pass\ng.n$ = 0\nf = lambda row: hasattr(g, 'n1')",
+    "a docstring by getattr": "def g(): '$'\nf = lambda row: [getattr(x, '__doc__') for x in [g]]",
     "an interpolation": "c = trainer.Config(n='=m', m=$)\nf = lambda row: c.n",
     "an installed closure": "f = trainer.cut(Namespace(length=$))",
     "a closure that takes it all": "f = trainer.show(Namespace(lr=$))",

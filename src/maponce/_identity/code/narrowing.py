@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from maponce._identity.code import configs
 from maponce._identity.code.bindings import Binding, fixed, read_global, read_member
+from maponce._identity.code.resolving import parameter_accesses, resolved
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.accesses import CALLED, WHOLE, Access, How
 from maponce._identity.inspect.name_uses import usage_of
@@ -61,24 +62,17 @@ def argument_accesses(callee: object, parameter: str | int) -> Sequence[Access]:
         return argument_accesses(callee.__func__, shifted)
     if type(callee) is not FunctionType:
         return [WHOLE]
-    code = callee.__code__
-    if isinstance(parameter, int):
-        if parameter >= code.co_argcount:
-            return [WHOLE]
-        parameter = code.co_varnames[parameter]
-    elif (
-        parameter
-        not in code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
-    ):
-        return [WHOLE]
     # The object is hashed even if it goes unused: a call with other arguments is another call.
-    return _variable_accesses(callee, parameter) or [WHOLE]
+    return _made_by(callee, parameter_accesses(callee, parameter) or ()) or [WHOLE]
 
 
 def _variable_accesses(function: FunctionType, name: str) -> Sequence[Access]:
-    accesses = usage_of(function.__code__).variables.get(name, ())
+    return _made_by(function, usage_of(function.__code__).variables.get(name, ()))
+
+
+def _made_by(function: FunctionType, accesses: Sequence[Access]) -> Sequence[Access]:
     if is_user_function(function):
-        return accesses
+        return resolved(function, accesses)
     return [each._replace(in_library=True) for each in accesses]
 
 

@@ -2,15 +2,16 @@
 
 import enum
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
 from maponce._identity.code import bindings, queries
 from maponce._identity.code.bindings import Binding, Edge
+from maponce._identity.code.resolving import resolved
 from maponce._identity.declarations import ATTRIBUTE
 from maponce._identity.inspect import objects
-from maponce._identity.inspect.accesses import HELD, WHOLE, Access, How, Variable
+from maponce._identity.inspect.accesses import HELD, WHOLE, Access, How
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import STANDARD, is_module, origin_of_namespace
 
@@ -64,16 +65,16 @@ def function_edges(function: FunctionType, described: bool) -> Iterator[Edge]:
     title = display_name(function)
     for name, accesses in usage.globals.items():
         binding = Binding(bindings.read_global, namespace, name)
-        yield Edge(binding, name_of_binding(binding), with_known_keys(function, accesses))
+        yield Edge(binding, name_of_binding(binding), resolved(function, accesses))
     for name in queries.globals_named_by(function):
         binding = Binding(bindings.read_global, namespace, name)
         yield Edge(binding, name_of_binding(binding), [WHOLE])
     cells = dict(objects.closure_of(function))
     for position, name in enumerate(usage.free):
-        accesses = with_known_keys(function, usage.variables.get(name) or [HELD])
+        accesses = resolved(function, usage.variables.get(name) or [HELD])
         yield Edge(Binding(objects.cell_value, cells[name], name), name, accesses, None, position)
     for name in bindings.defaults_of(function):
-        accesses = with_known_keys(function, usage.variables.get(name) or [WHOLE])
+        accesses = resolved(function, usage.variables.get(name) or [WHOLE])
         binding = Binding(bindings.read_default, function, name)
         position = function.__code__.co_varnames.index(name)
         yield Edge(binding, f"{title}.{name}", accesses, None, position)
@@ -91,21 +92,6 @@ def function_edges(function: FunctionType, described: bool) -> Iterator[Edge]:
 
 def function_attributes(function: FunctionType) -> list[str]:
     return [name for name in vars(function) if not name.startswith((ATTRIBUTE, *_COMPILER_MARKS))]
-
-
-def with_known_keys(function: FunctionType, accesses: Iterable[Access]) -> list[Access]:
-    """Read `os.environ[NAME]` as a literal, where nothing in the function binds NAME anew."""
-
-    def known(name: str) -> str | None:
-        cell = dict(objects.closure_of(function)).get(name)
-        value = function.__globals__.get(name) if cell is None else objects.cell_value(cell)
-        is_fixed = name not in usage_of(function.__code__).stores
-        return value if type(value) is str and is_fixed else None
-
-    return [
-        each._replace(key=known(each.key.name)) if isinstance(each.key, Variable) else each
-        for each in accesses
-    ]
 
 
 def class_edges(cls: type, described: bool) -> Iterator[Edge]:

@@ -19,6 +19,7 @@ from maponce._identity.code.bindings import Edge, Route, fixed
 from maponce._identity.code.environment import is_environment
 from maponce._identity.code.footprint import Code, Footprint, Slot
 from maponce._identity.code.narrowing import Step, argument_accesses, narrow
+from maponce._identity.code.resolving import resolved
 from maponce._identity.declarations import Scope, declaration_of, without_stand_in
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.accesses import CALLED, HELD, WHOLE, Access, How
@@ -303,7 +304,7 @@ class Walk:
             self._follow_dotted_names(code.label, usage.strings)
             for module, level, binds_top, accesses in usage.imports:
                 name = imports.absolute_name(module, level, value.__globals__)
-                known = tuple(user_code.with_known_keys(value, accesses))
+                known = tuple(resolved(value, accesses))
                 self._import(code.label, Import(name, 0, binds_top, known))
 
     def _follow_reflection(self) -> None:

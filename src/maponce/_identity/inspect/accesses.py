@@ -10,6 +10,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from maponce._identity.inspect.bytecode import CALLS, Op
+from maponce._platform import cached_property
 
 ATTRIBUTE_STORES = frozenset({"STORE_ATTR", "DELETE_ATTR"})
 # The methods by which the built-in containers change.
@@ -34,6 +35,15 @@ class How(enum.Enum):
 
 class Variable(NamedTuple):
     name: str
+    is_global: bool
+
+
+class Argument(NamedTuple):
+    """Where a value goes when it is passed to a function that the code names."""
+
+    callee: tuple[str, ...]  # a variable, and any attributes
+    is_global: bool
+    parameter: int | str
 
 
 class Access(NamedTuple):
@@ -45,6 +55,7 @@ class Access(NamedTuple):
     then: "Access | None" = None  # the use of the item, after a lookup by a literal key
     keywords: tuple[str, ...] | None = None  # those of a call; None if it may pass any
     in_library: bool = False  # made by installed code that is being narrowed like the user's
+    passed_as: Argument | None = None
 
     def rest(self) -> "Access":
         return self._replace(path=self.path[1:])
@@ -72,6 +83,7 @@ class Access(NamedTuple):
 WHOLE = Access()
 CALLED = Access(how=How.CALL)
 HELD = Access(how=How.HELD)
+_ATTRIBUTE_READS = [Argument((name,), True, 0) for name in ("getattr", "hasattr")]
 
 
 class AccessReader:
@@ -101,6 +113,11 @@ class AccessReader:
             return [Access(path, How.GET_ITEM, key, WHOLE if isinstance(key, str) else None)]
         if (consumer := self.consumer(end)) is None:
             return [Access(path)]
+        if argument := self._argument(end, consumer):
+            name = self._key(end) if self.consumer(end + 1) == consumer else None
+            if argument in _ATTRIBUTE_READS and isinstance(name, str) and name.isidentifier():
+                return [Access((*path, name))]
+            return [Access(path, passed_as=argument)]
         key = self._key(end) if self.consumer(end + 1) == consumer else None
         if ops[consumer].name in CALLS and any(op.in_callee for op in ops[start:end]):
             call = Access(path, How.CALL, key, keywords=self._keywords(consumer))
@@ -114,28 +131,59 @@ class AccessReader:
 
     def consumer(self, index: int) -> int | None:
         """The instruction that takes the value which is on top of the stack before `index`."""
+        return self._follow_stack(index)[0]
+
+    def _follow_stack(self, index: int) -> tuple[int | None, int]:
+        """The consumer, and how many values lie above this one by then."""
         depth = 0
         while index < len(self._ops):
             op = self._ops[index]
             if op.name == "LOAD_ATTR" and not depth:
-                return index
+                return index, 0
             depth += op.effect
             if op.name in ("JUMP", "FOR_ITER"):
                 if op.target is None or op.target <= index:
-                    return None
+                    break
                 index = op.target
             elif depth <= 0 and op.name != "KW_NAMES":
-                return index
+                return index, depth - op.effect
             else:
                 index += 1
-        return None
+        return None, 0
+
+    def _argument(self, end: int, call: int) -> Argument | None:
+        op = self._ops[call]
+        if op.name not in ("CALL", "CALL_KW") or (callee := self._callees.get(call)) is None:
+            return None
+        after = self._follow_stack(end)[1] - (op.name == "CALL_KW")
+        if not 0 <= after < op.arg:
+            return None
+        keywords = self._keywords(call) or ()
+        return Argument(
+            *callee, keywords[-1 - after] if after < len(keywords) else op.arg - 1 - after
+        )
+
+    @cached_property
+    def _callees(self) -> dict[int | None, tuple[tuple[str, ...], bool]]:
+        """For each call of a global or of a closure's variable, what is called."""
+        ops, found = self._ops, {}
+        for start, op in enumerate(ops):
+            if op.name == "LOAD_GLOBAL" or (op.name == "LOAD_DEREF" and self._key(start)):
+                end = start + 1
+                while ops[end].name == "LOAD_ATTR":
+                    end += 1
+                is_straight = self._joins.isdisjoint(range(start + 1, end + 1))
+                if is_straight and any(each.in_callee for each in ops[start:end]):
+                    names = tuple(each.arg for each in ops[start:end])
+                    found[self.consumer(end)] = names, op.name == "LOAD_GLOBAL"
+        return found
 
     def _key(self, index: int) -> str | Variable | None:
         op = self._ops[index]
         if op.name == "LOAD_CONST" and isinstance(op.arg, str):
             return op.arg
         is_free = op.name == "LOAD_DEREF" and op.arg in self._code.co_freevars
-        return Variable(op.arg) if is_free or op.name == "LOAD_GLOBAL" else None
+        return Variable(op.arg, not is_free) if is_free or op.name == "LOAD_GLOBAL" else None
 
     def _with_item(self, lookup: Access, consumer: int) -> list[Access]:
         """Add what is done with the item that a literal key gives."""
@@ -157,4 +205,11 @@ def distinct(accesses: Iterable[Access]) -> list[Access]:
 
 def _order(access: Access) -> tuple[object, ...]:
     rest = _order(access.then) if access.then else ()
-    return access.path, access.how.value, str(access.key), str(access.keywords), rest
+    return (
+        access.path,
+        access.how.value,
+        str(access.key),
+        str(access.keywords),
+        rest,
+        str(access.passed_as),
+    )

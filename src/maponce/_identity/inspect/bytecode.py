@@ -157,6 +157,14 @@ def _translate(code: CodeType, instruction: dis.Instruction, effect: int) -> Ite
         yield Op(name, instruction.arg, effect)
 
 
+def within(code: CodeType) -> Iterator[CodeType]:
+    """Yield a code object, and all the functions and classes that it defines."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from within(constant)
+
+
 def docstring_of(code: CodeType) -> str | None:
     if sys.version_info >= (3, 14) and not code.co_flags & _HAS_DOCSTRING:
         return None

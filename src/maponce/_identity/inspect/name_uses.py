@@ -180,6 +180,8 @@ class _Reader:
         if reads_frame := reads_frame or not _FRAME_READERS.isdisjoint(usage.globals):
             for name in own:
                 usage.variables[name].append(WHOLE)
+        if "getattr" in usage.globals or "attrgetter" in usage.names:
+            usage.names.update(filter(str.isidentifier, usage.strings))
         if "super" in usage.globals and code.co_argcount:
             usage.variables[code.co_varnames[0]].append(WHOLE)
         if "query" in usage.names or "eval" in usage.names:  # pandas: frame.query("x > @limit")

@@ -20,12 +20,13 @@ from maponce._identity.code.walk import Walk
 from maponce._identity.declarations import Scope
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.accesses import WHOLE
+from maponce._identity.inspect.bytecode import within
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import STANDARD, is_module, is_user_function, origin_of_name
 from maponce._identity.settings import ambient, effects
 from maponce._identity.settings.mode import Mode
 from maponce._identity.settings.relevance import Relevance
-from maponce._identity.settings.scripts import Script, scripts, within
+from maponce._identity.settings.scripts import Script, scripts
 from maponce._identity.settings.statements import Does, Statement, may_assign, statements_of
 
 _CONTAINERS = (MutableMapping, MutableSequence, MutableSet)

@@ -67,14 +67,6 @@ def scripts() -> list[Script]:
     return found + running[::-1]
 
 
-def within(code: CodeType) -> Iterator[CodeType]:
-    """Yield a code object, and all the functions and classes that it defines."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from within(constant)
-
-
 def _frames() -> Iterator[FrameType]:
     """The script may be waiting in the main thread while another one maps."""
     frame: FrameType | None

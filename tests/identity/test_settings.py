@@ -15,7 +15,11 @@ LIBRARY = """
 import contextlib
 from shout.core import Style
 MARK, TAILS, _voices, style = "", [], ["soft"], Style()
-def say(text): return f"{text}{MARK} {TAILS} {_voices[-1]} {style.size} {Style.font}"
+ENDS, KINDS = {"a": 0, "aa": 0}, []
+def say(text): return f"{text}{MARK} {TAILS} {_voices[-1]} {style.size} {Style.font} {ENDS} {KINDS}"
+class Kind:
+    def __init_subclass__(cls): register(cls.word)
+register = KINDS.append
 def set_voice(voice): _voices.__iadd__([voice])
 def prefer(voice): _remember(voice)
 def _remember(voice): _voices.append(voice)
@@ -53,6 +57,15 @@ ASSIGNMENTS = {
     "an alias": ("mine = shout.current()\nmine.size = $", "2", "3"),
     "setattr": ("setattr(shout, 'MARK', '$')", "!", "?"),
     "a list in place": ("shout.TAILS.append($)", "1", "2"),
+    "setattr by a variable": (
+        "for k, v in {'size': $}.items(): setattr(shout.style, k, v)",
+        "2",
+        "3",
+    ),
+    "a mock": ("from unittest import mock\nmock.patch('shout.MARK', '$').start()", "!", "?"),
+    "a list by an alias": ("mine = shout.TAILS\nmine.append($)", "1", "2"),
+    "a list that is added to": ("from shout import TAILS\nTAILS += [$]", "1", "2"),
+    "a deletion": ("del shout.ENDS['a' * $]", "1", "2"),
     "in a branch": ("if $: shout.MARK = '!'", "len('a')", "len('')"),
     "in a helper": ("def tune(mark): shout.MARK = mark\n[tune('$')]", "!", "?"),
 }
@@ -90,6 +103,7 @@ CALLS = {
     "known by its name": ("shout.set_voice('$')", "a", "b"),
     "known by its code": ("shout.prefer('$')", "a", "b"),
     "with a variable": ("VOICE = '$'\nshout.prefer(VOICE)", "a", "b"),
+    "a registered subclass": ("class Mine(shout.Kind): word = '$'", "a", "b"),
     "whose result is kept": ("old = shout.set_voice('$')", "a", "b"),
     "in a constructor": ("class Job:\n    def __init__(_): shout.prefer('$')\nj = Job()", "a", "b"),
     "in a method": ("class Job:\n    def go(_): shout.prefer('$')\nj = Job()\nj.go()", "a", "b"),
@@ -143,7 +157,12 @@ def test_what_no_row_depends_on_does_not_count(lab, case):
 
 @pytest.mark.parametrize(
     ("statement", "name"),
-    [("for voice in 'ab': shout.prefer(voice)", "prefer"), ("shout.current().size = 2", "current")],
+    [
+        ("for voice in 'ab': shout.prefer(voice)", "prefer"),
+        ("[shout.set_voice(voice) for voice in 'ab']", "set_voice"),
+        ("choose = lambda: 'a'; shout.prefer(choose())", "prefer"),
+        ("shout.current().size = 2", "current"),
+    ],
 )
 def test_a_call_that_cannot_be_followed_is_named_with_its_line(lab, statement, name):
     (doubt,) = lab.run(script(statement)).doubts

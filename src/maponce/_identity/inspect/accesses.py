@@ -13,6 +13,8 @@ from maponce._identity.inspect.bytecode import CALLS, Op
 from maponce._platform import cached_property
 
 ATTRIBUTE_STORES = frozenset({"STORE_ATTR", "DELETE_ATTR"})
+_ITEM_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR")
+_FIRST_IN_PLACE = 13  # among the arguments of BINARY_OP
 # The methods by which the built-in containers change.
 MUTATORS = frozenset(
     {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem"}
@@ -125,13 +127,19 @@ class AccessReader:
         if consumer > end and ops[consumer].name == "BINARY_SUBSCR":
             lookup = Access(path, How.GET_ITEM, key)
             return self._with_item(lookup, consumer) if consumer == end + 1 else [lookup]
-        if consumer == end + 1 and ops[consumer].name == "STORE_SUBSCR":
+        if ops[consumer].name in _ITEM_STORES and self._follow_stack(end)[1] == 1:
             return [Access(path, How.SET_ITEM)]
         return [Access(path)]
 
     def consumer(self, index: int) -> int | None:
         """The instruction that takes the value which is on top of the stack before `index`."""
         return self._follow_stack(index)[0]
+
+    def is_updated(self, index: int) -> bool:
+        """Whether the value on top of the stack before `index` is the `x` of `x += y`."""
+        consumer, above = self._follow_stack(index)
+        op = self._ops[consumer or 0]
+        return op.name == "BINARY_OP" and op.arg >= _FIRST_IN_PLACE and above == 1
 
     def _follow_stack(self, index: int) -> tuple[int | None, int]:
         """The consumer, and how many values lie above this one by then."""

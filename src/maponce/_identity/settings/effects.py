@@ -6,6 +6,7 @@ from typing import Any
 
 from maponce._identity.inspect.accesses import Access, How
 from maponce._identity.inspect.name_uses import usage_of
+from maponce._identity.inspect.origin import origin_of_name
 from maponce._identity.settings import ambient
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
@@ -15,6 +16,7 @@ _SETS_UP = (
     *("remove", "reset", "select", "set", "switch", "unregister", "update", "use"),
 )
 _PLUGS_IN = ("enable", "install", "monkey", "patch", "register")
+_REGISTERS = re.compile(r"(?i)registr|^register|^add_")
 # Calls about these change how a script runs, and no row.
 _NO_ROW = re.compile(
     r"log(s|ger|ging|level)?|verbos\w+|warnings?|progress|tqdm|debug|telemetry|anomaly|seeds?"
@@ -33,13 +35,31 @@ def plugs_in(name: str) -> bool:
     return _verb(name).startswith(_PLUGS_IN)
 
 
-def surely_sets_up(name: str) -> bool:
-    """Enough even for a call whose result is used, as `previous = lib.set_mode("a")` is."""
-    return _verb(name).startswith(("activate", "enable", "register", "set_", "use_"))
+def may_set_up(name: str) -> bool:
+    return _verb(name).startswith(_SETS_UP + _PLUGS_IN)
 
 
 def sets_up(name: str, callee: Any) -> bool:
-    return _verb(name).startswith(_SETS_UP + _PLUGS_IN) or _changes_its_library(callee, depth=2)
+    """Judge a call whose result is dropped."""
+    return may_set_up(name) or _changes_its_library(callee, depth=2)
+
+
+def surely_sets_up(name: str, callee: Any) -> bool:
+    """Judge a call whose result is used, as that of `previous = lib.set_mode("a")` is."""
+    is_plain = _verb(name).startswith(("activate", "enable", "register", "set_", "use_"))
+    return is_plain or (may_set_up(name) and _changes_its_library(callee, depth=1))
+
+
+def registering_base(cls: type) -> str | None:
+    """The dotted name of an installed base class that registers its subclasses, if there is one."""
+    for base in cls.__mro__[:0:-1]:
+        if origin_of_name(base.__module__).distribution:
+            hooks = [getattr(vars(base).get("__init_subclass__"), "__func__", None)]
+            hooks += [vars(type(base)).get(name) for name in ("__new__", "__init__")]
+            codes = (hook.__code__ for hook in hooks if type(hook) is FunctionType)
+            if any(_REGISTERS.search(name) for code in codes for name in code.co_names):
+                return f"{base.__module__}.{base.__qualname__}"
+    return None
 
 
 def _verb(name: str) -> str:

@@ -1,6 +1,7 @@
 """The modes of installed libraries. Each affects only code that uses its library."""
 
 import functools
+import importlib
 from typing import Any
 
 from maponce._identity.settings.mode import NO_ROW, Mode, unlike
@@ -81,7 +82,28 @@ def _add_pillow_plugins(image: Any, plugins: list[tuple[Any, ...]]) -> None:
             image.register_save(name, saver)
 
 
+def _click_contexts(click: Any) -> list[tuple[Any, ...]]:
+    return [(each.params, each.obj) for each in getattr(click._local, "stack", ())]
+
+
+def _push_click_contexts(click: Any, contexts: list[tuple[Any, ...]]) -> None:
+    core = importlib.import_module("click.core")
+    for params, held in contexts:
+        context = core.Context(core.Command(None), click.get_current_context(True), obj=held)
+        context.params = params
+        click.push_context(context)
+
+
 MODES = [
+    Mode(
+        "click's context",
+        "click.globals",
+        _click_contexts,
+        _push_click_contexts,
+        (),
+        ("get_current_context",),
+        is_per_thread=True,
+    ),
     Mode(
         "torch's defaults",
         "torch",

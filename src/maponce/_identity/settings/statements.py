@@ -6,6 +6,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 from types import CodeType
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ _PREAMBLE = ("MAKE_CELL", "COPY_FREE_VARS", "SETUP_ANNOTATIONS", "IMPORT_STAR", 
 
 class Does(enum.Enum):
     ASSIGN = enum.auto()  # `lib.LIMIT = 3`
+    ASSIGN_ANY = enum.auto()  # `setattr(lib, name, 3)`
+    ALIAS = enum.auto()  # `words = lib.WORDS`
     CHANGE = enum.auto()  # `lib.WORDS.add("a")` or `lib.TABLE["a"] = 1`
     CALL = enum.auto()  # `lib.set_mode("a")`, whose result is dropped
     USE = enum.auto()  # any other call
@@ -31,7 +34,7 @@ class Does(enum.Enum):
 
 class Statement(NamedTuple):
     does: Does
-    root: str  # the variable that it starts from
+    root: str  # the variable that it starts from; empty if the path starts at a module
     path: tuple[str, ...]
     line: int
     in_loop: bool = True  # so it may have run, though the code has come only to an earlier line
@@ -40,6 +43,7 @@ class Statement(NamedTuple):
     is_certain: bool = True  # it runs once if the code does, and its inputs are not assigned again
     body: frozenset[int] = frozenset()  # the lines of a `with` block
     index: int = -1  # of a call: its place among the instructions
+    alias: str = ""
 
 
 class Statements(NamedTuple):
@@ -73,21 +77,42 @@ def statements_of(code: CodeType, _file: str) -> Statements:
     ops = decode_if_known(code)
     reader = AccessReader(code, ops)
     loads = (index for index, op in enumerate(ops) if op.name in LOADS)
-    found = [each for index in loads for each in _statements_at(ops, reader, index)]
+    readers = (_changes_at, _calls_at)
+    found = [each for index in loads for read in readers for each in read(ops, reader, index)]
     return Statements(list(_placed(found, ops)), dict(_imports(ops)))
 
 
-def _statements_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[Statement]:
+def _changes_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[Statement]:
     root, line = ops[start].arg, ops[start].line
     access = reader.at(start)[-1]
+    after = start + 1 + len(access.path)
+    name = (root, *access.path)[-2:]
     if access.how is How.STORE:
         yield Statement(Does.ASSIGN, root, access.path, line)
-    elif root == "setattr" and access[:2] == ((), How.CALL) and ops[start + 1].name in LOADS:
-        path = reader.at(start + 1)[0].path
-        if type(name := ops[start + 2 + len(path)].arg) is str:
-            yield Statement(Does.ASSIGN, ops[start + 1].arg, (*path, name), line)
     elif access.changed_path is not None:
         yield Statement(Does.CHANGE, root, access.changed_path, line)
+    elif reader.is_updated(after):
+        yield Statement(Does.CHANGE, root, access.path, line)
+    elif ops[after].name in _STORES:
+        yield Statement(Does.ALIAS, root, access.path, line, alias=ops[after].arg)
+    elif access.how is not How.CALL:
+        return
+    elif name[-1] == "patch" and isinstance(access.key, str):
+        yield Statement(Does.ASSIGN, "", tuple(access.key.split(".")), line)
+    elif name in (("setattr",), ("patch", "object")) and ops[after].name in LOADS:
+        path = tuple(
+            op.arg for op in takewhile(lambda op: op.name == "LOAD_ATTR", ops[after + 1 :])
+        )
+        key = ops[after + 1 + len(path)]
+        if key.name == "LOAD_CONST":
+            yield Statement(Does.ASSIGN, ops[after].arg, (*path, str(key.arg)), line)
+        else:
+            yield Statement(Does.ASSIGN_ANY, ops[after].arg, path, line)
+
+
+def _calls_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[Statement]:
+    root, line = ops[start].arg, ops[start].line
+    access = reader.at(start)[-1]
     first = start + 1 + len(access.path)
     end = reader.consumer(first) if access.how is How.CALL else first - 1
     if end is None:
@@ -96,15 +121,15 @@ def _statements_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[
     defined = _decorated_after(ops, end) if is_first else None
     if defined or access.how is How.CALL:
         body = _with_body(ops, end + 1)
-        does = Does.DECORATE if defined else Does.ENTER if body else _kind_of_call(ops, first, end)
+        does = Does.DECORATE if defined else Does.ENTER if body else _kind_of_call(ops, reader, end)
         where = Statement(does, root, access.path, line, body=body)
         yield _with_arguments(where, ops, reader, range(first, end + 1), defined)
 
 
-def _kind_of_call(ops: list[Op], first: int, end: int) -> Does:
+def _kind_of_call(ops: list[Op], reader: AccessReader, end: int) -> Does:
     if ops[end + 1].name in _DROPS:
         return Does.CALL
-    return Does.CONFIGURE if first == end and ops[end + 1].name == "STORE_ATTR" else Does.USE
+    return Does.CONFIGURE if reader.at(end)[-1].how in (How.STORE, How.SET_ITEM) else Does.USE
 
 
 def _with_arguments(

@@ -194,6 +194,21 @@ assert [found.index(each) for each in found] == [0, 1, 1, 3, 0], found
     assert lab.run(script(blocks)).failure is None
 
 
+def test_a_call_in_the_same_branch_as_the_map_is_in_no_doubt(lab):
+    branches = """
+from maponce._identity import identify
+def g(row): return shout.say(row["text"])
+def main(wanted):
+    if wanted:
+        shout.prefer("a")
+        inside = identify(g, {}).doubts()
+    return len(inside), len(identify(g, {}).doubts())
+found = main(True)
+assert found == (0, 1), found
+"""
+    assert lab.run(script(branches)).failure is None
+
+
 def test_rows_from_workers_without_the_set_up_are_said_so_and_filed_apart():
     rows, warned = run(
         """

@@ -12,7 +12,7 @@ from maponce._identity.settings import ambient
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # Native code cannot be read, and much Python code hands the work on to another object.
 _SETS_UP = (
-    *("activate", "add", "apply", "change", "config", "define", "del", "disable", "init", "load"),
+    *("activate", "add", "apply", "change", "config", "define", "del", "disable", "init", "load_"),
     *("remove", "reset", "select", "set", "switch", "unregister", "update", "use"),
 )
 _PLUGS_IN = ("enable", "install", "monkey", "patch", "register")
@@ -21,7 +21,7 @@ _REGISTERS = re.compile(r"(?i)registr|^register|^add_")
 _NO_ROW = re.compile(
     r"log(s|ger|ging|level)?|verbos\w+|warnings?|progress|tqdm|debug|telemetry|anomaly|seeds?"
     r"|threads?|devices?|distributed|multiprocessing|memory|caching|cache|dotenv|flags?|dynamo"
-    r"|download|login|profiler?|lock"
+    r"|download|login|profiler?|lock|dir|globals|proxy"
 )
 
 

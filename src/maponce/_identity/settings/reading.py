@@ -69,7 +69,7 @@ class Reading:
                 continue  # it is yet to run
             if statement.does is Does.ENTER and reached not in statement.body:
                 continue
-            certain = is_certain and statement.is_certain
+            certain = is_certain and (statement.is_certain or reached in statement.body)
             if target is None:
                 self._read_helper(callee_of(statement, variables), is_certain=certain)
             elif statement.does is Does.ASSIGN:

@@ -34,12 +34,14 @@ class Relevance:
         return bool(self._tops or self._handed)
 
     def uses(self, name: str) -> bool:
+        if self._only_tokenizes and name.startswith("transformers.") and "oken" not in name:
+            return False
         library = _distribution_of(name)
         return library.name in self._direct if library else name.partition(".")[0] in self._tops
 
     def may_use(self, name: str) -> bool:
         library = _distribution_of(name)
-        return self.uses(name) or (library is not None and library.name in self._required)
+        return self.uses(name) or bool(library and library.name in {*self._direct, *self._required})
 
     def is_extended_by(self, name: str) -> bool:
         """Whether it may be a plugin: its library builds on one that the function uses."""

@@ -41,7 +41,9 @@ class Statement(NamedTuple):
     spelling: tuple[object, ...] = ()  # of a call: its instructions, without the variables' names
     inputs: tuple[tuple[str, Access], ...] = ()  # the variables in its arguments
     is_certain: bool = True  # it runs once if the code does, and its inputs are not assigned again
-    body: frozenset[int] = frozenset()  # the lines of a `with` block
+    body: frozenset[int] = (
+        frozenset()
+    )  # lines that show it has run: its `with` block, or its branch
     index: int = -1  # of a call: its place among the instructions
     alias: str = ""
 
@@ -180,11 +182,20 @@ def _placed(statements: list[Statement], ops: list[Op]) -> Iterator[Statement]:
         and not any(each.arg == "__main__" for each in ops[max(0, at - 3) : at])
     ]
     for each in statements:
+        if each.index < 0:
+            yield each
+            continue
         in_loop = any(target <= each.index < at for at, target in jumps)
-        is_once = not any(at < each.index < target for at, target in jumps)
-        is_once &= all(stores[name] < 2 for name, _ in each.inputs)
-        is_certain = each.does is Does.ENTER or (is_once and each.does is not Does.CONFIGURE)
-        yield each._replace(in_loop=in_loop, is_certain=is_certain) if each.index >= 0 else each
+        ends = [target for at, target in jumps if at < each.index < target]
+        is_known = each.does is not Does.CONFIGURE and not in_loop
+        is_known &= all(stores[name] < 2 for name, _ in each.inputs)
+        if each.does is Does.ENTER:
+            yield each._replace(in_loop=in_loop)
+        elif is_known and ends:
+            branch = frozenset(op.line for op in ops[each.index : min(ends)])
+            yield each._replace(in_loop=False, is_certain=False, body=branch)
+        else:
+            yield each._replace(in_loop=in_loop, is_certain=is_known)
 
 
 def _imports(ops: list[Op]) -> Iterator[tuple[str, tuple[str, ...]]]:

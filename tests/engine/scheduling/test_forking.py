@@ -58,6 +58,15 @@ def test_a_library_that_needs_its_threads_is_spawned_only_if_it_is_reached(stand
     assert on_disk(1).map(started_by, num_proc=1)["by"] == ["fork"]
 
 
+def test_rust_code_with_a_pool_of_threads_is_found_without_a_list(standard_module):
+    import hf_xet  # on tokio
+    import pydantic_core  # Rust with no pool
+
+    data = on_disk(1)
+    assert data.map(lambda row: hf_xet and started_by(row), num_proc=1)["by"] == ["spawn"]
+    assert data.map(lambda row: pydantic_core and started_by(row), num_proc=1)["by"] == ["fork"]
+
+
 def test_workers_never_share_a_connection_that_was_kept_alive(standard_module):
     with echo_server.running() as url:
         connection = http.client.HTTPConnection(url.removeprefix("http://"))

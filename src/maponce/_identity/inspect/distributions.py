@@ -29,6 +29,9 @@ class Distribution:
     version: str
     folder: str = ""
 
+    def metadata_file(self, name: str) -> str:
+        return _read(self.folder, name)
+
     def requirements(self, *, extras: bool = False) -> list[str]:
         headers = _read(self.folder, "METADATA").partition("\n\n")[0]
         found = _REQUIREMENT.findall(headers)

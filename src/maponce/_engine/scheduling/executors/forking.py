@@ -4,16 +4,20 @@ A child gets its parent's memory and sockets, but none of its threads and no use
 """
 
 import ctypes
+import functools
 import gc
+import mmap
 import re
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from maponce._engine.spec import Job
 from maponce._identity import Identity
+from maponce._identity.inspect.distributions import Distribution
 from maponce._identity.inspect.origin import find
 from maponce._messages import logger
 from maponce._platform import CAN_FORK_SAFELY, loaded_libraries
@@ -30,6 +34,7 @@ _NEVER_ON_A_GPU = frozenset(
     {"maponce", "numpy", "pandas", "pillow", "pyarrow", "regex", "scipy", "tiktoken", "tokenizers"}
 )
 _TRANSFORMERS_MODEL = re.compile(r"transformers\..*(pipeline|modeling|Model|Trainer)")
+_RUST_POOL_VARIABLES = (b"RAYON_NUM_THREADS", b"TOKIO_WORKER_THREADS")
 _OMP_PAUSE_SOFT = 1
 
 
@@ -38,13 +43,13 @@ def shipment_unless_forked(job: Job, identity: Identity) -> bytes | None:
     if reason := _chosen_by_user_or_platform() or _hazard(identity, job.format.type):
         logger.info("spawning workers, because %s", reason)
         return ship(identity)
-    if _is_cuda_driver_started() and _may_use_a_gpu(identity, job.format.type):
+    if reason := _possible_hazard(identity, job.format.type):
         try:
             shipment = ship(identity)
-        except ShippingError as error:  # a fork still serves, unless it does use the GPU
-            logger.info("forking workers, which cannot use CUDA, because %s", error)
+        except ShippingError as error:  # a fork may well serve
+            logger.info("forking workers although %s, because %s", reason, error)
             return None
-        logger.info("spawning workers, because the CUDA driver has been started")
+        logger.info("spawning workers, because %s", reason)
         return shipment
     return None
 
@@ -52,7 +57,7 @@ def shipment_unless_forked(job: Job, identity: Identity) -> bytes | None:
 def may_spawn(identity: Identity, format_type: str | None) -> bool:
     if _chosen_by_user_or_platform() or _hazard(identity, format_type):
         return True
-    return _is_cuda_driver_started() and _may_use_a_gpu(identity, format_type)
+    return bool(_possible_hazard(identity, format_type))
 
 
 def _chosen_by_user_or_platform() -> str | None:
@@ -78,6 +83,30 @@ def _hazard(identity: Identity, format_type: str | None) -> str | None:
     if find("numba.np.ufunc.parallel", "_threading_layer") == "omp" and footprint.reaches("numba"):
         return "numba ends a forked process that uses OpenMP"
     return None
+
+
+def _possible_hazard(identity: Identity, format_type: str | None) -> str | None:
+    if _is_cuda_driver_started() and _may_use_a_gpu(identity, format_type):
+        return "the CUDA driver has been started"
+    for name, package in identity.footprint.packages.items():
+        if name != "tokenizers" and _has_rust_threads(package):  # that one notices a fork
+            return f"{name} may have started threads, which do not survive a fork"
+    return None
+
+
+def _has_rust_threads(package: Distribution) -> bool:
+    """Whether it has loaded Rust code with a global pool, on which a child would wait for ever."""
+    if "maturin" not in package.metadata_file("WHEEL"):
+        return False
+    files = (line.partition(",")[0] for line in package.metadata_file("RECORD").splitlines())
+    binaries = [Path(package.folder).parent / file for file in files if file.endswith(".so")]
+    return any(_names_a_pool(path) for path in binaries if loaded_libraries(path.name))
+
+
+@functools.cache
+def _names_a_pool(binary: Path) -> bool:
+    with open(binary, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        return any(content.find(variable) >= 0 for variable in _RUST_POOL_VARIABLES)
 
 
 def _is_cuda_driver_started() -> bool:

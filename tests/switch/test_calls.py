@@ -247,6 +247,9 @@ HANDED_BACK = {
     "only `datasets` takes disable_nullable": lambda: on_disk().map(
         lambda row: {"m": 1}, disable_nullable=True
     ),
+    "a fixed share": lambda: on_disk().map(
+        lambda row, rank: {"m": rank + 1}, with_rank=True, num_proc=2
+    ),
     "has no attribute 'pa_table'": lambda: on_disk().map(lambda row: {"m": len(row.pa_table)}),
     "only `datasets` encodes 'pair'": lambda: rich().map(
         lambda row: {"m": 1}, features=Features({**rich().features, "m": Value("int8")})

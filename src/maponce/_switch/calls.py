@@ -17,10 +17,11 @@ from maponce._arrow.traits import same_feature
 from maponce._config import cache_root, switched
 from maponce._credentials import scrub
 from maponce._digest import digest_of
+from maponce._engine.progress import say
 from maponce._engine.transform import Outcome, Transform
 from maponce._engine.worker import lazy_rows
 from maponce._identity import register
-from maponce._messages import logger, printable
+from maponce._messages import printable
 from maponce._ops import bridging, chain, column_edits, mapping
 from maponce._switch import limits, named_files
 from maponce._switch.limits import HandBack
@@ -73,13 +74,22 @@ class Call:
         """Return the result. `theirs` makes the same call in `datasets`."""
         if not self._has_rows():
             return theirs()
-        settings = switched(
-            caching=datasets.is_caching_enabled(),
-            progress_bars=not datasets.are_progress_bars_disabled(),
-        )
+        has_bars = not datasets.are_progress_bars_disabled()
+        with switched(caching=datasets.is_caching_enabled(), progress_bars=has_bars):
+            try:
+                return self._attempt()
+            except HandBack as why:
+                name = _name_of(self._arguments["function"])
+                reason = _one_line(f"{name}: {why}")
+                say(f"handed back to `datasets`: {reason}")
+        result = theirs()
+        tally.record(tally.HANDED_BACK, 0, 0, reason)
+        return result
+
+    def _attempt(self) -> Any:
+        """Run the call. Any failure that is maponce's alone becomes a `HandBack`."""
         try:
-            with settings:
-                return transmit_format(lambda _: self._run_ourselves())(self._dataset)
+            return transmit_format(lambda _: self._run_ourselves())(self._dataset)
         except Exception as error:
             if limits.is_final(error):
                 raise
@@ -87,12 +97,9 @@ class Call:
             if self._transform is not None and self._transform.has_changed_state():
                 error.add_note("`datasets` was not given the call: the function keeps state")
                 raise
-            kind = "" if isinstance(error, HandBack) else f"{type(error).__name__}: "
-            reason = _one_line(f"{_name_of(self._arguments['function'])}: {kind}{error}")
-        logger.info("handed back to `datasets`: %s", reason)
-        result = theirs()
-        tally.record(tally.HANDED_BACK, 0, 0, reason)
-        return result
+            if isinstance(error, HandBack):
+                raise
+            raise HandBack(f"{type(error).__name__}: {error}") from error
 
     def _has_rows(self) -> bool:
         size = self._arguments["batch_size"]
@@ -123,6 +130,8 @@ class Call:
         arguments = self._arguments
         if unknown := self._chosen - _PASSED_ON - _TRANSLATED:
             raise HandBack(f"only `datasets` takes {min(unknown)}")
+        if arguments["with_rank"] and arguments["num_proc"]:
+            raise HandBack("with_rank: only `datasets` gives each rank a fixed share of the rows")
         limits.check_input(self._dataset, shown)
         limits.check_wanted(arguments.get("features") or {})
         if arguments["new_fingerprint"] is not None:

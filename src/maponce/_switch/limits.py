@@ -7,12 +7,12 @@ from typing import Any
 from maponce._arrow.traits import linked_paths
 from maponce._messages import FUNCTION_ERROR_NOTE
 from maponce._view.table import Table
-from maponce.exceptions import MaponceWarning, StaleResultError, UnhashableError, WorkerError
+from maponce.exceptions import MaponceWarning, StaleResultError, UnhashableError
 
 # The features whose values the two libraries read and write alike.
 _SHARED = {"Value", "ClassLabel", "Json", "Image", "Array2D", "Array3D", "Array4D", "Array5D"}
 # The program, or its user, asked to be stopped by these.
-_FINAL_ERRORS = (MaponceWarning, StaleResultError, UnhashableError, WorkerError)
+_FINAL_ERRORS = (MaponceWarning, StaleResultError, UnhashableError)
 
 
 class HandBack(Exception):

@@ -6,7 +6,7 @@ FULL_VENV ?= $(VENV)-full
 PIP = -m pip install --quiet --disable-pip-version-check
 EXTENSION = setup.py $(wildcard src/maponce/_arrow/codec/c/*)
 
-.PHONY: help demo test test-plain lint test-integration test-oldest test-newest stress sanitize bench dist clean
+.PHONY: help demo test test-plain test-switch lint test-integration test-oldest test-newest stress sanitize bench dist clean
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
@@ -20,6 +20,13 @@ test: $(VENV)/.test ## Run the tests that need no torch
 test-plain: $(VENV)/.test ## Run the tests of converting, mapping and reading on the Python codec
 	MAPONCE_CODEC=plain $(VENV)/bin/pytest -q -n auto --maxprocesses 4 \
 		--ignore tests/arrow/codec tests/arrow tests/engine/worker tests/view
+
+test-switch: $(VENV)/.test ## Run the tests of the switch on datasets 3.6 and 4
+	$(VENV)/bin/python $(PIP) httpx requests  # which those versions import
+	for version in 3.6.0 4.8.5; do \
+		$(VENV)/bin/python $(PIP) --no-deps --upgrade --target $(VENV)/datasets-$$version datasets==$$version && \
+		PYTHONPATH=$(abspath $(VENV))/datasets-$$version $(VENV)/bin/pytest -q tests/switch/test_calls.py || exit; \
+	done
 
 lint: $(VENV)/.test ## Run ruff on all code and mypy on the source
 	$(VENV)/bin/ruff check .
@@ -57,6 +64,7 @@ sanitize: $(VENV)/.test ## Test and fuzz the C extension under AddressSanitizer 
 bench: $(FULL_VENV)/.bench ## Time maponce beside its peers, and rewrite the tables and the chart in docs/
 	$(FULL_VENV)/bin/python benchmarks/peers.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/kinds.py --write-docs
+	$(FULL_VENV)/bin/python benchmarks/switch.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/scale.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/remote.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/ray_scaling.py

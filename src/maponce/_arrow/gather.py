@@ -12,6 +12,8 @@ from maponce._arrow.buffers import Numbers
 from maponce._arrow.sizes import cell_sizes, largest_cell, would_overflow
 from maponce._platform import cached_property
 
+_ROWS_SIZED_PER_VISIT = 2000  # in the time that it takes to turn to one more array
+
 
 class Chunks:
     """The arrays that make up one column, with the position of each."""
@@ -21,6 +23,7 @@ class Chunks:
         self._type = kind
         self._starts = [0, *accumulate(map(len, self.arrays))]
         self._edges = np.array(self._starts)
+        self._visits = 0
 
     def slice(self, start: int, stop: int) -> pa.ChunkedArray:
         parts = []
@@ -49,10 +52,19 @@ class Chunks:
 
     def sizes(self, rows: Numbers) -> Numbers:
         """The bytes in each of these cells."""
+        if self._visits * _ROWS_SIZED_PER_VISIT > self._starts[-1]:
+            return self._all_sizes[rows].astype(np.int64)
         sizes = np.zeros(len(rows), np.int64)
         for home, places in grouped(np.searchsorted(self._edges, rows, side="right") - 1):
             sizes[places] = cell_sizes(self.arrays[home], rows[places] - self._starts[home])
+            self._visits += 1
         return sizes
+
+    @cached_property
+    def _all_sizes(self) -> Numbers:
+        """For scattered rows of many small arrays, once visiting those has cost as much as this."""
+        kind = np.min_scalar_type(self.largest_cell)
+        return np.concatenate([cell_sizes(array).astype(kind) for array in self.arrays])
 
     @cached_property
     def _gatherer(self) -> codec.Gatherer:

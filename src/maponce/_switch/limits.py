@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from maponce._arrow.traits import linked_paths
+from maponce._arrow.traits import holds_media, linked_paths
 from maponce._messages import FUNCTION_ERROR_NOTE
 from maponce._view.table import Table
 from maponce.exceptions import MaponceWarning, StaleResultError, UnhashableError
@@ -32,6 +32,8 @@ def check_input(dataset: Any, shown: Collection[str]) -> None:
 def check_links(table: Table, shown: Collection[str]) -> None:
     for name in shown:
         view = table.columns[name]
+        if not holds_media(view.feature):
+            continue
         stored = view.storage.read(range(view.storage.length))
         if any("://" in path for path in linked_paths(stored, view.feature)):
             raise HandBack(f"the files of {name!r} are remote, or inside an archive")

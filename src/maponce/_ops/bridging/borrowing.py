@@ -7,8 +7,8 @@ Their fingerprint is never used, since it can be random or stale.
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +32,7 @@ from maponce._view.table import Table
 
 _IMPORTED_NS = time.time_ns()
 _HEAD_BYTES = 4 << 20
+_MOST_OPEN_FILES = 256
 
 _verified: set[tuple[int, FileStat]] = set()  # the address of their mapping, and its file
 
@@ -135,9 +136,9 @@ def _trace(block: Any, root: Path) -> _Trace | None:
     if (loan := _loan_of(block)) is not None:
         lender, table, rows, schema = loan.subject, loan.subject.table, loan.rows, loan.schema
         replays = replays[1:]
-    elif _maps_current_file(block):
-        lender, table = None, open_files(root, [block.path]).table
-        rows, schema = range(len(table)), pa.ipc.open_stream(map_file(block.path)).schema
+    elif opened := _file_under(block, root):
+        lender, (table, schema) = None, opened
+        rows = range(len(table))
     else:
         return None
     # The replays run on a stand-in, whose one cell in each column names that column's origin.
@@ -170,19 +171,27 @@ def _surviving_cast(
         yield field.name, [origin if is_same else None]
 
 
-def _maps_current_file(block: Any) -> bool:
-    """Whether the block's path still holds what they mapped. A file can be replaced under them."""
+def _file_under(block: Any, root: Path) -> tuple[Table, pa.Schema] | None:
+    """Open a block's file. Return None if that has been replaced or removed since they mapped it."""
     mapped = _mapping_under(block.table)
-    with suppress(OSError):
+    try:
         stat = FileStat.fresh(block.path)
-        if mapped is None or mapped.size != stat.size:
-            return False
+    except OSError:
+        return None
+    if mapped is None or mapped.size != stat.size:
+        return None
+    if (mapped.address, stat) not in _verified:
         # A file that has not changed lately is only checked for being the same one at all.
         size = stat.size if stat.ctime_ns > _IMPORTED_NS else _HEAD_BYTES
-        if (mapped.address, stat) in _verified or mapped[:size].equals(map_file(block.path)[:size]):
-            _verified.add((mapped.address, stat))
-            return True
-    return False
+        if not mapped[:size].equals(map_file(block.path)[:size]):
+            return None
+        _verified.add((mapped.address, stat))
+    return _opened(root, block.path, stat)
+
+
+@lru_cache(_MOST_OPEN_FILES)
+def _opened(root: Path, path: str, _stat: FileStat) -> tuple[Table, pa.Schema]:
+    return open_files(root, [path]).table, pa.ipc.open_stream(map_file(path)).schema
 
 
 def _mapping_under(table: pa.Table) -> pa.Buffer | None:

@@ -145,7 +145,7 @@ def edit(row, *_):
 
 
 def own_edits(step):
-    rows = extension.make_rows(Row, window := Window(), 300)
+    rows = list(extension.make_rows(Row, window := Window(), 300))
     rows[-1]["chat"] = CHAT
     return extension.edits_of_own_rows(rows[:-1] + rows[::step][-1:], Row, window)
 
@@ -171,7 +171,7 @@ CALLS = [
     *[(lambda f: extension.take_copies(([{"a": [CHAT, n, 1j]}] for n in count()), 3, f), f)
       for f in (repr, refuse)],
     *[(lambda f, more: extension.call_each(
-        f, (iter(extension.make_rows(Row, Window(), 2)), *map(iter, more)), [], ()), f, more)
+        f, (extension.make_rows(Row, Window(), 2), *map(iter, more)), [], ()), f, more)
       for f in (edit, refuse) for more in ([], [CHAT])],
 ]  # fmt: skip
 

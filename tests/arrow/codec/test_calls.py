@@ -25,7 +25,7 @@ def rows_of(codec):
         def _delete(self, name):
             self[name] = codec.DELETED
 
-    return lambda window: codec.make_rows(Row, window, 2)
+    return lambda window, count=2: codec.make_rows(Row, window, count)
 
 
 def test_a_column_is_decoded_once_and_only_when_it_is_read(rows_of):
@@ -48,11 +48,11 @@ def test_edits_lie_over_one_row_and_are_known_to_the_window(codec, rows_of):
 
 def test_only_a_windows_own_rows_in_order_give_their_edits(codec, rows_of):
     window = Window()
-    first, second = rows = rows_of(window)
+    first, second = rows = list(rows_of(window))
     kind, second["a"] = type(first), 1
     assert codec.edits_of_own_rows(rows, kind, window) == [{}, {"a": 1}]
-    unedited_twin = codec.make_rows(kind, window, 2)[1]
-    stranger = codec.make_rows(kind, Window(), 1)[0]
+    _, unedited_twin = codec.make_rows(kind, window, 2)
+    (stranger,) = codec.make_rows(kind, Window(), 1)
     for others in (
         [second, first],
         [first, first],
@@ -61,6 +61,22 @@ def test_only_a_windows_own_rows_in_order_give_their_edits(codec, rows_of):
         [stranger],
     ):
         assert codec.edits_of_own_rows(others, kind, window) is None
+
+
+def test_a_row_is_itself_whether_those_before_it_were_kept_changed_or_let_go(rows_of):
+    kept = []
+
+    def visit(row):
+        if (number := row["n"]) in (1, 5):
+            kept.append(row)
+        if number == 3:
+            row["n"] = -3
+        return number
+
+    window = Window(n=list(range(7)))
+    assert list(map(visit, rows_of(window, 7))) == list(range(7))
+    assert [row["n"] for row in kept] == [1, 5]
+    assert window.edits == {3: {"n": -3}}
 
 
 def test_a_row_of_no_window_raises(codec):

@@ -196,7 +196,7 @@ class LazyBatch(Lazy):
         return lists[name]
 
 
-def views_of(window: Window, kind: type[Lazy], count: int) -> list[Lazy]:
+def views_of(window: Window, kind: type[Lazy], count: int) -> Iterator[Lazy]:
     return codec.make_rows(kind, window, count)
 
 

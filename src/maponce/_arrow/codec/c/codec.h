@@ -70,6 +70,7 @@ PyObject *take_copies(PyObject *module, PyObject *args);
 int add_row_type(PyObject *module);
 PyObject *make_rows(PyObject *module, PyObject *args);
 PyObject *edits_of_own_rows(PyObject *module, PyObject *args);
+
 PyObject *call_each(PyObject *module, PyObject *args);
 
 static inline bool bit_at(const void *bitmap, Py_ssize_t at)

@@ -1,6 +1,6 @@
 """The row that a mapped function receives, and the loop that calls it."""
 
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, TypeVar
 
 DELETED: Any = object()  # stands among a row's edits for a column that it has lost
@@ -41,12 +41,12 @@ class Row:
 _Row = TypeVar("_Row", bound=Row)
 
 
-def make_rows(kind: type[_Row], window: Any, count: int) -> list[_Row]:
-    """Make the first `count` rows of a window."""
-    rows = [kind() for _ in range(count)]
-    for index, row in enumerate(rows):
+def make_rows(kind: type[_Row], window: Any, count: int) -> Iterator[_Row]:
+    """Yield the first `count` rows of a window."""
+    for index in range(count):
+        row = kind()
         row._window, row._cells, row._index, row._edits = window, window.cells, index, None
-    return rows
+        yield row
 
 
 def edits_of_own_rows(

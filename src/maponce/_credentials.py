@@ -8,13 +8,15 @@ import functools
 import os
 import re
 
+from maponce._platform import pattern
+
 MASK = "***"
 # Shorter values are stand-ins such as "EMPTY", which also occur in ordinary text.
 _SHORTEST = 8
 # A password is for access if it is kept or passed with one of these.
 BESIDE_A_LOGIN = frozenset({"host", "port", "url", "base_url", "api_base", "endpoint", "dbname"})
 
-_NAME = re.compile(
+_NAME = pattern(
     r"""(\w+_)?(
         api_?keys? | (pg)?passw(or)?d | authorization | auth_header
       | (access|account|admin|private|secret|subscription)_key | access_key_id
@@ -25,20 +27,20 @@ _NAME = re.compile(
     re.VERBOSE,
 )
 # A secret that is mixed into rows, as in pseudonymising; or a name that only points to a secret.
-_NOT_FOR_ACCESS = re.compile(
+_NOT_FOR_ACCESS = pattern(
     r"(\w+_)?(salt|pepper|seed|hash|hmac|mask|redacted|fake)(_\w+)?"
     r"|(has|is|use|no)_\w+|\w+_secret_(\w+_)?(name|id|arn|file|path|dir|url|length|pattern|regex)"
 )
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
-_URL = re.compile(r"(?<=\w)://[^\s\"'<>]+")
-_USER_INFO = re.compile(r"^(://[^/?#:@]*:)[^/?#]+(?=@)|^(://)[^/?#:@]{20,}(?=@)")
-_PARAMETER = re.compile(r"(?<=[?&])([\w.-]+)=([^&#]+)")
-_SIGNED_URL_PARAMETER = re.compile(
+_WORD_BREAK = pattern(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
+_URL = pattern(r"(?<=\w)://[^\s\"'<>]+")
+_USER_INFO = pattern(r"^(://[^/?#:@]*:)[^/?#]+(?=@)|^(://)[^/?#:@]{20,}(?=@)")
+_PARAMETER = pattern(r"(?<=[?&])([\w.-]+)=([^&#]+)")
+_SIGNED_URL_PARAMETER = pattern(
     r"sig|signature|awsaccesskeyid|googleaccessid|x-(amz|goog)-(signature|credential)", re.I
 )
-_SCHEME = re.compile(r"\b(Bearer|Basic) +(?=[\w.~+/-]*[\d=._-][\w=])[\w.~+/=-]{8,}")
-_SCHEME_NAME = re.compile(r"^(Bearer|Basic|Token|ApiKey|Key) ")
-_ASSIGNMENT = re.compile(
+_SCHEME = pattern(r"\b(Bearer|Basic) +(?=[\w.~+/-]*[\d=._-][\w=])[\w.~+/=-]{8,}")
+_SCHEME_NAME = pattern(r"^(Bearer|Basic|Token|ApiKey|Key) ")
+_ASSIGNMENT = pattern(
     r"""(?<![\w-])([\w-]{6,64})(["']?(?:: +|[:=])b?["']?(?:(?:Bearer|Basic|Token) +)?)"""
     r"""([^\s"'&,;)}]{8,})"""
 )

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import signal
 import stat
 import sys
@@ -9,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
     import asyncio
@@ -94,6 +95,20 @@ def _loop_of(_pid: int, _thread: int) -> "asyncio.AbstractEventLoop":
     import asyncio
 
     return asyncio.new_event_loop()
+
+
+def pattern(source: str, flags: int = 0) -> re.Pattern[str]:
+    """Compile a regular expression when it is first used, which keeps `import maponce` quick."""
+    return cast("re.Pattern[str]", _LazyPattern(source, flags))
+
+
+class _LazyPattern:
+    def __init__(self, source: str, flags: int) -> None:
+        self._source, self._flags = source, flags
+
+    def __getattr__(self, name: str) -> Any:
+        found = vars(self)[name] = getattr(re.compile(self._source, self._flags), name)
+        return found
 
 
 def cached_property(method: Callable[[Any], _T]) -> functools.cached_property[_T]:

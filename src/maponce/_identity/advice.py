@@ -10,11 +10,12 @@ from maponce._credentials import scrub
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.origin import is_user_class
 from maponce._identity.values.graph import Fault, Trail
+from maponce._platform import pattern
 
 _MOST_CULPRITS = 8
 # The user chooses what these hold, and so knows the names within them.
 _HOLDERS = frozenset({"builtins", "abc", "argparse", "collections", "types", "typing", "functools"})
-_NAMEABLE = re.compile(r"|\.__self__|\.(?!__)\w+|\[(\d+|'[^']*')]")
+_NAMEABLE = pattern(r"|\.__self__|\.(?!__)\w+|\[(\d+|'[^']*')]")
 _ROOTS = ("fn", "self", "transform")  # the function as a whole
 
 

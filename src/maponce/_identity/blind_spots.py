@@ -9,9 +9,10 @@ from maponce._credentials import is_credential
 from maponce._identity.code import queries
 from maponce._identity.code.footprint import Footprint
 from maponce._identity.declarations import Scope
+from maponce._platform import pattern
 
 _KEYED_FUNCTIONS = ("hmac", "hashlib", "_hashlib", "_blake2", "cryptography", "Crypto", "nacl")
-_MAY_BE_A_CIPHER_KEY = re.compile(r"secret|passw|private", re.IGNORECASE)
+_MAY_BE_A_CIPHER_KEY = pattern(r"secret|passw|private", re.IGNORECASE)
 _DEFAULT_CONNECTION = ("sql", "execute", "query", "table")
 
 

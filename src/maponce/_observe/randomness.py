@@ -18,15 +18,15 @@ from maponce._identity.inspect import flow, objects
 from maponce._identity.inspect.bytecode import decode_if_known
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import is_module, namespace_of, origin_of_name
-from maponce._platform import cached_property
+from maponce._platform import cached_property, pattern
 
 # These return a number or a date, and do nothing else.
-_READINGS = re.compile(
+_READINGS = pattern(
     r"_?random\.(random|uniform|randint|randrange|expovariate|gauss)"
     r"|time\.((time|monotonic|perf_counter|process_time)(_ns)?|(local|gm|c|asc|strf)time)"
     r"|datetime\.date(time)?\.(now|utcnow|today)"
 )
-_SOURCES = re.compile(
+_SOURCES = pattern(
     r"(_?random|secrets|tempfile|numpy\.random|(os|posix)\.(urandom|getrandom))(\..*)?"
     r"|uuid(\.uuid[14678])?|time"
 )
@@ -37,8 +37,8 @@ _AUGMENTERS = (
     *("numpy.random._generator", "numpy.random.mtrand", "numpy.random.Generator"),
 )
 # Methods that draw or tell the time, on objects whose type the bytecode does not show.
-_METHODS = re.compile(r"now|utcnow|today|sample|shuffle|rand(n|int|perm|om)?(_like|_)?")
-_WAITING = re.compile(r"retr(y|ies)|back_?off|jitter|wait|sleep|delay|throttl", re.IGNORECASE)
+_METHODS = pattern(r"now|utcnow|today|sample|shuffle|rand(n|int|perm|om)?(_like|_)?")
+_WAITING = pattern(r"retr(y|ies)|back_?off|jitter|wait|sleep|delay|throttl", re.IGNORECASE)
 
 
 def reaches_randomness(footprint: Footprint) -> bool:

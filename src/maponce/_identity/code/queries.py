@@ -6,12 +6,13 @@ from types import FunctionType
 
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import is_module, origin_of_name
+from maponce._platform import pattern
 
 _RUNNERS = frozenset({"sql", "query", "execute", "eval", "evaluate"})
-_TABLE = re.compile(r"(?:\b(?:from|join)\s+|,\s*)\"?([^\W\d]\w*)", re.IGNORECASE)
-_SELECTS = re.compile(r"\b(from|join)\s", re.IGNORECASE)
-_MARKED = re.compile(r"(?<!\w)@([^\W\d]\w*)")
-_WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_TABLE = pattern(r"(?:\b(?:from|join)\s+|,\s*)\"?([^\W\d]\w*)", re.IGNORECASE)
+_SELECTS = pattern(r"\b(from|join)\s", re.IGNORECASE)
+_MARKED = pattern(r"(?<!\w)@([^\W\d]\w*)")
+_WORD = pattern(r"(?<![\w.])[^\W\d]\w*")
 
 
 def tables_named_by(function: FunctionType) -> list[str]:

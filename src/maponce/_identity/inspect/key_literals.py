@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from maponce._credentials import BESIDE_A_LOGIN, is_credential, mask, mask_urls
 from maponce._identity.inspect.bytecode import Op
+from maponce._platform import pattern
 
-_AUTHORIZATION = re.compile(r"(Bearer|Basic|Token|ApiKey) (?=\S*[\d=_.-]\S)[\w.~+/=:-]{8,}", re.A)
-_KEY = re.compile(r"\w[\w.~+/=:@!-]{7,}", re.ASCII)
+_AUTHORIZATION = pattern(r"(Bearer|Basic|Token|ApiKey) (?=\S*[\d=_.-]\S)[\w.~+/=:-]{8,}", re.A)
+_KEY = pattern(r"\w[\w.~+/=:@!-]{7,}", re.ASCII)
 
 
 def without_credentials(ops: list[Op]) -> list[Op]:

@@ -16,18 +16,19 @@ from maponce._credentials import (
     mask,
     mask_urls,
 )
+from maponce._platform import pattern
 
 # Text or containers beyond these sizes are data, and are not searched.
 _LONGEST, _MOST = 4096, 256
-_ISSUED = re.compile(
+_ISSUED = pattern(
     r"(Bearer|Basic|Token|ApiKey) (?=\S*[\d=_.-]\S)[\w.~+/=:-]+"
     r"|(sk-|gsk_|hf_|gh[pousr]_|github_pat_|xox[abp]-|AIza)(?=.*[A-Z\d])[\w-]{24,}",
     re.ASCII,
 )
 # Not a sentence, a pattern or a placeholder such as "[PASSWORD]".
-_SECRET = re.compile(r"((Bearer|Basic|Token|ApiKey|Key) )?(?![\[<{(^*])[!-\[\]-~]+")
-_WORDS = re.compile(r"[A-Za-z_]{1,24}")
-_LAST_NAME = re.compile(r"([\w-]+)(['\"]])?$")
+_SECRET = pattern(r"((Bearer|Basic|Token|ApiKey|Key) )?(?![\[<{(^*])[!-\[\]-~]+")
+_WORDS = pattern(r"[A-Za-z_]{1,24}")
+_LAST_NAME = pattern(r"([\w-]+)(['\"]])?$")
 # Text in which none of these occurs has nothing to mask.
 _SIGNS = (
     *("key", "token", "secret", "passw", "auth", "://", "bearer ", "basic "),

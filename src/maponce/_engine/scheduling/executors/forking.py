@@ -177,4 +177,5 @@ def renew_pools() -> None:
 
 
 def _with_subclasses(cls: type) -> list[type]:
-    return [cls, *(each for child in type.__subclasses__(cls) for each in _with_subclasses(child))]
+    children: list[type] = type.__subclasses__(cls)
+    return [cls, *(each for child in children for each in _with_subclasses(child))]

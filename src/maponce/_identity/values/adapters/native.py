@@ -53,7 +53,7 @@ def _onnx_digest(path: str) -> str:
             for found in _WEIGHTS_FILE.finditer(model)
         }
     weights = (Path(path).parent / os.fsdecode(name) for name in sorted(names))
-    return digest_of(*map(file_digest, (path, *weights)))
+    return digest_of(file_digest(path), *map(file_digest, weights))
 
 
 def _varint(encoded: bytes) -> int:

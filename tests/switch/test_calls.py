@@ -93,6 +93,9 @@ CHAINS = {
         .map(lambda row: {"m": row["n"] + row["k"]}).select_columns(["m", "id"]).sort("m")
         .cast_column("m", Value("float32")).map(lambda row: {"half": row["m"] / 2})
     ),
+    "side by side": lambda ds: datasets.concatenate_datasets(
+        [ds.map(measure), ds.map(lambda row: {"m": 1}, remove_columns=ds.column_names)], axis=1
+    ).select(range(1, 11)).map(lambda row: {"sum": row["size"] + row["m"]}),
     "joined": lambda ds: datasets.concatenate_datasets(
         [ds.map(measure).select(range(3, 7)), ds.select(range(2)), ds.map(measure)]
     ).map(lambda row: {"has": row["size"] is not None}),
@@ -109,7 +112,9 @@ def test_results_are_theirs(verdicts, chain, place):
     with switch_off():
         expected = described(chain(source))
     assert described(result) == expected
-    assert result.split == (None if chain is CHAINS["joined"] else source.split)
+    assert result.split == (
+        None if chain in (CHAINS["joined"], CHAINS["side by side"]) else source.split
+    )
     if len(result):  # they cannot unpickle an empty slice of several files
         assert repr(pickle.loads(pickle.dumps(result))[:]) == expected["rows"]
 
@@ -128,7 +133,7 @@ def test_a_chain_copies_nothing(verdicts, cache, command):
     result = source.map(measure).with_format(None).map(lambda row: {"twice": 2 * row["size"]})
     assert result[499] == {"id": 499, "text": "x" * 10_000, "size": 10_000, "twice": 20_000}
     assert sum(path.stat().st_size for path in cache.rglob("*") if path.is_file()) < 200_000
-    assert result.cache_files[:2] == source.cache_files
+    assert result.cache_files[-2:] == source.cache_files
     assert len(pickle.dumps(result)) < 20_000
     del result
     assert "<lambda>" in command("rm", "measure", "--dry-run")
@@ -144,6 +149,19 @@ def test_many_scattered_rows_are_put_in_order_on_disk(verdicts):
 def test_what_they_derive_stays_out_of_our_runs(verdicts, cache):
     result = on_disk().map(measure, remove_columns=["id", "text"]).shuffle(seed=0)
     assert Path(result.cache_files[-1]["filename"]).parent == cache / "named"
+
+
+def test_no_slice_can_overwrite_the_folder_that_it_reads_from(verdicts):
+    joined = datasets.concatenate_datasets([on_disk(4, "a"), on_disk(12, "b")]).map(measure)
+    for folder, rows in (("a", range(3, 4)), ("b", range(4, 6)), ("b", range(14, 16))):
+        with pytest.raises(PermissionError):
+            joined.select(rows).save_to_disk(folder)
+
+
+def test_a_function_that_returns_nothing_runs_every_time(verdicts):
+    source = on_disk(2)
+    for _ in range(2):
+        assert (source.map(lambda row: saw(row["id"])), calls()) == (source, [0, 1])
 
 
 def test_a_file_that_was_replaced_is_not_taken_for_the_rows(verdicts):

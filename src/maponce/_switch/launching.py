@@ -30,7 +30,7 @@ def _command_for(words: Sequence[str]) -> list[str]:
     first, *rest = words
     # This environment's commands come first, as they would if it were activated.
     folders = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
-    is_for_python = first.startswith("-") or first.endswith(".py")
+    is_for_python = first.startswith("-") or first.endswith(".py") or first in os.listdir()
     if not is_for_python and (program := shutil.which(first, path=folders)):
         return [program, *rest]
     return [sys.executable, *_interpreter_options(), *words]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from maponce._config import cache_root
+from maponce._ops.bridging import origins_of
 from maponce._store.annexes import Annex
 from maponce._store.layout import Cache
 from maponce._switch.versions import check_version
@@ -31,7 +32,7 @@ def _through_maponce(operation: Literal["map", "filter"], original: Method) -> M
 
     @functools.wraps(original)
     def method(*args: Any, **kwargs: Any) -> Any:
-        from maponce._switch import calls  # it loads the engine
+        from maponce._switch import calls  # which imports `datasets`
 
         theirs = functools.partial(original, *args, **kwargs)
         try:
@@ -49,8 +50,7 @@ def _is_their_own(function: Any) -> bool:
     """Whether no code of the program's is mapped: `cast` and `flatten_indices` call `map` too."""
     while isinstance(function, functools.partial):
         function = function.func
-    module = getattr(function, "__module__", "")
-    return function is None or module in ("datasets.arrow_dataset", "datasets.table")
+    return function is None or str(getattr(function, "__module__", "")).startswith("datasets.")
 
 
 def _outside_our_runs(original: Method) -> Method:
@@ -61,8 +61,6 @@ def _outside_our_runs(original: Method) -> Method:
         path, cache = original(self, fingerprint), Cache(cache_root())
         if not Path(path).is_relative_to(cache.base):
             return path
-        from maponce._ops.bridging import origins_of
-
         return Annex.lend_path(cache, fingerprint, origins_of(self))
 
     return method

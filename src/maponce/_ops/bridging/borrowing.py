@@ -111,7 +111,8 @@ def _traced_bands(data: Any, root: Path) -> list[tuple[int, list[_Trace]]]:
     """Return the stretches of rows that their table is made of: a length, and what is traced."""
     bands: list[tuple[int, list[_Trace]]] = []
     for blocks in _blocks_of(data):
-        length = max(map(len, blocks), default=0)
+        if not (length := max(map(len, blocks), default=0)):
+            continue
         traces = [t for block in blocks if (t := _trace(block, root)) and len(t.rows) == length]
         if bands and _continues(bands[-1][1], traces):
             before, (first,) = bands.pop()
@@ -172,7 +173,7 @@ def _surviving_cast(
 
 
 def _file_under(block: Any, root: Path) -> tuple[Table, pa.Schema] | None:
-    """Open a block's file. Return None if that has been replaced or removed since they mapped it."""
+    """Open a block's file. Return None if it has been replaced or removed since they did."""
     mapped = _mapping_under(block.table)
     try:
         stat = FileStat.fresh(block.path)

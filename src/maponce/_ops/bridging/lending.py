@@ -6,9 +6,11 @@ They can set files side by side, but such a table breaks once a file's last colu
 So here the first replay builds the rows from a `Loan`, and they only ever see whole rows.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +22,8 @@ from maponce._ops import rewriting
 from maponce._ops.bridging.vocabulary import library, their_features
 from maponce._store.shard import map_file
 from maponce._view.formats import Format
-from maponce._view.selection import Positions, Selection, as_array, even_share
+from maponce._view.parts import OnDisk, Part
+from maponce._view.selection import Positions, Selection, as_array
 from maponce._view.storage import is_ipc_file
 from maponce._view.subject import Subject
 from maponce._view.table import ColumnView, Table
@@ -73,17 +76,18 @@ def to_hf(subject: Subject, info: Mapping[str, Any], split: str | None) -> Any:
 def their_table(subject: Subject, features: Any, *, in_memory: bool = False) -> Any:
     """Make their table of these rows, in order. `features` are theirs, and give the types."""
     tables, schema = library().table, features.arrow_schema
-    if in_memory or not _readable_paths(subject.table):
+    if not in_memory:
+        subject = replace(subject, table=_in_few_pieces(subject), format=Format())
+    if in_memory or not (paths := _readable_paths(subject.table)):
         return tables.InMemoryTable(_built(Loan(subject, range(len(subject.table)), schema)))
-    subject = replace(subject, table=_in_few_pieces(subject), format=Format())
-    # A block names one file in their `cache_files`, so there is a block for each.
-    paths = _readable_paths(subject.table)
-    blocks: list[Any] = []
-    for index, path in enumerate(paths):
-        loan = Loan(subject, even_share(len(subject.table), index, len(paths)), schema)
-        if loan.rows or not blocks:
-            replay = ("from_arrays", (loan,), {"schema": schema})
-            blocks.append(tables.MemoryMappedTable(_built(loan), path, [replay]))
+    # A block names one file in their `cache_files`. Each file that no band names gets an empty one.
+    bands = _bands(subject.table, paths)
+    named = {path for path, _ in bands}
+    blocks = []
+    for path, rows in [*((path, range(0)) for path in paths if path not in named), *bands]:
+        loan = Loan(subject, rows, schema)
+        replay = ("from_arrays", (loan,), {"schema": schema})
+        blocks.append(tables.MemoryMappedTable(_built(loan), path, [replay]))
     return tables.concat_tables(blocks)
 
 
@@ -95,6 +99,40 @@ def their_indices(positions: Positions) -> Any:
 
 def _built(loan: Loan) -> pa.Table:
     return pa.Table.from_arrays(loan, schema=loan.schema)
+
+
+def _bands(table: Table, paths: Sequence[str]) -> list[tuple[str, range]]:
+    """Cut the rows by the file that holds them, in one of the columns.
+
+    That is a column from a saved folder, if there is one. Their `save_to_disk` refuses to overwrite
+    the files that a dataset names, so any slice of the rows must still name its own.
+    """
+    saved = {path for path in paths if Path(path).with_name("state.json").exists()}
+    view = max(
+        table.columns.values(),
+        key=lambda view: any(_path_of(part) in saved for part in view.storage.parts),
+    )
+    readable, bands, start = set(paths), [], 0
+    for path, stretches in groupby(_stretches(view), itemgetter(0)):
+        stop = start + sum(length for _, length in stretches)
+        bands.append((path if path in readable else paths[0], range(start, stop)))
+        start = stop
+    return bands
+
+
+def _stretches(view: ColumnView) -> Iterator[tuple[str, int]]:
+    """Yield the file and the length of each stretch of a column's rows."""
+    stored = view.storage
+    for piece in filter(len, _pieces(view.selection.positions)):
+        span = range(piece[0], piece[-1] + 1)
+        for index in stored.parts_under(span):
+            start, stop = stored.starts[index : index + 2]
+            yield _path_of(stored.parts[index]), min(stop, span.stop) - max(start, span.start)
+
+
+def _path_of(part: Part) -> str:
+    refs = part.source.files.refs if isinstance(part.source, OnDisk) else []
+    return refs[0].path if refs else ""
 
 
 def _readable_paths(table: Table) -> list[str]:

@@ -21,6 +21,7 @@ class Kind:
     def __init_subclass__(cls): register(cls.word)
 register = KINDS.append
 def set_voice(voice): _voices.__iadd__([voice])
+def add_voice(voice): _voices.__iadd__([voice])
 def prefer(voice): _remember(voice)
 def _remember(voice): _voices.append(voice)
 def current(): return style
@@ -159,7 +160,7 @@ def test_what_no_row_depends_on_does_not_count(lab, case):
     ("statement", "name"),
     [
         ("for voice in 'ab': shout.prefer(voice)", "prefer"),
-        ("[shout.set_voice(voice) for voice in 'ab']", "set_voice"),
+        ("[shout.add_voice(voice) for voice in 'ab']", "add_voice"),
         ("choose = lambda: 'a'; shout.prefer(choose())", "prefer"),
         ("shout.current().size = 2", "current"),
     ],

@@ -160,8 +160,11 @@ class Reducers:
             # Pickle would copy the generator that `random.random` is bound to.
             is_bound = place[0] in objects.GLOBAL_GENERATORS
             is_ordinary = kind in (FunctionType, types.BuiltinFunctionType) and not is_bound
+            is_ordinary &= getattr(value, "__qualname__", "") == place[1]
             return NotImplemented if is_ordinary else (restore.installed, place)
-        if kind is FunctionType and (place := self._place_in_library(value)):
+        if (place := place_in_library(value)) and id(value) not in map(
+            id, self.settings().values()
+        ):
             return restore.installed, place
         if kind is objects.LRU_CACHE and (entries := self._entries(value)):
             shell = (value.__wrapped__, value.cache_parameters())
@@ -173,15 +176,6 @@ class Reducers:
         if (reducer := rule_for(kind).reduce) and (reduced := reducer(value)) is not NotImplemented:
             return reduced
         return self._function(value) if kind is FunctionType else self._instance(value)
-
-    def _place_in_library(self, function: FunctionType) -> tuple[str, str] | None:
-        """Find a function that a library makes as it is imported, as mpmath does its `sqrt`."""
-        top = str(function.__globals__.get("__name__")).partition(".")[0]
-        if origin_of_name(top).distribution and id(function) not in map(
-            id, self.settings().values()
-        ):
-            return objects.home_among(function, [top])
-        return None
 
     def _entries(self, memo: Any) -> tuple[memos.Entry, ...]:
         counted = self._footprint.memos.get(memo, {}).items()
@@ -326,6 +320,14 @@ def _with_native_settings(value: Any) -> Any:
     if getattr(maker, "__name__", None) == "__newobj__":  # pickle allows it only for the object
         maker, arguments = restore.instance, (arguments[0], *arguments)
     return restore.with_settings, (Call(maker, *arguments, then=rest), settings)
+
+
+def place_in_library(value: Any) -> tuple[str, str] | None:
+    """Find a function that a library makes as it is imported, as mpmath does its `sqrt`."""
+    if type(value) is not FunctionType:
+        return None
+    top = str(value.__globals__.get("__name__")).partition(".")[0]
+    return objects.home_among(value, [top]) if origin_of_name(top).distribution else None
 
 
 def _is_added_builtin(name: str, value: object) -> bool:

@@ -1,10 +1,13 @@
 """Whether a call into a library looks like set-up: by its name, or by what its code does."""
 
+import inspect
 import re
+from itertools import pairwise
 from types import FunctionType, MethodType
 from typing import Any
 
 from maponce._identity.inspect.accesses import Access, How
+from maponce._identity.inspect.bytecode import decode_if_known
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import origin_of_name
 from maponce._identity.settings import ambient
@@ -47,7 +50,9 @@ def sets_up(name: str, callee: Any) -> bool:
 def surely_sets_up(name: str, callee: Any) -> bool:
     """Judge a call whose result is used, as that of `previous = lib.set_mode("a")` is."""
     is_plain = _verb(name).startswith(("activate", "enable", "register", "set_", "use_"))
-    return is_plain or (may_set_up(name) and _changes_its_library(callee, depth=1))
+    if is_plain or not may_set_up(name):
+        return is_plain
+    return _returns_nothing(callee) or _changes_its_library(callee, depth=1)
 
 
 def registering_base(cls: type) -> str | None:
@@ -84,6 +89,16 @@ def _changes_its_library(callee: Any, depth: int) -> bool:
         if is_neighbour and _changes_its_library(value, depth - 1):
             return True
     return False
+
+
+def _returns_nothing(callee: Any) -> bool:
+    function = callee.__func__ if type(callee) is MethodType else callee
+    if type(function) is not FunctionType or inspect.isgeneratorfunction(function):
+        return False
+    returned = [
+        a for a, b in pairwise(decode_if_known(function.__code__)) if b.name == "RETURN_VALUE"
+    ]
+    return all((op.name, op.arg) == ("LOAD_CONST", None) for op in returned)
 
 
 def _is_change(access: Access) -> bool:

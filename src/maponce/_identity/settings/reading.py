@@ -22,7 +22,7 @@ from maponce._identity.inspect.origin import (
 from maponce._identity.settings import effects
 from maponce._identity.settings.relevance import Relevance
 from maponce._identity.settings.scripts import Script, scripts
-from maponce._identity.settings.statements import Does, Statement, may_assign
+from maponce._identity.settings.statements import Does, Statement, may_assign, statements_of
 from maponce._identity.settings.targets import Aim, Target, callee_of
 
 _CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
@@ -41,6 +41,7 @@ class Reading:
         }
         self._own = set(self._read)
         self._aim = Aim()
+        self._later: list[Script] = []
         self._settings: dict[str, Edge] = {}
         self._calls: list[Edge] = []
 
@@ -48,7 +49,8 @@ class Reading:
         """Those to the settings, and those to what the set-up calls were given."""
         found = scripts()
         self._read.update(_place(script.code) for script in found)
-        for script in found:
+        for position, script in enumerate(found):
+            self._later = found[position + 1 :]
             self._read_script(script, is_certain=True)
         for script in {id(each.namespace): each for each in found}.values():
             self._read_classes(script)
@@ -129,6 +131,12 @@ class Reading:
         sets_up = effects.surely_sets_up if does is Does.USE else effects.sets_up
         return not footprint.reaches(name) and sets_up(name, callee)
 
+    def _is_assigned_later(self, variable: str, script: Script) -> bool:
+        """In a notebook, a later cell may have given it another value than the call had."""
+        cells = (each.code for each in self._later if each.namespace is script.namespace)
+        tops = (code for code in cells if code.co_name == "<module>")
+        return any(variable in statements_of(code, code.co_filename).stores for code in tops)
+
     def _is_ignored(self, name: str) -> bool:
         return Scope(frozenset(self._footprint.ignored())).ignores(name)
 
@@ -144,6 +152,7 @@ class Reading:
         for variable, access in call.inputs:
             if not script.is_local(variable):
                 value = bindings.read_global(script.namespace, variable)
+                is_certain &= not self._is_assigned_later(variable, script)
             elif (value := variables.get(variable, objects.ABSENT)) is objects.ABSENT:
                 is_certain = False
             is_certain &= not _may_read_outside(value, access)

@@ -44,13 +44,14 @@ class Statement(NamedTuple):
     body: frozenset[int] = (
         frozenset()
     )  # lines that show it has run: its `with` block, or its branch
-    index: int = -1  # of a call: its place among the instructions
+    place: int = -1  # of a call: its index among the instructions
     alias: str = ""
 
 
 class Statements(NamedTuple):
     found: list[Statement]
     imports: dict[str, tuple[str, ...]]  # for each variable, the dotted name that was imported
+    stores: Counter[str]
 
 
 def _any_of(*names: str) -> bytes:
@@ -81,7 +82,8 @@ def statements_of(code: CodeType, _file: str) -> Statements:
     loads = (index for index, op in enumerate(ops) if op.name in LOADS)
     readers = (_changes_at, _calls_at)
     found = [each for index in loads for read in readers for each in read(ops, reader, index)]
-    return Statements(list(_placed(found, ops)), dict(_imports(ops)))
+    stores = Counter(op.arg for op in ops if op.name in _STORES)
+    return Statements(list(_placed(found, ops, stores)), dict(_imports(ops)), stores)
 
 
 def _changes_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[Statement]:
@@ -143,7 +145,7 @@ def _with_arguments(
         ops[at].name if ops[at].name in LOADS or ops[at].target else (ops[at].name, ops[at].arg)
         for at in arguments
     )
-    return call._replace(spelling=spelling, inputs=tuple(inputs), index=arguments.start - 1)
+    return call._replace(spelling=spelling, inputs=tuple(inputs), place=arguments.start - 1)
 
 
 def _with_body(ops: list[Op], index: int) -> frozenset[int]:
@@ -172,9 +174,10 @@ def _decorated_after(ops: list[Op], end: int) -> str | None:
     return None
 
 
-def _placed(statements: list[Statement], ops: list[Op]) -> Iterator[Statement]:
+def _placed(
+    statements: list[Statement], ops: list[Op], stores: Counter[str]
+) -> Iterator[Statement]:
     """Add whether each call lies in a loop, and whether it is sure to run with known inputs."""
-    stores = Counter(op.arg for op in ops if op.name in _STORES)
     jumps = [
         (at, op.target)
         for at, op in enumerate(ops)
@@ -182,17 +185,17 @@ def _placed(statements: list[Statement], ops: list[Op]) -> Iterator[Statement]:
         and not any(each.arg == "__main__" for each in ops[max(0, at - 3) : at])
     ]
     for each in statements:
-        if each.index < 0:
+        if each.place < 0:
             yield each
             continue
-        in_loop = any(target <= each.index < at for at, target in jumps)
-        ends = [target for at, target in jumps if at < each.index < target]
+        in_loop = any(target <= each.place < at for at, target in jumps)
+        ends = [target for at, target in jumps if at < each.place < target]
         is_known = each.does is not Does.CONFIGURE and not in_loop
         is_known &= all(stores[name] < 2 for name, _ in each.inputs)
         if each.does is Does.ENTER:
             yield each._replace(in_loop=in_loop)
         elif is_known and ends:
-            branch = frozenset(op.line for op in ops[each.index : min(ends)])
+            branch = frozenset(op.line for op in ops[each.place : min(ends)])
             yield each._replace(in_loop=False, is_certain=False, body=branch)
         else:
             yield each._replace(in_loop=in_loop, is_certain=is_known)

@@ -42,7 +42,7 @@ class Aim:
     def statements(
         self, script: Script, variables: Mapping[str, Any]
     ) -> Iterator[tuple[Statement, Target | None]]:
-        statements, imports = statements_of(script.code, script.code.co_filename)
+        statements, imports, _ = statements_of(script.code, script.code.co_filename)
         outer = self._globals.setdefault(id(script.namespace), {})
         own = outer if script.code.co_name == "<module>" else {}
         own.update(imports)
@@ -63,7 +63,7 @@ class Aim:
 
 def callee_of(call: Statement, variables: Mapping[str, Any]) -> Any:
     """What a statement calls, as far as plain lookups lead. For a class, that is its `__init__`."""
-    found = variables.get(call.root) if call.index >= 0 else None
+    found: Any = variables.get(call.root) if call.place >= 0 else None
     for name in call.path:
         if is_module(found) or objects.is_class(found):
             found = bindings.read_installed(found, name)

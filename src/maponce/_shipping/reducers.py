@@ -162,7 +162,7 @@ class Reducers:
             is_ordinary = kind in (FunctionType, types.BuiltinFunctionType) and not is_bound
             is_ordinary &= getattr(value, "__qualname__", "") == place[1]
             return NotImplemented if is_ordinary else (restore.installed, place)
-        if (place := place_in_library(value)) and id(value) not in map(
+        if (place := installed.place_in_library(value)) and id(value) not in map(
             id, self.settings().values()
         ):
             return restore.installed, place
@@ -320,14 +320,6 @@ def _with_native_settings(value: Any) -> Any:
     if getattr(maker, "__name__", None) == "__newobj__":  # pickle allows it only for the object
         maker, arguments = restore.instance, (arguments[0], *arguments)
     return restore.with_settings, (Call(maker, *arguments, then=rest), settings)
-
-
-def place_in_library(value: Any) -> tuple[str, str] | None:
-    """Find a function that a library makes as it is imported, as mpmath does its `sqrt`."""
-    if type(value) is not FunctionType:
-        return None
-    top = str(value.__globals__.get("__name__")).partition(".")[0]
-    return objects.home_among(value, [top]) if origin_of_name(top).distribution else None
 
 
 def _is_added_builtin(name: str, value: object) -> bool:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from maponce._credentials import scrub
 from maponce._identity.advice import culprit_on
-from maponce._identity.code import installed
 from maponce._identity.code.footprint import Footprint
 from maponce._identity.code.walk import Walk
 from maponce._identity.identity import Identity
@@ -27,7 +26,7 @@ from maponce._identity.values.registry import Rule, builtin_rule, register, regi
 from maponce._messages import warn
 from maponce._observe.facts import Seen
 from maponce._observe.memos import inherit_reads, read_earlier
-from maponce._shipping.reducers import Call, Reducers, place_in_library
+from maponce._shipping.reducers import Call, Reducers
 from maponce.exceptions import FingerprintWarning, ShippingError, WorkerError
 
 _DEEP_STACK_BYTES = 1 << 29
@@ -47,12 +46,6 @@ class _Waybill(NamedTuple):
 
 class _CargoHasher(SurveyHasher):
     """Visits what the pickler will send, which a registered identity may hide from hashing."""
-
-    def describe(self, value: Any) -> Node:
-        if place_in_library(value) and not installed.name_of(value):
-            self._labeller.note_wrapper(value)
-            return Node(b"sent by name")
-        return super().describe(value)
 
     def identity_from(self, rule: Rule, kind: type) -> Callable[[Any], object] | None:
         return registered_rule(kind).reduce or builtin_rule(kind).identity

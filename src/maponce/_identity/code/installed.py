@@ -50,6 +50,14 @@ def name_of_container(value: Any) -> str | None:
     return dotted(*name) if name else None
 
 
+def place_in_library(value: Any) -> Name | None:
+    """Find a function that a library makes as it is imported, as mpmath does its `sqrt`."""
+    if type(value) is not FunctionType or name_of(value):
+        return None
+    top = str(value.__globals__.get("__name__")).partition(".")[0]
+    return objects.home_among(value, [top]) if origin_of_name(top).distribution else None
+
+
 def dotted(*parts: str) -> str:
     return ".".join(filter(None, parts))
 

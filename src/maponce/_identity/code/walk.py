@@ -200,6 +200,8 @@ class Walk:
             return
         if is_environment(value):
             self.footprint.environment.note(value, access)
+        elif not self._obedient and installed.place_in_library(value):
+            self.note_wrapper(value)  # a worker has its own
         elif installed.is_importer(value):
             self._import_by_name(slot, access.key)
         elif access.path and (name := installed.name_of_container(value)):

@@ -92,6 +92,8 @@ class DatasetInfo:
     dataset_size: int | None = None
     size_in_bytes: int | None = None
     supervised_keys: Any = None
+    post_processed: Any = None
+    post_processing_size: int | None = None
 
     def __post_init__(self) -> None:
         if self.features is not None and type(self.features) is not Features:

@@ -30,7 +30,7 @@ def observe(function, **options):
 
 def inputs(function, **options):
     """Those that exist. A string that merely looks like a file name is recorded as absent."""
-    return {path for path, stat in observe(function, **options).files.items() if stat}
+    return {path for path, stat in observe(function, **options).files.items() if type(stat) is FileStat}
 
 
 @pytest.fixture(autouse=True)

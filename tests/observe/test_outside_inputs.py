@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
 from kit import calls, load, run, saw, write_rows
@@ -312,3 +313,60 @@ def test_an_export_beside_the_table_that_is_read_is_no_input():
     first.to_parquet("data/train.parquet")
     again = Dataset.from_generator(rows, gen_kwargs={"folder": "data"})
     assert again.cache_files == first.cache_files
+
+
+def native_read(path):
+    with pa.OSFile(path) as file:
+        return file.read().decode()
+
+
+def unheard_read(path):
+    """Reads as a library in C does, with no call into Python."""
+    return pa.fs.LocalFileSystem().open_input_file(os.path.abspath(path)).read().decode()
+
+
+LANGUAGE, STEP, PREFIX, MODELS = "en", 7, "models/base", "models"
+
+
+@pytest.mark.parametrize(
+    ("path", "read"),
+    [
+        ("words_en.trie", lambda: unheard_read(f"words_{LANGUAGE}.trie")),
+        ("step7.index", lambda: unheard_read(f"step{STEP}.index")),
+        ("models/base.vocab", lambda: unheard_read(PREFIX + ".vocab")),
+        ("models/EN/a.ftz", lambda: unheard_read(f"{MODELS}/{LANGUAGE.upper()}/a.ftz")),
+        ("models/EN", lambda: unheard_read(os.path.join(MODELS, LANGUAGE.upper()))),
+        ("t/prices.csv", lambda: unheard_read(["select * from ", "t/prices.csv", ""][1])),
+        ("w.bin", lambda: unheard_read(json.loads(Path("config.json").read_text())["weights"])),
+        ("m.onnx.data", lambda: unheard_read("m.onnx" + ".DATA".lower())),
+        ("checked", lambda: native_read("CHECKED".lower())),
+    ],
+)
+def test_a_file_that_native_code_opens_by_a_computed_path(path, read):
+    put("config.json", '{"weights": "w.bin"}')
+    put("m.onnx")
+    data = Dataset.from_dict({"id": [0]})
+    for text in ("old", "new", "new"):
+        put(path, text)
+        assert data.map(lambda row: {"v": saw(0) or read()})["v"] == [text]
+    assert calls() == [0, 0]
+
+
+def test_a_folder_that_shares_its_name_with_a_column_is_no_input():
+    data = Dataset.from_dict({"text": ["a"]})
+    for text in ("old", "new"):
+        put("text/notes", text)
+        put("vectors/saved", text)
+        data.map(lambda row: {"vectors": saw(0) or pa.array([row["text"]]).nbytes})
+    assert calls() == [0]
+
+
+def test_a_large_folder_that_native_code_reads_counts_by_sizes_and_times():
+    data = Dataset.from_dict({"id": [0]})
+    for number in range(1100):
+        put(f"models/{number}", "old")
+    for text in ("old", None, "new"):
+        if text:
+            put("models/1099", text)
+        data.map(lambda row: {"v": saw(0) or unheard_read(os.path.join(MODELS, str(1099)))})
+    assert calls() == [0, 0]

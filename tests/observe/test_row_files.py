@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.fs
 import pytest
 
 from maponce._identity import identify
@@ -24,7 +25,7 @@ def data(cache):
 
 
 def native_read(path):
-    with pa.OSFile(os.fspath(path)) as file:
+    with pyarrow.fs.LocalFileSystem().open_input_file(os.path.abspath(path)) as file:
         return file.read()
 
 
@@ -61,6 +62,8 @@ class Recorded:
             lambda word: Path("DATA".lower(), f"{len(word)}.txt").read_text(),
             ["x" * n for n in range(6)],
         ),
+        (lambda path: native_read(path.replace("raw", "data")), [f"raw/{name}" for name in NAMES]),
+        (lambda name: os.path.getsize(os.path.join("DATA".lower(), name)), NAMES),
         (len, [{"bytes": None, "path": f"data/{name}"} for name in NAMES]),
     ],
 )

@@ -80,6 +80,7 @@ def answer(compute, **options):
         lambda library: "".join(library.own_settings()) or None,
         lambda _: os.getenv("some_mode".upper()),
         lambda _: dict(os.environ).get("some_mode".upper()),
+        lambda _: subprocess.getoutput("echo $SOME_MODE") or None,
     ],
 )
 def test_a_variable_that_is_read_counts(library, monkeypatch, read, num_proc):
@@ -98,7 +99,6 @@ def test_a_variable_that_is_read_counts(library, monkeypatch, read, num_proc):
         lambda library: len(library.own_settings()) * 0,
         lambda _: os.getenv("some_mode".upper()),
         lambda _: len(urllib.request.getproxies()) * 0,
-        lambda _: subprocess.run(["true"], env=None).returncode,
     ],
 )
 def test_other_variables_and_those_of_the_machine_do_not(library, monkeypatch, read):

@@ -129,6 +129,11 @@ def _hand_over(listener: Listener, charge: Charge, *arguments: object) -> None:
                     listener.files.read(candidate, charge)
 
 
+def _start_program(listener: Listener, charge: Charge, *arguments: object) -> None:
+    _hand_over(listener, charge, *arguments)
+    listener.facts.child_process(charge.frame)
+
+
 def _unpickle(listener: Listener, charge: Charge, module: str, _name: str) -> None:
     listener.sources.unpickled(module, charge)
 
@@ -166,8 +171,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "sqlite3.connect": _hand_over,
     "pickle.find_class": _unpickle,
     "ctypes.dlopen": _hand_over,
-    "subprocess.Popen": _hand_over,
-    "os.system": _hand_over,
+    "subprocess.Popen": _start_program,
+    "os.system": _start_program,
     READ_EVENT: _read,
     taps.STAT: _stat,
     taps.VARIABLE: lambda listener, charge, name: listener.facts.variable(name, charge.frame),

@@ -8,7 +8,7 @@ from contextlib import suppress
 from maponce._digest import FileStat, stat_of
 from maponce._litter import is_litter
 
-_NEVER_DATA = (".log", ".py", ".pyc", ".lock", "__pycache__")
+_NEVER_DATA = (".log", ".py", ".pyc", ".lock", "__pycache__", "lock.mdb", "LOCK", "LOG", "-shm")
 
 
 def names_in(folder: str) -> list[str]:

@@ -52,7 +52,7 @@ class Observer:
         )
         code = frozenset(function.__code__ for function in footprint.functions())
         self._account = charging.Account(self._logs, code, footprint.holds_whole)
-        self._recorder = Recorder(footprint, files)
+        self._recorder = Recorder(footprint, files, texts)
         audit.install()
 
     def __enter__(self) -> Self:

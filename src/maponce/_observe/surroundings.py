@@ -53,14 +53,15 @@ class FactLog:
             return
         texts = [each for each in code.co_consts if type(each) is str and _PREFIX.fullmatch(each)]
         prefixes = texts if texts and "startswith" in code.co_names else [""]
-        if "environ" in self._ignored or (prefixes == [""] and is_library_being_imported(caller)):
+        if prefixes == [""] and is_library_being_imported(caller):
             return
-        ignored = sorted(filter(str.isidentifier, self._ignored))
         for prefix in prefixes:
-            self.note(facts.key_of("variables", prefix, *ignored), frame)
-            for name in environment.all_as_given():
-                if name.startswith(prefix) and self._counts(name):
-                    self.note(facts.key_of("variable", name), frame)
+            self._note_variables(prefix, frame)
+
+    def child_process(self, frame: FrameType) -> None:
+        """A program that the user's code starts may read any variable."""
+        if asker_of(frame) is Asker.USER:
+            self._note_variables("", frame)
 
     def arguments(self, frame: FrameType) -> None:
         caller = caller_beyond(frame, ())
@@ -93,6 +94,14 @@ class FactLog:
             if is_module(module := sys.modules[name]):
                 self._package(origin_of_module(module).distribution, None)
         return dict(self._seen)
+
+    def _note_variables(self, prefix: str, frame: FrameType) -> None:
+        if "environ" not in self._ignored:
+            ignored = sorted(filter(str.isidentifier, self._ignored))
+            self.note(facts.key_of("variables", prefix, *ignored), frame)
+            for name in environment.all_as_given():
+                if name.startswith(prefix) and self._counts(name):
+                    self.note(facts.key_of("variable", name), frame)
 
     def _counts(self, name: str) -> bool:
         if name in self._footprint.environment.literal or name in self._ignored:

@@ -11,28 +11,48 @@ from maponce._identity.code.footprint import Footprint
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.bytecode import Op, UnknownBytecode, decode
 from maponce._identity.inspect.origin import is_module
+from maponce._observe.files.spelling import paths_within
 
 # A constant that one of these takes is a key or a label, as in `row["images"]`.
 _TAKE_LABELS = ("BINARY_SUBSCR", "STORE_SUBSCR", "BUILD_MAP", "COMPARE_OP", "CONTAINS_OP")
 _SUBSCRIPT = "BINARY_OP", 26  # from Python 3.14
 _MOST_ITEMS = 64
 _DEPTH = 3
+_LONGEST = 10_000
 
 
 def texts_used_by(footprint: Footprint) -> set[str]:
     """Its constants, its variables, and the attributes and entries that it names."""
     texts = {text for text in footprint.constants if not text.isidentifier()}
+    for ops in _instructions(footprint):
+        texts.update(_constants_passed_on(ops))
+    names = footprint.mentions | footprint.constants
+    for slot in footprint.slots.values():
+        if slot.whole:
+            texts.update(_texts_in(slot.value, names, _DEPTH))
+    statements = [text for text in texts if " " in text and len(text) < _LONGEST]
+    return texts.union(*map(paths_within, statements))
+
+
+def replacements_in(footprint: Footprint) -> tuple[tuple[str, str], ...]:
+    """The arguments of each `.replace("old", "new")`, in order."""
+    every = _instructions(footprint) if "replace" in footprint.mentions else ()
+    found = (
+        (old.arg, new.arg)
+        for ops in every
+        for method, old, new in zip(ops, ops[1:], ops[2:], strict=False)
+        if method.arg == "replace" and old.name == new.name == "LOAD_CONST"
+    )
+    return tuple(pair for pair in dict.fromkeys(found) if {*map(type, pair)} == {str})
+
+
+def _instructions(footprint: Footprint) -> Iterator[list[Op]]:
     pending = [function.__code__ for function in footprint.functions()]
     while pending:
         code = pending.pop()
         pending += (each for each in code.co_consts if type(each) is type(code))
         with suppress(UnknownBytecode):
-            texts.update(_constants_passed_on(decode(code)))
-    names = footprint.mentions | footprint.constants
-    for slot in footprint.slots.values():
-        if slot.whole:
-            texts.update(_texts_in(slot.value, names, _DEPTH))
-    return texts
+            yield decode(code)
 
 
 def _constants_passed_on(ops: list[Op]) -> Iterator[str]:
@@ -40,7 +60,8 @@ def _constants_passed_on(ops: list[Op]) -> Iterator[str]:
         if op.name == "LOAD_CONST" and type(op.arg) is str:
             depth = 1
             for taker in islice(ops, index + 1, None):
-                if (depth := depth + taker.effect) <= 1:
+                depth += -1 if taker.name == "JUMP" else taker.effect  # past one of two branches
+                if depth < 1 or (depth == 1 and "JUMP" not in taker.name):
                     is_label = taker.name in _TAKE_LABELS or (taker.name, taker.arg) == _SUBSCRIPT
                     yield from () if is_label else (op.arg,)
                     break
@@ -49,6 +70,8 @@ def _constants_passed_on(ops: list[Op]) -> Iterator[str]:
 def _texts_in(value: Any, names: set[str], depth: int) -> Iterator[str]:
     if type(value) is str or issubclass(type(value), PurePath):
         yield os.fspath(value)
+    elif type(value) is int and 0 <= value < 10**9:
+        yield str(value)  # as in f"model_{STEP}.bin"
     elif depth and not is_module(value) and not objects.is_class(value):
         if type(value) in (list, tuple):
             inner = list(value) if len(value) <= _MOST_ITEMS else []

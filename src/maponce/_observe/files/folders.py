@@ -9,7 +9,7 @@ import os
 from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, starmap
 
 from maponce._digest import stat_of
 from maponce._observe import facts
@@ -22,6 +22,7 @@ _NATIVE_SUFFIXES = (
     *(".safetensors", ".parquet", ".arrow", ".onnx", ".gguf", ".model", ".bin", ".h5"),
     "tokenizer.json",
 )
+_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 # Beyond these, a guess is not worth reading the files for, and sizes and times stand in.
 _MOST_FILES, _MOST_BYTES = 1000, 1 << 30
 
@@ -56,13 +57,18 @@ class Folders:
         }
         used = held.used_folders if held.reaches_native_code else ()
         self._folders = {_prefix(path): _Folder(path, True, True) for path in used}
+        self._databases = [
+            {path: stat_of(path) for path in (database, f"{database}-wal")}
+            for folder in (held.folders if held.reaches_native_code else ())
+            for database in _databases_in(folder)
+        ]
         self._empty = {prefix for prefix, path in self._unread.items() if _is_empty(path)}
 
     def was_empty(self, folder: str) -> bool:
         return _prefix(folder) in self._empty
 
     def note_heard(self, absolute: str) -> None:
-        """Python has read this file, for one row or for all."""
+        """Python has read or written this file."""
         for folder in self._around(absolute):
             folder.heard.add(os.path.splitext(absolute)[1])
 
@@ -108,12 +114,16 @@ class Folders:
                 inputs |= (
                     folder.weights if is_written else {folder.path: folder.listing} | folder.weights
                 )
-            if folder.may_be_read_unheard and not is_written:
+            if folder.may_be_read_unheard:
                 guesses = self._guesses(prefix, folder, folder.heard | named)
                 # What changes under a running function is taken for its own work, weights aside.
                 moved = (path for path, then in guesses.items() if _has_moved(path, then))
                 outputs.update(path for path in moved if self._may_be_output(path))
                 inputs |= guesses
+        for parts in self._databases:  # one that changes under the function is its own memo
+            database, then = next(iter(parts.items()))
+            inputs[database] = then
+            outputs.update(parts if any(starmap(_has_moved, parts.items())) else ())
         return {path: then for path, then in inputs.items() if path not in outputs}, outputs
 
     def _guesses(self, prefix: str, folder: _Folder, explained: set[str]) -> dict[str, Seen]:
@@ -154,6 +164,15 @@ class Folders:
         while self._folders and (parent := parent.rpartition(os.sep)[0]):
             if folder := self._folders.get(parent + os.sep):
                 yield folder
+
+
+def _databases_in(folder: str) -> list[str]:
+    """An object that holds the folder may have connected to these before the map."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [
+            each.path for each in islice(entries, _MOST_FILES) if each.name.endswith(_DATABASES)
+        ]
+    return []
 
 
 def _has_moved(path: str, then: Seen) -> bool:

@@ -5,11 +5,14 @@ import os
 import re
 import stat
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from maponce._identity.code.footprint import Footprint
+from maponce._observe.files.spelling import endings_of, paths_within, spelled_files
 
 # Any string that names an existing file is a path. One that does not might be a secret, which
 # must not be recorded, so it also needs a suffix like these, or to be used as a path.
@@ -18,8 +21,8 @@ _DATA_SUFFIXES = (
     *(".pkl", ".pickle", ".npy", ".npz", ".pt", ".pth", ".db", ".sqlite", ".gz", ".zip"),
     *(".parquet", ".arrow", ".safetensors", ".onnx", ".gguf", ".model", ".bin", ".h5"),
 )
-_ENDING = re.compile(r"[\w./-]*\.[A-Za-z0-9]*[A-Za-z][A-Za-z0-9]*")
-_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*[sd]|\*+")
+_CONFIGURATIONS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".env", ".sql")
+_TEXTS = (*_CONFIGURATIONS, ".jsonl", ".txt", ".csv", ".tsv", ".md", ".py", ".log")
 _WRITER = re.compile(r"(im)?write\w*|save\w*|export\w*|dump\w*|sink_\w+|to_(parquet|hdf|feather)")
 _PROCESS_STARTERS = ("multiprocessing", "concurrent.futures", "subprocess", "os.system", "ctypes")
 _MAX_PATH = 1024
@@ -73,19 +76,22 @@ def held_paths(footprint: Footprint, texts: set[str], may_be_input: Callable[[st
     used += filter(os.path.isdir, _joined(used, words))
     listed, homes = _listed(footprint)
     used += homes
-    used = list(filter(may_be_input, dict.fromkeys(used)))[:_MAX_FOLDERS]
+    shared = (tempfile.gettempdir(), os.path.expanduser("~"))
+    used = [path for path in dict.fromkeys(used) if os.path.abspath(path) not in shared]
+    used = list(filter(may_be_input, used))[:_MAX_FOLDERS]
     folders = list(dict.fromkeys([*used, *folders]))
     names = [*words, *absent, *(path for path in files[:_MAX_NAMES] if not os.path.isabs(path))]
     joined = list(filter(os.path.isfile, _joined([*folders[:_MAX_FOLDERS], *beside], names)))
     is_native = _reaches_native_code(footprint)
+    joined += filter(os.path.isfile, spelled_files(words, [*used, *beside]) if is_native else ())
     matched = _expanded(footprint, patterns[:_MAX_NAMES] if is_native else [], used)
-    every = chain(files, joined, absent, matched, listed)
+    every = chain(files, joined, _companions(files + joined), absent, matched, listed)
     return Held(
         [path for path in every if path not in code and may_be_input(path)],
         joined,
         folders,
         used,
-        _endings(words, joined),
+        endings_of(words, joined),
         is_native,
         any(map(_WRITER.fullmatch, footprint.mentions)),
     )
@@ -103,6 +109,17 @@ def declared_paths(footprint: Footprint) -> Iterator[str]:
             for folder, inner, names in os.walk(path) if stat.S_ISDIR(mode_of(path)) else ():
                 inner[:] = [name for name in inner if name not in ("__pycache__", ".git")]
                 yield from (os.path.join(folder, name) for name in (*inner, *names))
+
+
+def files_named_in(path: str) -> list[str]:
+    """The files that a small configuration names. Text is left out, since Python would read it."""
+    words: list[str] = []
+    if path.endswith(_CONFIGURATIONS):
+        with suppress(OSError), open(path, errors="replace") as file:
+            words = paths_within(text) if len(text := file.read(1 << 16)) < 1 << 16 else []
+    names = [word for word in dict.fromkeys(words) if not word.endswith(_TEXTS)][:_MAX_NAMES]
+    beside = (os.path.join(os.path.dirname(path), name) for name in names)
+    return list(filter(os.path.isfile, dict.fromkeys([*names, *beside])))
 
 
 def _listed(footprint: Footprint) -> tuple[list[str], list[str]]:
@@ -130,17 +147,11 @@ def _joined(folders: list[str], names: list[str]) -> list[str]:
     return [os.path.join(folder, name.strip("/")) for folder in folders for name in names]
 
 
-def _endings(words: list[str], joined: list[str]) -> tuple[str, ...]:
-    """The pieces that end a path which the function makes, as in `f"{folder}/{name}.onnx"`."""
-    pieces = (_PLACEHOLDER.split(word)[-1] for word in words)
-    endings = (
-        each if each[0] in "._-/" else os.sep + each for each in pieces if _ENDING.fullmatch(each)
-    )
-    return tuple(
-        each
-        for each in endings
-        if each[0] != "/" or not any(path.endswith(each) for path in joined)
-    )
+def _companions(paths: list[str]) -> Iterator[str]:
+    """The further parts of a model: `model.onnx.data`, or `model-00002-of-00003.gguf`."""
+    for path in paths:
+        if path.endswith((".onnx", ".gguf")):
+            yield from glob.iglob(re.sub(r"-0*1-of-", "-*-of-", glob.escape(path)) + "*")
 
 
 def _expanded(footprint: Footprint, patterns: list[str], folders: list[str]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from maponce._observe.events.charging import Charge, stack
 from maponce._observe.facts import Seen
 from maponce._observe.files.bounds import Bounds
 from maponce._observe.files.folders import Folders
-from maponce._observe.files.held import declared_paths, held_paths, mode_of
+from maponce._observe.files.held import declared_paths, files_named_in, held_paths, mode_of
 from maponce._observe.keepers import Keepers
 from maponce._observe.listing import names_in
 from maponce._observe.rows.ledger import Ledger, Open
@@ -92,6 +92,7 @@ class FileLog:
         absolute = os.path.abspath(path)
         spellings = [absolute, *map(os.path.abspath, self.folders.through_links(absolute))]
         self._touched.update(map(os.path.dirname, spellings))
+        self.folders.note_heard(absolute)
         earlier = self._read.get(path) or self.ledger.first_seen.get(path)
         is_scratch = earlier and is_removal and earlier.mtime_ns >= self._began
         # A file whose earlier content was read has shaped the rows, and stays an input.
@@ -110,6 +111,7 @@ class FileLog:
         absolute = os.path.abspath(path)
         self._touched.add(os.path.dirname(absolute))
         self._made.add(absolute)
+        self.folders.note_heard(absolute)
 
     def counts(self, path: str) -> bool:
         """Whether a path may be an input: it is the user's, and the function did not write it."""
@@ -149,12 +151,20 @@ class FileLog:
         else:
             self._read.setdefault(path, found)
             self.folders.note_read(os.path.abspath(path))
+            for named in self._named_in(path, found):
+                self._held.setdefault(named, stat_of(named))
+
+    def _named_in(self, path: str, found: FileStat | None) -> list[str]:
+        """The files that a configuration names, which the function may hand to native code."""
+        named = files_named_in(path) if found and self.held.reaches_native_code else []
+        return [each for each in named if self.counts(each) and not self._is_log(stat_of(each))]
 
     def _keep(self, path: str, found: FileStat | None, caller: FrameType) -> bool:
         """If a loader that keeps its result is running, make this an input of later maps too."""
         if not self._keepers.keep({path: found}, caller):
             return False
-        return self._keepers.keep(self.folders.weights_around(path), caller)
+        named = {each: stat_of(each) for each in self._named_in(path, found)}
+        return self._keepers.keep(self.folders.weights_around(path) | named, caller)
 
     def _is_log(self, found: FileStat | None) -> bool:
         return found is not None and found[:2] in self._logs

@@ -23,6 +23,7 @@ from maponce._observe.rows.entries import (
 )
 from maponce._observe.rows.ledger import Shares
 from maponce._observe.rows.templates import Field, Template, Templates, Values, fields_of
+from maponce._observe.texts import replacements_in
 
 # Contents are digested so that a copy of a file still matches. A function that reads only headers
 # must not wait for terabytes, so this may take as long as the function did, and a little more.
@@ -36,9 +37,11 @@ _FILE_TIMES = ("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "s
 class Recorder:
     """Finds the files of each row, and records them as they are."""
 
-    def __init__(self, footprint: Footprint, files: FileLog) -> None:
+    def __init__(self, footprint: Footprint, files: FileLog, texts: set[str]) -> None:
         self._files, self._ledger = files, files.ledger
-        self._templates = Templates(files.held.folders, footprint.strings())
+        self._templates = Templates(
+            files.held.folders, footprint.strings() | texts, replacements_in(footprint)
+        )
         self._reads_times = not footprint.mentions.isdisjoint(_FILE_TIMES)
         self._examples: dict[Template, str] = {}
         self._outputs: set[Template] = set()

@@ -11,7 +11,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice, product
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +19,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from maponce._arrow import buffers
+from maponce._observe.files.spelling import ENDING, PLACEHOLDER
 from maponce._observe.rows.entries import ABSENT, FOLDER, look_at
 
 Field = tuple[str, ...]  # a column, and the names that lead to a field inside it
+Swaps = tuple[tuple[str, str], ...]
 
 _LINK = "\0link"  # the last name of a field of images or sounds that lie in files of their own
 _SAMPLE = 12
@@ -32,8 +34,6 @@ _DATA_SUFFIXES = """.npy .npz .pt .pth .pkl .pickle .ckpt .safetensors .onnx .gg
     .feather .jsonl .yaml .yml .md .flac .ogg .m4a .webp .mkv .dcm .nii .gz .zst .hdf5 .mat .ply
     .db .sqlite .docx .xlsx .exr .jp2 .mid .pdb .sdf .fasta .model"""
 _EXTENSION = re.compile(r"[^./\\\s]\.[A-Za-z0-9]{0,11}[A-Za-z][A-Za-z0-9]{0,11}\Z")
-_ENDING = re.compile(r"[\w./-]*\.[A-Za-z0-9]*[A-Za-z][A-Za-z0-9]*")
-_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*[sd]")
 _PADDING = re.compile(r"(?:^|[%:])0(\d\d?)(?:d|\}|$)")
 _FORMS: dict[str, Callable[[str], str]] = {
     "whole": str,
@@ -65,8 +65,11 @@ class Template(NamedTuple):
     suffix: str = ""
     form: str | int = "whole"  # the part of the cell that is used, or the width it is padded to
     folder: Field | None = None
+    swaps: Swaps = ()  # replacements that are made first, as from "images" to "masks"
 
     def path(self, text: str, folder: str = "") -> str:
+        for old, new in self.swaps:
+            text = text.replace(old, new)
         part = text.zfill(self.form) if isinstance(self.form, int) else _FORMS[self.form](text)
         path = os.path.join(folder, part) if folder else part
         if not (os.path.isabs(path) and self.prefix.endswith(os.sep)):
@@ -126,13 +129,14 @@ def _has_text(kind: pa.DataType) -> bool:
 class Templates:
     """The templates of one function. They only grow."""
 
-    def __init__(self, folders: Sequence[str], strings: Collection[str]) -> None:
+    def __init__(self, folders: Sequence[str], strings: Collection[str], swaps: Swaps) -> None:
+        self._swaps = swaps[:_MOST_AFFIXES]
         self.found: dict[Template, None] = {}
         self._heard: dict[Template, set[str]] = defaultdict(set)
         short = sorted(text for text in strings if _fits_a_path(text))
-        pieces = [piece for text in short for piece in _PLACEHOLDER.split(text) if piece]
+        pieces = [piece for text in short for piece in PLACEHOLDER.split(text) if piece]
         self._prefixes = _prefixes(folders, pieces)
-        endings = (piece for piece in pieces if _ENDING.fullmatch(piece) and piece[0] in "._-/")
+        endings = (piece for piece in pieces if ENDING.fullmatch(piece) and piece[0] in "._-/")
         self._suffixes = ["", *islice(dict.fromkeys(endings), _MOST_AFFIXES)]
         self._widths = sorted({int(width) for text in short for width in _PADDING.findall(text)})
 
@@ -184,6 +188,10 @@ class Templates:
             is_bare_number = is_number and not prefix and not suffix
             if not ((is_stem and not suffix) or (is_name and not prefix) or is_bare_number):
                 yield Template(field, prefix, suffix, form)
+        swaps = [swap for swap in self._swaps if swap[0] in texts[0]]
+        chains = (chain for size in (1, 2, 3) for chain in combinations(swaps, size))
+        for chain, prefix in product(chains, self._prefixes):
+            yield Template(field, prefix, swaps=chain)
 
     def _plausible(self, template: Template, texts: list[str]) -> list[str]:
         """The paths worth a `stat`. Words with spaces are prose, unless they end as files do."""
@@ -256,9 +264,13 @@ def _explanations(path: str, field: Field, text: str) -> Iterator[Template]:
 
 
 def _sample(values: Values) -> list[str]:
+    """A few cells from all over. Where most are empty, look at more."""
     count = len(values.cells)
-    places = np.linspace(0, count - 1, min(count, _SAMPLE)).astype(int)
-    return list(dict.fromkeys(filter(_fits_a_path, values.texts(places))))
+    for size in (_SAMPLE, 32 * _SAMPLE):
+        texts = values.texts(np.linspace(0, count - 1, min(count, size)).astype(int))
+        if all(texts):
+            break
+    return list(dict.fromkeys(filter(_fits_a_path, texts)))[:_SAMPLE]
 
 
 def _fits_a_path(text: str) -> bool:

@@ -14,7 +14,9 @@ MASK = "***"
 # Shorter values are stand-ins such as "EMPTY", which also occur in ordinary text.
 _SHORTEST = 8
 # A password is for access if it is kept or passed with one of these.
-BESIDE_A_LOGIN = frozenset({"host", "port", "url", "base_url", "api_base", "endpoint", "dbname"})
+BESIDE_A_LOGIN = frozenset(
+    {"host", "port", "url", "base_url", "api_base", "endpoint", "dbname", "user", "username"}
+)
 
 _NAME = pattern(
     r"""(\w+_)?(
@@ -36,7 +38,7 @@ _URL = pattern(r"(?<=\w)://[^\s\"'<>]+")
 _USER_INFO = pattern(r"^(://[^/?#:@]*:)[^/?#]+(?=@)|^(://)[^/?#:@]{20,}(?=@)")
 _PARAMETER = pattern(r"(?<=[?&])([\w.-]+)=([^&#]+)")
 _SIGNED_URL_PARAMETER = pattern(
-    r"sig|signature|awsaccesskeyid|googleaccessid|x-(amz|goog)-(signature|credential)", re.I
+    r"awsaccesskeyid|googleaccessid|x-(amz|goog)-(signature|credential)", re.I
 )
 _SCHEME = pattern(r"\b(Bearer|Basic) +(?=[\w.~+/-]*[\d=._-][\w=])[\w.~+/=-]{8,}")
 _SCHEME_NAME = pattern(r"^(Bearer|Basic|Token|ApiKey|Key) ")
@@ -99,6 +101,7 @@ def _mask_parameter(parameter: re.Match[str]) -> str:
     name, value = parameter.groups()
     # A short `key=` or `token=` is as likely to select a record as to grant access.
     is_long_key = name in ("key", "token") and len(value) >= 32 and "." not in value[-8:]
+    is_long_key |= name.lower() in ("sig", "signature") and len(value) >= 24
     is_secret = is_long_key or is_credential(name) or _SIGNED_URL_PARAMETER.fullmatch(name)
     return f"{name}={MASK}" if is_secret else parameter[0]
 

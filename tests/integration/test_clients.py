@@ -26,6 +26,11 @@ CLIENTS = {
         "client.headers.update({'x-variant': '$', 'Authorization': 'Bearer KEY'})",
         "client.get('URL').json()['text']",
     ),
+    "cookie": (
+        "client = requests.Session(); client.cookies.set('session', 'KEY')\n"
+        "client.cookies.set('author', '$', domain='.shop.test')",
+        "client.get('URL').ok and client.cookies['author']",
+    ),
     "urllib3": (
         "client = urllib3.PoolManager(headers={'x-variant': '$', 'x-api-key': 'KEY'})",
         "client.request('GET', 'URL').json()['text']",
@@ -35,8 +40,8 @@ CLIENTS = {
         "client.request('GET', PATH) or json.load(client.getresponse())['text']",
     ),
     "boto3 client": (
-        f"client = boto3.client('s3', {S3})",
-        "json.load(client.get_object(Bucket='box', Key='k')['Body'])['text']",
+        f"client = boto3.client('s3', {S3}); client.box = 'box'",
+        "json.load(client.get_object(Bucket=client.box, Key='k')['Body'])['text']",
     ),
     "boto3 resource": (
         f"box = boto3.resource('s3', {S3}).Bucket('box')",

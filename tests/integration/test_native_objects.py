@@ -64,6 +64,12 @@ EDITS = {
         "a",
         "b",
     ),
+    "shapely precision": edit(
+        "import shapely\nshape = shapely.set_precision(shapely.Point(0, 0), $)",
+        "shape.buffer(3.3).area",
+        "1",
+        "2",
+    ),
     "ahocorasick": edit(
         "import ahocorasick\nA = ahocorasick.Automaton(); A.add_word('o', $); A.make_automaton()",
         "list(A.iter(row['text']))",

@@ -27,6 +27,10 @@ _ISSUED = pattern(
 )
 # Not a sentence, a pattern or a placeholder such as "[PASSWORD]".
 _SECRET = pattern(r"((Bearer|Basic|Token|ApiKey|Key) )?(?![\[<{(^*])[!-\[\]-~]+")
+# A script that redacts text keeps patterns and stand-ins under these names.
+_STAND_IN = "(?i:redacted|masked|removed|hidden|placeholder|xxxx)"
+_NO_KEY = pattern(r"[][(){}?*|]|" + _STAND_IN)
+_NO_PASSWORD = pattern(r"^[A-Z_:-]+$|" + _STAND_IN)
 _WORDS = pattern(r"[A-Za-z_]{1,24}")
 _LAST_NAME = pattern(r"([\w-]+)(['\"]])?$")
 # Text in which none of these occurs has nothing to mask.
@@ -61,7 +65,10 @@ class Masker:
             is_named = type(name) is str and (is_credential(name) or name.lower().endswith("token"))
             return mask(value.get_secret_value()) if is_named and value else value
         is_text = kind in (str, bytes, list, tuple)
-        return _masked(value) if is_text and type(name) is str and is_credential(name) else value
+        if not (is_text and type(name) is str and is_credential(name)):
+            return value
+        unlike = _NO_PASSWORD if "passw" in name.lower() else _NO_KEY
+        return value if kind is str and unlike.search(value) else _masked(value)
 
     def at(self, path: str, value: Any) -> Any:
         """The same for the end of a path, such as `settings.api_key` or `headers['x-api-key']`."""
@@ -74,7 +81,7 @@ class Masker:
         if len(keys) > _MOST:
             return values
         is_login = any(type(key) is str and key in BESIDE_A_LOGIN for key in keys)
-        return list(map(self.named if is_login else self._entry, keys, values))
+        return list(map(self.named if is_login else self._entry_of_no_login, keys, values))
 
     def may_be_among(self, texts: Collection[str]) -> bool:
         joined = "\n".join(text for text in texts if len(text) <= _LONGEST)
@@ -93,6 +100,9 @@ class Masker:
         if kind is tuple and len(plain) == 2 and _is_header(plain[0]):
             plain = plain[0], self.named(*plain)
         return kind(map(self.throughout, plain)) if kind in (list, tuple) else plain
+
+    def _entry_of_no_login(self, key: object, value: Any) -> Any:
+        return value if type(key) is str and key == "password" else self._entry(key, value)
 
     def _entry(self, key: object, value: Any) -> Any:
         """In a dict, a plain word is likelier a label or a translation than a secret."""

@@ -14,7 +14,8 @@ from maponce._identity.inspect.origin import find, origin_of_name
 _ADAPTERS = {
     **{name: name for name in ("lxml", "numpy", "spacy", "torch")},
     **dict.fromkeys(("pandas", "polars", "pyarrow"), "tables"),
-    **dict.fromkeys(("albumentations", "pydantic", "regex", "scipy", "sklearn"), "assorted"),
+    **dict.fromkeys(("albumentations", "pydantic", "regex"), "assorted"),
+    **dict.fromkeys(("scipy", "shapely", "sklearn"), "assorted"),
     **dict.fromkeys(("loguru", "rich", "tqdm"), "logs"),
     **dict.fromkeys(("fasttext", "fasttext_pybind", "numba", "onnxruntime"), "native"),
     **dict.fromkeys(("ahocorasick", "rdkit"), "native"),

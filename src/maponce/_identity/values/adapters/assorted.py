@@ -1,5 +1,6 @@
 """Libraries that need a rule or two."""
 
+import importlib
 from types import FunctionType
 from typing import Any
 
@@ -30,6 +31,20 @@ def _augmentation_identity(step: Any) -> Fields:
     return Fields(values | {"_key2func": sorted(values.get("_key2func", ()))})  # made from a set
 
 
+def _precision(geometry: Any) -> float:
+    """The grid that a shape's operations snap to, which its pickle lacks."""
+    return float(importlib.import_module("shapely").get_precision(geometry))
+
+
+def _reduce_geometry(geometry: Any) -> Any:
+    return _new_geometry, (*geometry.__reduce__()[:2], _precision(geometry))
+
+
+def _new_geometry(make: Any, arguments: tuple[object, ...], grid: float) -> object:
+    shapely, made = importlib.import_module("shapely"), make(*arguments)
+    return shapely.set_precision(made, grid, mode="pointwise") if grid else made
+
+
 RULES: dict[type | str, Rule] = {
     "pydantic._internal._decorators.Decorator": Rule(without("cls_ref")),  # holds an address
     "pydantic.TypeAdapter": Rule(lambda adapter: (adapter._type, adapter._config), nothing),
@@ -37,6 +52,7 @@ RULES: dict[type | str, Rule] = {
     "regex.Pattern": Rule(
         lambda pattern: (pattern.pattern, pattern.flags, pattern.named_lists), nothing
     ),
+    "shapely.Geometry": Rule(lambda shape: _reduce_geometry(shape)[1], nothing, _reduce_geometry),
     "sklearn.base.BaseEstimator": Rule(without("_stop_words_id")),  # an address
     "scipy.sparse._base._spbase": Rule(without("_has_sorted_indices", "_has_canonical_format")),
     "albumentations.BasicTransform": Rule(_augmentation_identity),

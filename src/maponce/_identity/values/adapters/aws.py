@@ -32,7 +32,14 @@ def _client_identity(client: Any) -> Fields:
     options = client.meta.config._user_provided_options
     # The user agent names the machine's kernel.
     config = {name: option for name, option in options.items() if name != "user_agent"}
-    return Fields({**_arguments(client), "config": config, "events": _handlers(client)})
+    settings = {**_arguments(client), "config": config, "events": _handlers(client)}
+    return Fields(settings | _added_to(client))
+
+
+def _added_to(client: Any) -> dict[str, Any]:
+    """What the user has assigned on it, such as a wrapper around a method."""
+    own = ("meta", "waiter_names")
+    return {name: item for name, item in vars(client).items() if name[0] != "_" and name not in own}
 
 
 def _handlers(client: Any) -> list[tuple[str, object]]:
@@ -66,7 +73,7 @@ def _reduce_client(client: Any) -> Any:
     if client._ruleset_resolver._builtins.get("SDK::Endpoint") is None:
         del arguments["endpoint_url"]
     arguments |= {"config": client.meta.config, "verify": client._endpoint.http_session._verify}
-    return _new_client, (arguments, _handlers(client))
+    return _new_client, (arguments, _handlers(client)), _added_to(client) or None
 
 
 def _new_client(arguments: dict[str, Any], handlers: list[tuple[str, Any]]) -> object:

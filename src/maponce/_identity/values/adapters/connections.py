@@ -19,7 +19,7 @@ _DATABASES = (
     *("redis.ConnectionPool", "redis.asyncio.ConnectionPool"),
     *("pymongo.MongoClient", "pymongo.AsyncMongoClient"),
 )
-_LOGIN_COOKIE = re.compile(r"sess|sid$|token|auth|jwt|csrf|key", re.IGNORECASE)
+_LOGIN_COOKIE = re.compile(r"sess|sid$|token|auth(?!or(?!i))|jwt|csrf|(api.?|^)key$", re.IGNORECASE)
 
 
 def _reduce_tls(context: Any) -> Any:
@@ -45,13 +45,15 @@ def counted_cookies(cookies: dict[str, Any]) -> object:
 
 
 def _jar_identity(jar: Any) -> object:
-    # A domain that a server names gets a leading dot, and one that it leaves out is unspecified.
-    by_hand = (
-        cookie
-        for cookie in jar
-        if not cookie.domain or (cookie.domain_specified and not cookie.domain.startswith("."))
-    )
-    return counted_cookies({cookie.name: cookie.value for cookie in by_hand})
+    return counted_cookies({cookie.name: cookie.value for cookie in jar if _is_by_hand(cookie)})
+
+
+def _is_by_hand(cookie: Any) -> bool:
+    """A server's domain gets a leading dot if it names one, and is unspecified if not."""
+    if not cookie.domain.startswith("."):
+        return not cookie.domain or bool(cookie.domain_specified)
+    # Just as `cookies.set` of requests and httpx leaves one.
+    return (cookie._rest, cookie.secure, cookie.expires) == ({"HttpOnly": None}, False, None)
 
 
 def _unbind(primitive: Any) -> None:

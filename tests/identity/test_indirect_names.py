@@ -108,3 +108,28 @@ def test_the_source_of_an_unpickled_class_is_an_input(lab):
         """
     )
     assert [os.path.basename(path) for path in run.files] == ["lib.py"]
+
+
+def test_a_notebook_s_class_that_is_only_unpickled_counts(lab):
+    notebook = """
+        import pickle
+        del __file__
+        class Model:
+            def predict(self): return $
+        SAVED = pickle.dumps(Model())
+        f = lambda row: pickle.loads(SAVED).predict()
+    """
+    lab.check_edit(notebook, "1", "2")
+
+
+def test_a_module_that_puts_an_object_in_its_place_counts(lab):
+    source = """
+        def f(row):
+            import magic
+            return magic.k
+        # file: magic.py
+        import sys
+        class Magic: k = $
+        sys.modules[__name__] = Magic()
+    """
+    assert len({lab.run(source.replace("$", k)).digest for k in "12"}) == 2

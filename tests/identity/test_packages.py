@@ -1,5 +1,8 @@
 """Installed code counts by version; the user's own, wherever it lies, by content."""
 
+import base64
+import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -54,6 +57,22 @@ def test_an_install_from_a_checkout_counts_by_its_record(lab):
         for n in (1, 10, 10)
     ]
     assert found[0].digest != found[1].digest == found[2].digest
+
+
+def test_an_installed_file_that_was_edited_by_hand_counts_by_content(lab):
+    original = "def apply(): return 1"
+    script = SITE + "import signs\nf = lambda row: signs.apply()"
+    folder = lab.project(script + distribution("signs", "1", {"signs.py": original}))
+    source, record = folder / "env/site-packages/signs.py", next(folder.rglob("RECORD"))
+    listed = base64.urlsafe_b64encode(hashlib.sha256(original.encode()).digest()).rstrip(b"=")
+    record.write_text(f"signs.py,sha256={listed.decode()},21\n")
+    os.utime(record, (0, 0))
+    digests = []
+    for text in (original, "def apply(): return 2", "def apply(): return 3", original):
+        source.write_text(text)
+        os.utime(source, (9, 9))
+        digests.append(lab.first.run(folder).digest)
+    assert [digests.index(each) for each in digests] == [0, 1, 2, 0]
 
 
 def test_a_file_that_no_distribution_owns_is_the_user_s(lab):

@@ -16,7 +16,10 @@ import contextlib
 from shout.core import Style
 MARK, TAILS, _voices, style = "", [], ["soft"], Style()
 ENDS, KINDS = {"a": 0, "aa": 0}, []
-def say(text): return f"{text}{MARK} {TAILS} {_voices[-1]} {style.size} {Style.font} {ENDS} {KINDS}"
+def say(text):
+    return text, MARK, TAILS, _voices[-1], style.size, Style.font, ENDS, KINDS, _hidden[0].size
+_hidden = [Style()]
+def get_hidden(): return _hidden[0]
 class Kind:
     def __init_subclass__(cls): register(cls.word)
 register = KINDS.append
@@ -105,6 +108,7 @@ CALLS = {
     "known by its code": ("shout.prefer('$')", "a", "b"),
     "with a variable": ("VOICE = '$'\nshout.prefer(VOICE)", "a", "b"),
     "a registered subclass": ("class Mine(shout.Kind): word = '$'", "a", "b"),
+    "on what a getter gives": ("mine = shout.get_hidden()\nmine.size = $", "2", "3"),
     "whose result is kept": ("old = shout.set_voice('$')", "a", "b"),
     "in a constructor": ("class Job:\n    def __init__(_): shout.prefer('$')\nj = Job()", "a", "b"),
     "in a method": ("class Job:\n    def go(_): shout.prefer('$')\nj = Job()\nj.go()", "a", "b"),

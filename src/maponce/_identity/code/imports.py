@@ -17,6 +17,7 @@ from maponce._identity.inspect.origin import (
     is_module,
     namespace_of,
     origin_of_module,
+    origin_of_name,
     origin_of_spec,
 )
 
@@ -36,6 +37,8 @@ def locate(parts: Sequence[str]) -> Origin | None:
     try:
         if (loaded := sys.modules.get(top)) is not None and is_module(loaded):
             origin, folders = origin_of_module(loaded), namespace_of(loaded).get("__path__")
+        elif loaded is not None:  # a module that has put another object in its place
+            return origin_of_name(type(loaded).__module__)
         elif spec := importlib.util.find_spec(top):
             origin, folders = origin_of_spec(spec), spec.submodule_search_locations
         else:

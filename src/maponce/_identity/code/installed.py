@@ -17,6 +17,7 @@ from maponce._identity.inspect.accesses import HELD, Access
 from maponce._identity.inspect.origin import (
     STANDARD,
     Origin,
+    edit_of,
     is_module,
     is_user_class,
     is_user_function,
@@ -88,6 +89,7 @@ class Libraries:
             return
         self._noted.add(name)
         self.note_package(name[0], origin_of_name(name[0]))
+        self._note_edit(name[0])
         if is_module(value):
             self._footprint.installed_modules.add(name[0])
         else:
@@ -106,6 +108,10 @@ class Libraries:
             self._footprint.packages[origin.distribution.name] = origin.distribution
         elif self._versions_count and origin.binary:
             self._footprint.binaries[module] = origin.binary
+
+    def _note_edit(self, module: str) -> None:
+        if self._versions_count and (edit := edit_of(module)):
+            self._footprint.binaries[module] = edit
 
     def follow(self, owner: Any, name: str, access: Access, *, late: bool) -> Iterator[Edge]:
         """Follow an access such as `lib.config.LIMIT` into an installed module or class.
@@ -133,6 +139,8 @@ class Libraries:
                     yield Edge(binding, name, [access], Route(owner, (key,)))
                 return
             if late or (not is_module(found) and inner[0].partition(".")[0] == top):
+                if not late:
+                    self._note_edit(inner[0])
                 yield from self._patches(found, inner[0])
             else:
                 yield from self.note(found, inner)

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import sys
 from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
@@ -13,7 +14,7 @@ from maponce._identity.declarations import ATTRIBUTE
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.accesses import HELD, WHOLE, Access, How
 from maponce._identity.inspect.name_uses import usage_of
-from maponce._identity.inspect.origin import STANDARD, is_module, origin_of_namespace
+from maponce._identity.inspect.origin import STANDARD, is_module, namespace_of, origin_of_namespace
 
 _METHOD_WRAPPERS = (
     *(staticmethod, classmethod, property, objects.LRU_CACHE),
@@ -120,6 +121,14 @@ def namespace_edges(namespace: dict[str, Any]) -> Iterator[Edge]:
     for name in _namespace_members(namespace):
         binding = Binding(bindings.read_global, namespace, name)
         yield Edge(binding, name_of_binding(binding), [WHOLE])
+
+
+def notebook_class_edges() -> Iterator[Edge]:
+    """Lead to the classes that a pickle may name, and that no source file can stand for."""
+    namespace = namespace_of(sys.modules["__main__"])
+    for name in () if "__file__" in namespace else _namespace_members(namespace):
+        if objects.is_class(namespace[name]) and namespace[name].__module__ == "__main__":
+            yield Edge(Binding(bindings.read_global, namespace, name), name, [HELD])
 
 
 def members_of(owner: Any) -> list[str]:

@@ -31,6 +31,10 @@ from maponce._identity.values.hasher import ValueHasher
 
 _DESCRIPTION_READERS = frozenset({"__doc__", "__annotations__", "getdoc", "model_json_schema"})
 _SIGNATURE_READERS = ("inspect.signature", "inspect.getfullargspec", "typing.get_type_hints")
+_UNPICKLERS = (
+    *(f"{module}.{name}" for module in ("pickle", "_pickle", "dill") for name in ("load", "loads")),
+    *("joblib.load", "joblib.numpy_pickle.load", "torch.load", "torch.serialization.load"),
+)
 # A model whose hints refer ahead fills these in when it is first used.
 _FILLED_LATE = frozenset({"__pydantic_complete__", "__pydantic_fields__"})
 
@@ -310,10 +314,11 @@ class Walk:
                 self._import(code.label, Import(name, 0, binds_top, known))
 
     def _follow_reflection(self) -> None:
-        """Count docstrings or subclasses everywhere, if any code mentions a way to read them."""
+        """Count docstrings, subclasses or pickled classes, if any code has a way to reach them."""
         mentions = self.footprint.mentions
         describes = not mentions.isdisjoint(_DESCRIPTION_READERS)
         describes |= self.footprint.reaches(*_SIGNATURE_READERS)
+        unpickles = self.footprint.reaches(*_UNPICKLERS)
         for code in list(self.footprint.code.values()):
             self._scope, value = code.scope, code.value
             if describes:
@@ -321,6 +326,8 @@ class Walk:
             if "__subclasses__" in mentions and objects.is_class(value) and self._is_new(code):
                 found = fixed(type.__subclasses__(value), "subclasses")
                 self._follow(code.label, [Edge(found, f"{code.name}.__subclasses__", [HELD])])
+            if unpickles and self._is_new("unpickling"):
+                self._follow("pickle", user_code.notebook_class_edges())
 
     def _follow_dotted_names(self, reader: Reader, texts: Iterable[str]) -> None:
         """Follow text that names the user's code, as `_target_: tools.clean` does for Hydra."""
@@ -373,4 +380,5 @@ def walk_until_stable(walk: Callable[[], Footprint]) -> Footprint:
 
 
 def _module_edge(module: ModuleType, accesses: Sequence[Access]) -> Edge:
-    return Edge(fixed(module, "import"), objects.module_name(module), accesses)
+    name = objects.module_name(module) if is_module(module) else type(module).__module__
+    return Edge(fixed(module, "import"), name, accesses)

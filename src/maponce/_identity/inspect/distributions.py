@@ -4,14 +4,16 @@
 module only by reading the file list of everything that is installed.
 """
 
+import base64
 import functools
+import hashlib
 import os
 import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from maponce._digest import digest_of
+from maponce._digest import digest_of, stat_of
 from maponce._version import __version__
 
 SITE_FOLDERS = ("site-packages", "dist-packages")
@@ -36,6 +38,19 @@ class Distribution:
         headers = _read(self.folder, "METADATA").partition("\n\n")[0]
         found = _REQUIREMENT.findall(headers)
         return [_normalise(name) for name, extra in found if extras or not extra]
+
+    def is_edited(self, file: str) -> bool:
+        """Whether one of its files has been changed since it was installed."""
+        record = stat_of(os.path.join(self.folder, "RECORD"))
+        if not (record and (now := stat_of(file))) or now.mtime_ns <= record.mtime_ns:
+            return False
+        entry = os.path.relpath(file, os.path.dirname(self.folder)).replace(os.sep, "/")
+        listed = re.search(
+            rf"^{re.escape(entry)},sha256=([\w-]+)", _read(self.folder, "RECORD"), re.M
+        )
+        with open(file, "rb") as content:
+            found = base64.urlsafe_b64encode(hashlib.file_digest(content, "sha256").digest())
+        return listed is not None and listed[1] != found.decode().rstrip("=")
 
 
 def owner_of(root: str, entry: str) -> Distribution | None:

@@ -67,6 +67,16 @@ def origin_of_spec(spec: ModuleSpec) -> Origin:
     return origin_of_namespace({"__name__": spec.name, "__file__": file, "__path__": locations})
 
 
+@functools.cache
+def edit_of(module: str) -> str | None:
+    """A digest of an installed module that someone has changed by hand. None for any other."""
+    file, owner = find(module, "__file__"), origin_of_name(module).distribution
+    if not (isinstance(file, str) and owner and owner.folder and owner.is_edited(file)):
+        return None
+    # What is on disk may be newer than what was imported, and then stands for nothing.
+    return random_digest() if os.stat(file).st_mtime > _IMPORTED_AT else file_digest(file)
+
+
 def is_user_function(value: object) -> bool:
     # `__module__` will not do: functools.wraps copies it from whatever is wrapped.
     return type(value) is FunctionType and origin_of_namespace(value.__globals__).is_user

@@ -82,6 +82,9 @@ class Reading:
             elif statement.does is Does.CHANGE:
                 if isinstance(target.binding.read(), _CONTAINERS):
                     self._note_setting(target, in_place=True)
+            elif self._is_configured_getter(statement, target, script):
+                held = statement._replace(inputs=((statement.alias, WHOLE),))
+                self._note_call(held, target, script, is_certain=certain)
             elif self._is_unfollowed_set_up(statement.does, target):
                 self._note_call(statement, target, script, is_certain=certain)
         for inner in script.code.co_consts:
@@ -111,6 +114,18 @@ class Reading:
             route = Route(target.owner, target.path)
             self._settings[target.name] = Edge(target.binding, target.name, [WHOLE], route)
             self._footprint.settings[target.binding.address] = in_place
+
+    def _is_configured_getter(self, call: Statement, target: Target, script: Script) -> bool:
+        """Whether it is `context = lib.get_context()`, and the script goes on to change that."""
+        name = target.name
+        if not (call.alias and target.path[-1].startswith(("get", "current"))):
+            return False
+        changes = any(
+            each.root == call.alias
+            and (each.does is Does.ASSIGN or effects.may_set_up(".".join(each.path)))
+            for each in statements_of(script.code, script.code.co_filename).found
+        )
+        return changes and self._relevance.uses(name) and not effects.is_harmless(name)
 
     def _is_unfollowed_set_up(self, does: Does, target: Target) -> bool:
         name, footprint, relevance = target.name, self._footprint, self._relevance

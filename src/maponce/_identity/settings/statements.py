@@ -45,7 +45,7 @@ class Statement(NamedTuple):
         frozenset()
     )  # lines that show it has run: its `with` block, or its branch
     place: int = -1  # of a call: its index among the instructions
-    alias: str = ""
+    alias: str = ""  # the variable that gets the value, or the result of a call with no arguments
 
 
 class Statements(NamedTuple):
@@ -126,14 +126,19 @@ def _calls_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[State
     if defined or access.how is How.CALL:
         body = _with_body(ops, end + 1)
         does = Does.DECORATE if defined else Does.ENTER if body else _kind_of_call(ops, reader, end)
-        where = Statement(does, root, access.path, line, body=body)
+        alias = ops[end + 1].arg if ops[end + 1].name in _STORES and first == end else ""
+        where = Statement(does, root, access.path, line, body=body, alias=alias)
         yield _with_arguments(where, ops, reader, range(first, end + 1), defined)
 
 
 def _kind_of_call(ops: list[Op], reader: AccessReader, end: int) -> Does:
     if ops[end + 1].name in _DROPS:
         return Does.CALL
-    return Does.CONFIGURE if reader.at(end)[-1].how in (How.STORE, How.SET_ITEM) else Does.USE
+    use = reader.at(end)[-1]
+    if use.how is How.CALL and use.path and use.path[-1].startswith("set_"):
+        call = reader.consumer(end + 1 + len(use.path)) or end
+        return Does.CONFIGURE if ops[call + 1].name in _DROPS else Does.USE
+    return Does.CONFIGURE if use.how in (How.STORE, How.SET_ITEM) else Does.USE
 
 
 def _with_arguments(

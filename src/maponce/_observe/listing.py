@@ -8,7 +8,7 @@ from contextlib import suppress
 from maponce._digest import FileStat, stat_of
 from maponce._litter import is_litter
 
-_NEVER_DATA = (".log", ".py", ".pyc", ".lock", "__pycache__", "lock.mdb", "LOCK", "LOG", "-shm")
+NEVER_DATA = (".log", ".py", ".pyc", ".lock", "__pycache__", "lock.mdb", "LOCK", "LOG", "-shm")
 
 
 def names_in(folder: str) -> list[str]:
@@ -25,7 +25,7 @@ def data_in(folder: str, *, deep: bool) -> Iterator[tuple[str, FileStat | None]]
         with suppress(OSError), os.scandir(pending.popleft()) as entries:
             for entry in entries:
                 name = entry.name
-                if name.startswith(".") or name.endswith(_NEVER_DATA) or is_litter(name):
+                if name.startswith(".") or name.endswith(NEVER_DATA) or is_litter(name):
                     continue
                 if deep and entry.is_dir(follow_symlinks=False):
                     pending.append(entry.path)

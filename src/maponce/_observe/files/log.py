@@ -17,7 +17,7 @@ from maponce._observe.files.bounds import Bounds
 from maponce._observe.files.folders import Folders
 from maponce._observe.files.held import declared_paths, files_named_in, held_paths, mode_of
 from maponce._observe.keepers import Keepers
-from maponce._observe.listing import names_in
+from maponce._observe.listing import NEVER_DATA, names_in
 from maponce._observe.rows.ledger import Ledger, Open
 from maponce._platform import open_for_writing
 
@@ -69,7 +69,7 @@ class FileLog:
             return
         mode = mode_of(path)
         if asker is Asker.LIBRARY:
-            is_data = stat.S_ISREG(mode) and not path.endswith((".py", ".pyc"))
+            is_data = stat.S_ISREG(mode) and not path.endswith(NEVER_DATA)
             if is_data and not self._is_log(stat_of(path)):
                 self.read(path, charge)
         elif not stat.S_ISDIR(mode):

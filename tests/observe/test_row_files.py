@@ -87,3 +87,45 @@ def test_a_model_that_the_first_call_loads_belongs_to_the_run():
 
 def test_prose_names_no_files():
     assert Recorded(len, ["The end. Really.", "a b", "data"] * 2).files.null_count == 6
+
+
+def test_a_function_that_loads_a_model_hands_on_the_model_and_not_its_rows_files():
+    model = None
+
+    def function(name):
+        nonlocal model
+        if model is None:
+            model = Path("MODEL".lower()).read_text().count
+        return model(Path("DATA".lower(), name).read_text())
+
+    Recorded(function, NAMES[:3], rows_per_commit=1)
+    assert Recorded(function, NAMES[3:]).of_run == {"model"}
+
+
+def test_a_file_that_a_memo_answers_for_reaches_the_rows_that_did_not_open_it():
+    load = functools.cache(lambda name: Path("DATA".lower(), name).read_text())
+    recorded = Recorded(lambda name: load(name), NAMES[:3] * 2)
+    Path("data/1.txt").write_text("other")
+    assert recorded.stale() == [1, 4]
+
+
+def test_a_file_that_appears_costs_the_row_that_missed_it():
+    recorded = Recorded(lambda name: os.path.exists(f"data/{name}"), [*NAMES, "new.txt"])
+    Path("data/new.txt").touch()
+    assert (recorded.stale(), recorded.of_run) == ([6], set())
+
+
+def test_a_cell_that_names_a_folder_brings_its_files():
+    recorded = Recorded(lambda folder: native_read(f"{folder}/{'3.TXT'.lower()}"), ["data"] * 2)
+    Path("data/3.txt").write_text("other")
+    assert recorded.stale() == [0, 1]
+
+
+def test_files_that_the_function_makes_in_native_code_are_not_its_inputs():
+    def convert(name):
+        if not os.path.exists(target := f"out/{name}"):
+            pa.OSFile(target, "w").close()
+
+    os.mkdir("out")
+    recorded = Recorded(convert, NAMES)
+    assert (recorded.stale(), recorded.of_run) == ([], set())

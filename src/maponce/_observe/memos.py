@@ -3,7 +3,8 @@
 import contextlib
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import product
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -36,23 +37,32 @@ def set_up(footprint: Footprint) -> bool:
 
 
 def keepers_of(footprint: Footprint) -> set[CodeType]:
-    """The code that may keep what it has read: memoised functions, and those that store a value."""
-    functions = footprint.functions()
+    """The code that may keep what it has read: memos, and functions that store a value."""
+    codes = (function.__code__ for function in footprint.functions())
+    return memos_of(footprint) | {code for code in codes if usage_of(code).stores}
+
+
+def memos_of(footprint: Footprint) -> set[CodeType]:
+    """The code that may keep any number of results. Under `pure=True` that is all of it."""
     if any(declaration.pure for declaration in footprint.declarations):
-        return {function.__code__ for function in functions}
-    keepers = {each.__code__ for each in functions if usage_of(each.__code__).stores}
+        return {function.__code__ for function in footprint.functions()}
     values = (slot.value for slot in footprint.slots.values())
     memoised = [
         *footprint.memos,
         *footprint.setups(),
         *(each.func for each in values if objects.is_cached_property(each)),
     ]
-    return keepers.union(filter(None, map(_code_in, memoised)))
+    return set(filter(None, map(_code_in, memoised)))
 
 
 def remember_reads(keepers: Iterable[CodeType], files: Mapping[str, Seen]) -> None:
     for code in keepers:
         _read_once.setdefault(code, {}).update(files)
+
+
+def forget_reads(keepers: Iterable[CodeType], paths: Collection[str]) -> None:
+    for code, path in product(keepers, paths):
+        _read_once.get(code, {}).pop(path, None)
 
 
 def read_earlier(footprint: Footprint) -> dict[str, Seen]:

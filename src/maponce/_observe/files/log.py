@@ -16,7 +16,7 @@ from maponce._observe.facts import Seen
 from maponce._observe.files.bounds import Bounds
 from maponce._observe.files.folders import Folders
 from maponce._observe.files.held import declared_paths, files_named_in, held_paths, mode_of
-from maponce._observe.keepers import Keepers
+from maponce._observe.keepers import Keepers, Keeping
 from maponce._observe.listing import NEVER_DATA, names_in
 from maponce._observe.rows.ledger import Ledger, Open
 from maponce._platform import open_for_writing
@@ -40,7 +40,7 @@ class FileLog:
         self._may_be_input = Bounds([*unwatched, *footprint.ignored()]).include
         self.held = held_paths(footprint, texts, self._may_be_input)
         self.folders = Folders(self.held)
-        self.ledger = Ledger(self._add_to_run)
+        self.ledger = Ledger(self._add_to_run, keepers.release)
         self._held = {
             path: stat_of(path) for path in (*self.held.files, *declared_paths(footprint))
         }
@@ -140,9 +140,10 @@ class FileLog:
         found = stat_of(path)
         if not charge.calls:
             self._add_to_run(path, found)
-        is_kept = self._keep(path, found, charge.frame)
+        keeping = self._keep(path, found, charge.frame)
         if charge.calls:
-            self.ledger.note(charge.calls, Open(path, found, _site_of(charge.frame)), is_kept)
+            opened = Open(path, found, _site_of(charge.frame))
+            self.ledger.note(charge.calls, opened, keeping is Keeping.ALL_RESULTS)
 
     def _add_to_run(self, path: str, found: FileStat | None) -> None:
         if os.path.isdir(path) or ("*" in path and not found):
@@ -159,10 +160,10 @@ class FileLog:
         named = files_named_in(path) if found and self.held.reaches_native_code else []
         return [each for each in named if self.counts(each) and not self._is_log(stat_of(each))]
 
-    def _keep(self, path: str, found: FileStat | None, caller: FrameType) -> bool:
+    def _keep(self, path: str, found: FileStat | None, caller: FrameType) -> Keeping:
         """If a loader that keeps its result is running, make this an input of later maps too."""
         if not self._keepers.keep({path: found}, caller):
-            return False
+            return Keeping.NOTHING
         named = {each: stat_of(each) for each in self._named_in(path, found)}
         return self._keepers.keep(self.folders.weights_around(path) | named, caller)
 

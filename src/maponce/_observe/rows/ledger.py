@@ -7,7 +7,7 @@ call passes keeps nothing, and neither does one whose paths the cells explain.
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Open(NamedTuple):
 
 @dataclass
 class _Site:
-    is_in_a_keeper: bool
+    is_in_a_memo: bool  # then a call may use more than it opens
     explained_in: set[int] = field(default_factory=set)  # calls; two are proof enough
     explained: dict[str, FileStat | None] = field(default_factory=dict)  # until there is proof
     unexplained: dict[str, FileStat | None] = field(default_factory=dict)
@@ -37,6 +37,14 @@ class _Site:
     @property
     def follows_the_cells(self) -> bool:
         return len(self.explained_in) > 1
+
+    def note(self, call: int, opened: Open, *, is_explained: bool) -> None:
+        if is_explained:
+            self.explained.setdefault(opened.path, opened.stat)
+            if not self.follows_the_cells:
+                self.explained_in.add(call)
+        elif self.is_in_a_memo or self.shared + len(self.unexplained) < MOST_SHARED:
+            self.unexplained.setdefault(opened.path, opened.stat)
 
 
 @dataclass
@@ -51,16 +59,20 @@ class Shares:
 class Ledger:
     """Holds the opens of each call until its rows are committed."""
 
-    def __init__(self, share: Callable[[str, FileStat | None], None]) -> None:
-        """`share` makes a file an input of the whole run."""
-        self._share = share
+    def __init__(
+        self,
+        share: Callable[[str, FileStat | None], None],
+        release: Callable[[Collection[str]], None],
+    ) -> None:
+        """`share` makes a file an input of the whole run. `release` hears of those that stay."""
+        self._share, self._release = share, release
         self._opens: dict[int, list[Open]] = {}
         self._sites: dict[int, _Site] = {}
         self.first_seen: dict[str, FileStat | None] = {}  # of the paths that are waiting
 
-    def note(self, calls: Sequence[int], opened: Open, is_in_a_keeper: bool) -> None:
+    def note(self, calls: Sequence[int], opened: Open, is_in_a_memo: bool) -> None:
         if opened.site not in self._sites:
-            self._sites[opened.site] = _Site(is_in_a_keeper)
+            self._sites[opened.site] = _Site(is_in_a_memo)
         self.first_seen.setdefault(opened.path, opened.stat)
         for call in calls:
             self._opens.setdefault(call, []).append(opened)
@@ -105,23 +117,21 @@ class Ledger:
         for call, every in opens.items():
             unexplained = set(loose[call])
             for opened in every:
-                site = self._sites[opened.site]
-                if opened not in unexplained and len(site.explained_in) < 2:
-                    site.explained_in.add(call)
-                history = site.unexplained if opened in unexplained else site.explained
-                if site.shared + len(history) < MOST_SHARED:
-                    history.setdefault(opened.path, opened.stat)
-            for opened in every:
+                self._sites[opened.site].note(call, opened, is_explained=opened not in unexplained)
                 counts[opened.site][call] += 1
         shared: dict[str, FileStat | None] = {}
         for key, site in list(self._sites.items()):
-            if site.is_in_a_keeper or not _is_regular(counts[key], calls):
+            is_regular, kept = _is_regular(counts[key], calls), {}
+            if site.is_in_a_memo or not is_regular:
                 kept, site.unexplained = site.unexplained, {}
-                if not site.follows_the_cells:
-                    kept |= site.explained | self._waiting_at(key, MOST_SHARED - site.shared)
+            if site.follows_the_cells:
+                self._release(site.explained | site.unexplained)
                 site.explained = {}
-                site.shared += len(kept)
-                shared |= kept
+            elif not is_regular:
+                kept |= site.explained | self._waiting_at(key, MOST_SHARED - site.shared)
+                site.explained = {}
+            site.shared += len(kept)
+            shared |= kept
         if len(loose) == len(calls) > 1:  # what all calls open need not be listed for each
             common = set.intersection(*(set(every) for every in loose.values()))
             shared |= {opened.path: opened.stat for opened in common}

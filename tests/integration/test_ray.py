@@ -477,3 +477,25 @@ def test_the_cluster_is_on_loopback_only(far_lab):
 def test_senseless_resources_are_refused(options):
     with pytest.raises(ValueError, match="num_"):
         maponce.RayExecutor(**options)
+
+
+def test_a_client_reaches_a_node_with_its_key_and_another_key_is_a_hit(lab):
+    lab.write("echo_server.py", (Path(__file__).parents[1] / "echo_server.py").read_text())
+    script = """
+        import echo_server, openai
+        def answers(url, key):
+            client = openai.OpenAI(base_url=url, api_key=key)
+            def ask(row):
+                reply = client.chat.completions.create(model=str(row["n"]), messages=[])
+                sent = client.auth_headers["Authorization"][-1]
+                return {"said": reply.choices[0].message.content, "sent": sent}
+            ask({"n": 0})
+            made = numbers(2).map(ask, executor=RAY)
+            report([made["said"][:], made["sent"][:]])
+        with echo_server.running() as url:
+            answers(url, "k3y-abcdefgh-1")
+            answers(url, "k3y-abcdefgh-2")
+    """
+    said = [f"/chat/completions {n} None" for n in range(2)]
+    assert lab.run(script, "far") == [[said, ["1", "1"]]] * 2
+    assert "Warning" not in lab.stderr

@@ -2,6 +2,8 @@
 
 import functools
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -121,7 +123,7 @@ def test_a_cell_that_names_a_folder_brings_its_files():
     assert recorded.stale() == [0, 1]
 
 
-def test_files_that_the_function_makes_in_native_code_are_not_its_inputs():
+def test_files_that_the_function_makes_in_native_code_count_as_it_left_them():
     def convert(name):
         if not os.path.exists(target := f"out/{name}"):
             pa.OSFile(target, "w").close()
@@ -129,3 +131,24 @@ def test_files_that_the_function_makes_in_native_code_are_not_its_inputs():
     os.mkdir("out")
     recorded = Recorded(convert, NAMES)
     assert (recorded.stale(), recorded.of_run) == ([], set())
+    os.remove("out/2.txt")
+    assert recorded.stale() == [2]
+
+
+def test_a_label_that_names_the_folder_of_its_file_does_not_bring_the_others():
+    cells = [{"label": "data", "path": f"data/{name}"} for name in NAMES]
+    recorded = Recorded(lambda cell: native_read(cell["path"]), cells)
+    Path("data/3.txt").write_text("other")
+    assert recorded.stale() == [3]
+
+
+def test_a_file_that_changes_between_its_call_and_the_commit_matches_nothing():
+    def function(path):
+        native_read(path)
+        if path.endswith("2.txt"):
+            time.sleep(0.02)
+            downloader.submit(Path("DATA/1.TXT".lower()).write_text, "other").result()
+
+    downloader = ThreadPoolExecutor(1, "maponce-stranger")
+    assert Recorded(function, [f"data/{name}" for name in NAMES]).stale() == [1]
+    downloader.shutdown()

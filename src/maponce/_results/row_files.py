@@ -18,7 +18,17 @@ from numpy.typing import NDArray
 from maponce._arrow import buffers
 from maponce._digest import READ_EVENT, digest_of
 from maponce._observe.events.charging import is_observed
-from maponce._observe.rows.entries import ABSENT, TYPE, UNSURE, Look, content_of, for_each, look_at
+from maponce._observe.facts import key_of
+from maponce._observe.rows.entries import (
+    ABSENT,
+    TYPE,
+    UNSURE,
+    Look,
+    content_of,
+    folder_of_tree,
+    for_each,
+    look_at,
+)
 from maponce._store import records
 from maponce._store.layout import Cache
 
@@ -55,6 +65,8 @@ def paths(files: pa.Array | pa.ChunkedArray) -> list[str]:
 
 
 def _sentence(path: str, size_then: int) -> str:
+    if folder := folder_of_tree(path):
+        return f"a file in the folder {folder} changed"
     if size_then == UNSURE:
         return f"the file {path} changed while its row was computed"
     if size_then == ABSENT:
@@ -80,7 +92,8 @@ def _hold(cache: Cache, entries: pa.StructArray) -> NDArray[np.bool_]:
     encoded = entries.field("path").dictionary_encode()
     names, which = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     for name in names if is_observed() else ():  # they are inputs of the outer function too
-        sys.audit(READ_EVENT, os.fsdecode(name))
+        folder = folder_of_tree(name)
+        sys.audit(READ_EVENT, key_of("tree", folder, "deep", "") if folder else os.fsdecode(name))
     looks = for_each(partial(look_at, fresh=True), names)
     sizes = np.array([look.size for look in looks], np.int64)[which]
     stamps = np.array([look.stamp for look in looks], np.uint64)[which]

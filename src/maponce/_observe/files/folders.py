@@ -62,10 +62,6 @@ class Folders:
             for folder in (held.folders if held.reaches_native_code else ())
             for database in _databases_in(folder)
         ]
-        self._empty = {prefix for prefix, path in self._unread.items() if _is_empty(path)}
-
-    def was_empty(self, folder: str) -> bool:
-        return _prefix(folder) in self._empty
 
     def note_heard(self, absolute: str) -> None:
         """Python has read or written this file."""
@@ -181,9 +177,3 @@ def _has_moved(path: str, then: Seen) -> bool:
 
 def _prefix(folder: str) -> str:
     return os.path.join(os.path.abspath(folder), "")
-
-
-def _is_empty(folder: str) -> bool:
-    with suppress(OSError), os.scandir(folder) as entries:
-        return next(entries, None) is None
-    return False

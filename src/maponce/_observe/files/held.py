@@ -93,7 +93,7 @@ def held_paths(footprint: Footprint, texts: set[str], may_be_input: Callable[[st
         used,
         endings_of(words, joined),
         is_native,
-        any(map(_WRITER.fullmatch, footprint.mentions)),
+        footprint.reaches("subprocess") or any(map(_WRITER.fullmatch, footprint.mentions)),
     )
 
 

@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 import xxhash
 
-from maponce._digest import FileStat, Hash, fresh_status
+from maponce._digest import FileStat, Hash, digest_of, fresh_status, stat_of
+from maponce._observe.listing import data_in, names_in
 
 _T = TypeVar("_T")
 
@@ -25,7 +26,9 @@ ENTRY = pa.struct(
 )
 TYPE = pa.list_(ENTRY)
 ABSENT, FOLDER, UNSURE = -1, -2, -3  # an unsure file changed while it was used, and matches nothing
+TREE = "/**"  # after a folder, for all that is in it
 
+_TREE_BYTES = TREE.encode()
 _TRIAL = 16
 # A local stat takes 2 microseconds and holds the GIL for most of them; one over a network, 200 up.
 _SLOW_SECONDS = 100e-6
@@ -42,6 +45,8 @@ class Look(NamedTuple):
 
 
 def look_at(path: str | bytes, *, fresh: bool = False) -> Look:
+    if folder := folder_of_tree(path):
+        return _look_at_tree(folder)
     try:
         found = fresh_status(path) if fresh else os.stat(path)
     except (OSError, ValueError):
@@ -57,11 +62,16 @@ def look_at(path: str | bytes, *, fresh: bool = False) -> Look:
 
 
 def content_of(path: str | bytes, look: Look) -> bytes | None:
-    """The digest of a file or of a folder's listing. None if it is no longer as it looked."""
+    """The digest of a file, a listing or a tree. None if it is no longer as it looked."""
     state = Hash()
     try:
-        if look.size == FOLDER:
-            state.update(b"\0".join(sorted(os.listdir(os.fsencode(path)))))
+        if folder := folder_of_tree(path):
+            for inner in sorted(inner for inner, _ in data_in(folder, deep=True)):
+                state.update(
+                    os.fsencode(inner) + b"\0" + (content_of(inner, look_at(inner)) or b"")
+                )
+        elif look.size == FOLDER:
+            state.update(os.fsencode("\0".join(names_in(os.fsdecode(path)))))
         else:
             with open(path, "rb", buffering=0) as file:
                 while block := file.read(min(look.size + 1, 1 << 20)):
@@ -69,6 +79,25 @@ def content_of(path: str | bytes, look: Look) -> bytes | None:
     except OSError:
         return None
     return state.digest() if look_at(path) == look else None
+
+
+def folder_of_tree(path: str | bytes) -> str | None:
+    """The folder, if this path stands for all that is in one."""
+    is_tree = path[-len(TREE) :] == (TREE if type(path) is str else _TREE_BYTES)
+    return os.fsdecode(path[: -len(TREE)]) if is_tree else None
+
+
+def _look_at_tree(folder: str) -> Look:
+    """Its size is that of all its files, and its stat that of the one that changed last."""
+    if (top := stat_of(folder)) is None:
+        return Look(ABSENT)
+    inside = {path: found for path, found in data_in(folder, deep=True) if found}
+    stamps = [(path, *found.portable) for path, found in sorted(inside.items())]
+    return Look(
+        sum(found.size for path, found in inside.items() if not os.path.isdir(path)),
+        int(digest_of(top.portable, stamps)[:16], 16),
+        max([top, *inside.values()], key=lambda found: found.ctime_ns),
+    )
 
 
 def for_each(action: Callable[..., _T], *columns: Sequence[object]) -> list[_T]:

@@ -1,9 +1,10 @@
 """Make the entries that are stored beside a commit's rows."""
 
+import functools
 import os
 import time
 from collections.abc import Mapping
-from itertools import accumulate, islice
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from maponce._observe.files.log import FileLog
 from maponce._observe.rows.entries import (
     ENTRY,
     FOLDER,
+    TREE,
     UNSURE,
     Look,
     content_of,
@@ -28,8 +30,8 @@ from maponce._observe.texts import replacements_in
 # Contents are digested so that a copy of a file still matches. A function that reads only headers
 # must not wait for terabytes, so this may take as long as the function did, and a little more.
 _GRACE_SECONDS = 5.0
+_MOST_TREES = 4096
 _BYTES_A_SECOND = 400e6
-_MOST_IN_A_FOLDER = 10_000
 # A function that reads these gives other rows for a copy.
 _FILE_TIMES = ("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns")
 
@@ -40,10 +42,16 @@ class Recorder:
     def __init__(self, footprint: Footprint, files: FileLog, texts: set[str]) -> None:
         self._files, self._ledger = files, files.ledger
         self._templates = Templates(
-            files.held.folders, footprint.strings() | texts, replacements_in(footprint)
+            files.held.folders,
+            footprint.strings() | texts,
+            replacements_in(footprint),
+            files.held.reaches_native_code,
         )
         self._reads_times = not footprint.mentions.isdisjoint(_FILE_TIMES)
         self._examples: dict[Template, str] = {}
+        # Many commits may name one large folder. If it changes meanwhile, its rows match nothing.
+        self._look_at_tree = functools.lru_cache(_MOST_TREES)(look_at)
+        self._content_of_tree = functools.lru_cache(_MOST_TREES)(content_of)
         self._outputs: set[Template] = set()
         self._since = time.time_ns()  # no call that is still to be committed began before this
         self._allowance, self._idle_since = _GRACE_SECONDS, time.monotonic()
@@ -91,42 +99,46 @@ class Recorder:
         return pa.ListArray.from_arrays(offsets, distinct.take(chosen))
 
     def _look(self, shares: Shares) -> dict[str, Look]:
-        """Stat the rows' paths. A folder that a cell names brings the files in it."""
+        """Stat the rows' paths. A folder that a cell names stands for all that is in it."""
         every = {path: None for paths in shares.of_rows.values() for path in paths}
         paths = list(filter(self._files.counts, every))
         looks = dict(zip(paths, for_each(look_at, paths), strict=True))
-        named = (path for paths in shares.named.values() for path in paths if path in looks)
-        inside = {path: _files_in(path) for path in set(named) if looks[path].size == FOLDER}
-        for own in shares.of_rows.values() if inside else ():
-            own.update({file: None for path in own for file in inside.get(path, ())})
-        paths = [path for files in inside.values() for path in files if self._files.counts(path)]
-        return looks | dict(zip(paths, for_each(look_at, paths), strict=True))
+        named = {path for paths in shares.named.values() for path in paths if path in looks}
+        folders = {path for path in named if looks[path].size == FOLDER}
+        trees: dict[str, None] = {}
+        for own in shares.of_rows.values() if folders else ():
+            for folder in folders.intersection(own):
+                del own[folder]
+                # A label may name the folder of a whole class, and another cell the file in it.
+                if not any(
+                    path.startswith(os.path.join(folder, "")) for path in named.intersection(own)
+                ):
+                    own[folder + TREE] = trees[folder + TREE] = None
+        return looks | dict(zip(trees, for_each(self._look_at_tree, list(trees)), strict=True))
 
     def _changed_in_use(self, shares: Shares, looks: dict[str, Look], since: int) -> set[str]:
-        """The files that may not be what their calls read. Outputs are dropped from `looks`."""
+        """The files that may not be what their calls read, since something else has changed them.
+
+        What the function itself has written in native code is recorded as it was left.
+        """
         heard = shares.heard
-        unsure = {path for path in heard if path in looks and looks[path].stat != heard[path]}
-        absent = {path for path in heard if path in looks and heard[path] is None}
-        if absent and absent <= unsure and self._files.held.reaches_native_code:
-            for path in absent:  # each was found missing, and then made
-                del looks[path]
-            unsure -= absent
-        recent = {
+        changed = {
             path
             for path, look in looks.items()
-            if path not in heard and _is_newer(look.stat, since)
+            if (look.stat != heard[path] if path in heard else _is_newer(look.stat, since))
         }
-        for template, paths in shares.named.items() if recent else ():
+        if not changed or not self._files.held.reaches_native_code:
+            return changed
+        own = {path for path in heard if path in looks and heard[path] is None}
+        own = own if own <= changed else set()  # each was found missing, and then made
+        for template, paths in shares.named.items():
             present = {path for path in paths if path in looks and looks[path].stat}
             # Another program changes a file here and there. Only the function changes them all.
-            is_all_new = present <= recent and len(present) > 1
-            if is_all_new or (
-                present and self._files.folders.was_empty(os.path.dirname(template.prefix))
-            ):
+            if present <= changed and len(present) > (not self._files.held.may_write):
                 self._outputs.add(template)
-            for path in present & recent if template in self._outputs else ():
-                del looks[path]
-        return unsure | (recent & looks.keys())
+            if template in self._outputs:
+                own.update(present, (path + TREE for path in present))
+        return changed - own
 
     def _digests(self, looks: dict[str, Look]) -> dict[str, bytes | None]:
         present = {path: look for path, look in looks.items() if look.stat}
@@ -140,7 +152,8 @@ class Recorder:
 
         def if_affordable(path: str, look: Look) -> bytes | None:
             is_in_time = time.monotonic() + look.size / _BYTES_A_SECOND < deadline
-            return content_of(path, look) if is_in_time else None
+            read = self._content_of_tree if path.endswith(TREE) else content_of
+            return read(path, look) if is_in_time else None
 
         digests = for_each(if_affordable, list(present), list(present.values()))
         self._idle_since = time.monotonic()
@@ -171,12 +184,3 @@ def _calls(
 
 def _is_newer(stat: FileStat | None, moment: int) -> bool:
     return stat is not None and moment <= stat.ctime_ns <= time.time_ns()
-
-
-def _files_in(folder: str) -> list[str]:
-    inside = (
-        os.path.join(parent, name)
-        for parent, folders, files in os.walk(folder)
-        for name in (*folders, *files)
-    )
-    return list(islice(inside, _MOST_IN_A_FOLDER))

@@ -129,7 +129,11 @@ def _has_text(kind: pa.DataType) -> bool:
 class Templates:
     """The templates of one function. They only grow."""
 
-    def __init__(self, folders: Sequence[str], strings: Collection[str], swaps: Swaps) -> None:
+    def __init__(
+        self, folders: Sequence[str], strings: Collection[str], swaps: Swaps, is_native: bool
+    ) -> None:
+        """Unless `is_native`, the function is heard whenever it looks for a file that is absent."""
+        self._is_native = is_native
         self._swaps = swaps[:_MOST_AFFIXES]
         self.found: dict[Template, None] = {}
         self._heard: dict[Template, set[str]] = defaultdict(set)
@@ -162,7 +166,7 @@ class Templates:
                     self.found[template], known = None, True
                 elif sizes.count(ABSENT) and self._is_evident(template, texts, paths):
                     missing.append(template)
-            if not known:
+            if self._is_native and not known:
                 self.found.update(dict.fromkeys(missing))
 
     def learn(self, path: str, cells: Mapping[Field, Sequence[str]]) -> None:

@@ -1,7 +1,8 @@
 """What a function is: the digest of its code and of every value that the code can reach.
 
 From the bottom up: `inspect` reads objects and bytecode, `values` hashes data, and `code` follows a
-function through both to its `Footprint`, from which `summary` makes a digest.
+function through both to its `Footprint`, to which `settings` adds what the script has done to
+libraries. `summary` makes a digest of that.
 """
 
 from operator import methodcaller

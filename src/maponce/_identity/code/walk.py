@@ -5,11 +5,9 @@ mentions, each of which becomes a slot. A slot's value is either narrowed to fur
 hashed whole, and a function or class met inside a value comes back here for a label.
 """
 
-import builtins
-import sys
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import FunctionType, ModuleType
+from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType
 from typing import Any
 
 from maponce._digest import digest_of
@@ -19,11 +17,10 @@ from maponce._identity.code.bindings import Edge, Route, fixed
 from maponce._identity.code.environment import is_environment
 from maponce._identity.code.footprint import Code, Footprint, Slot
 from maponce._identity.code.narrowing import Step, argument_accesses, narrow
-from maponce._identity.code.resolving import resolved
 from maponce._identity.declarations import Scope, declaration_of, without_stand_in
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.accesses import CALLED, HELD, WHOLE, Access, How
-from maponce._identity.inspect.name_uses import Import, usage_of
+from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import is_module, is_user_function, namespace_of
 from maponce._identity.values.bulk import holds_numbers
 from maponce._identity.values.graph import Fault
@@ -131,6 +128,10 @@ class Walk:
     def _libraries(self) -> installed.Libraries:
         return self._by_versioned[self._scope.versioned]
 
+    @property
+    def _imports(self) -> imports.ImportEdges:
+        return imports.ImportEdges(self.footprint, self._libraries)
+
     def _finish(self) -> Footprint:
         while self._pending:
             while self._pending:
@@ -143,7 +144,7 @@ class Walk:
             self._follow_reflection()
             for (scope, _), hasher in list(self.footprint.hashers.items()):
                 self._scope = scope
-                self._follow_dotted_names("text", hasher.strings.few)
+                self._follow("text", self._imports.of_texts(hasher.strings.few))
         return self.footprint
 
     def _later(self, task: Callable[[Any, Any], None], subject: object, detail: object) -> None:
@@ -207,7 +208,7 @@ class Walk:
         elif not self._obedient and installed.place_in_library(value):
             self.note_wrapper(value)  # a worker has its own
         elif installed.is_importer(value):
-            self._import_by_name(slot, access.key)
+            self._follow(slot, self._imports.of_call(value, access.key))
         elif access.path and (name := installed.name_of_container(value)):
             self._hash(slot, access)
             self._follow(slot, self._libraries.follow(value, name, access, late=False))
@@ -231,7 +232,7 @@ class Walk:
         if access.path and is_module(value):
             namespace = namespace_of(value)
             if "__path__" in namespace and access.path[0] not in namespace:
-                self._load(f"{objects.module_name(value)}.{access.path[0]}")
+                self._imports.load(f"{objects.module_name(value)}.{access.path[0]}")
         if (slot.route and type(value) is dict) or (steps := narrow(value, access)) is None:
             return False
         if type(value) is FunctionType and not is_user_function(value):
@@ -307,11 +308,7 @@ class Walk:
             self.footprint.mentions |= usage.names
             self.footprint.constants.update(usage.strings)
             self._follow(code.label, user_code.function_edges(value, described))
-            self._follow_dotted_names(code.label, usage.strings)
-            for module, level, binds_top, accesses in usage.imports:
-                name = imports.absolute_name(module, level, value.__globals__)
-                known = tuple(resolved(value, accesses))
-                self._import(code.label, Import(name, 0, binds_top, known))
+            self._follow(code.label, self._imports.of_function(value))
 
     def _follow_reflection(self) -> None:
         """Count docstrings, subclasses or pickled classes, if any code has a way to reach them."""
@@ -329,56 +326,9 @@ class Walk:
             if unpickles and self._is_new("unpickling"):
                 self._follow("pickle", user_code.notebook_class_edges())
 
-    def _follow_dotted_names(self, reader: Reader, texts: Iterable[str]) -> None:
-        """Follow text that names the user's code, as `_target_: tools.clean` does for Hydra."""
-        for module, path in imports.named_code(texts):
-            self._import(reader, Import(module, 0, False, (Access(path, How.HELD),)))
-
-    def _import(self, reader: Reader, statement: Import) -> None:
-        name, accesses = statement.module, statement.accesses
-        bound = name.partition(".")[0] if statement.binds_top else name
-        origin = imports.locate([*name.split("."), *(accesses[0].path[:1] if accesses else ())])
-        if origin is None or origin.is_user:
-            loaded = self._load(name) if origin else "ModuleNotFoundError"
-            if isinstance(loaded, str):
-                self._follow(reader, [Edge(fixed(loaded, f"import {name}"), name, [WHOLE])])
-            else:
-                self._follow(
-                    reader, [_module_edge(loaded, ()), _module_edge(sys.modules[bound], accesses)]
-                )
-            return
-        self._libraries.note_package(name.partition(".")[0], origin)
-        self.footprint.installed_names.add(name)
-        for access in accesses:
-            self._follow(
-                reader, self._libraries.follow(sys.modules.get(bound), bound, access, late=True)
-            )
-
-    def _import_by_name(self, slot: Slot, name: object) -> None:
-        is_resolver = installed.is_resolver(slot.value)
-        if isinstance(name, str) and name and not name.startswith(".") and not is_resolver:
-            self._import(slot, Import(name, 0, False, (WHOLE,)))
-            if slot.value is builtins.__import__:  # which returns the top package
-                self._import(slot, Import(name, 0, True, (WHOLE,)))
-            return
-        # It could be any of them. One that is not loaded yet will be recorded as a file.
-        modules = imports.loaded_user_modules(with_script=slot.value is sys.modules)
-        self._follow(slot, [_module_edge(module, [WHOLE]) for module in modules])
-
-    def _load(self, name: str) -> ModuleType | str:
-        was_loaded = name in sys.modules
-        module = imports.load(name)
-        self.footprint.ran_imports |= not was_loaded and name in sys.modules
-        return module
-
 
 def walk_until_stable(walk: Callable[[], Footprint]) -> Footprint:
     """Walk until no module has to be imported: one may change what was hashed before it."""
     while (footprint := walk()).ran_imports:
         pass
     return footprint
-
-
-def _module_edge(module: ModuleType, accesses: Sequence[Access]) -> Edge:
-    name = objects.module_name(module) if is_module(module) else type(module).__module__
-    return Edge(fixed(module, "import"), name, accesses)

@@ -119,6 +119,11 @@ HARMLESS = {
     "a function that is never called": ("def tune(): shout.prefer('$')", "a", "b"),
     "a block that is over": ("with shout.voiced('$'): pass", "a", "b"),
     "another library": ("import numpy\nnumpy.set_printoptions($)", "2", "3"),
+    "a base's constructor": (
+        "class Mine(shout.Style): pass\nshout.Style.__init__(Mine(*'$'[1:]))",
+        "a",
+        "b",
+    ),
     "logging": ("import logging\nlogging.basicConfig(level=$)", "10", "20"),
 }
 

@@ -1,7 +1,7 @@
 """Whether a call into a library looks like set-up: by its name, or by what its code does."""
 
 import inspect
-import re
+import sys
 from itertools import pairwise
 from types import FunctionType, MethodType
 from typing import Any
@@ -11,17 +11,22 @@ from maponce._identity.inspect.bytecode import decode_if_known
 from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.inspect.origin import origin_of_name
 from maponce._identity.settings import ambient
+from maponce._platform import pattern
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_WORD = pattern(r"[A-Z]?[a-z]+|[A-Z]+")
 # Native code cannot be read, and much Python code hands the work on to another object.
 _SETS_UP = (
     *("activate", "add", "apply", "change", "config", "define", "del", "disable", "init", "load_"),
     *("remove", "reset", "select", "set", "switch", "unregister", "update", "use"),
 )
 _PLUGS_IN = ("enable", "install", "monkey", "patch", "register")
-_REGISTERS = re.compile(r"(?i)registr|^register|^add_")
+_REGISTERS = pattern(r"(?i)registr|^register|^add_")
+_STANDARD_WITH_SET_UP = (
+    *("calendar", "codecs", "copyreg", "csv", "email", "gettext", "mimetypes", "shutil"),
+    *("sqlite3", "urllib", "xml", "zoneinfo"),
+)
 # Calls about these change how a script runs, and no row.
-_NO_ROW = re.compile(
+_NO_ROW = pattern(
     r"log(s|ger|ging|level)?|verbos\w+|warnings?|progress|tqdm|debug|telemetry|anomaly|seeds?"
     r"|threads?|devices?|distributed|multiprocessing|memory|caching|cache|dotenv|flags?|dynamo"
     r"|download|login|profiler?|lock|dir|globals|proxy"
@@ -30,8 +35,15 @@ _NO_ROW = re.compile(
 
 def is_harmless(name: str) -> bool:
     """Whether the call of this dotted name changes no row, or only a mode that is read anyway."""
+    top = name.partition(".")[0]
+    if name.endswith("__") or (top in sys.stdlib_module_names and top not in _STANDARD_WITH_SET_UP):
+        return True
+    return name.startswith(ambient.SETTERS) or _is_about_no_row(name)
+
+
+def _is_about_no_row(name: str) -> bool:
     words = (word.lower() for word in _WORD.findall(name))
-    return name.startswith(ambient.SETTERS) or any(map(_NO_ROW.fullmatch, words))
+    return any(map(_NO_ROW.fullmatch, words))
 
 
 def plugs_in(name: str) -> bool:
@@ -84,7 +96,7 @@ def _changes_its_library(callee: Any, depth: int) -> bool:
     for name, accesses in usage.globals.items():
         value = namespace.get(name)
         is_neighbour = type(value) is FunctionType and value.__globals__ is namespace
-        if any(map(_is_change, accesses)) and not is_harmless(name):
+        if any(map(_is_change, accesses)) and not _is_about_no_row(name):
             return True
         if is_neighbour and _changes_its_library(value, depth - 1):
             return True

@@ -13,11 +13,9 @@ from maponce._identity.inspect import objects
 from maponce._identity.inspect.accesses import WHOLE, Access, How
 from maponce._identity.inspect.bytecode import within
 from maponce._identity.inspect.origin import (
-    STANDARD,
     is_module,
     is_user_class,
     is_user_function,
-    origin_of_name,
 )
 from maponce._identity.settings import effects
 from maponce._identity.settings.relevance import Relevance
@@ -136,8 +134,8 @@ class Reading:
             return is_plugin and not effects.is_harmless(name)
         if effects.is_harmless(name):
             return False
-        if does is Does.ENTER:  # the standard library's are about resources, or have a mode
-            return origin_of_name(name) is not STANDARD
+        if does is Does.ENTER:
+            return True
         callee = target.binding.read()
         if type(callee) is MethodType and footprint.holds_whole(callee.__self__):
             return False

@@ -370,3 +370,16 @@ def test_a_large_folder_that_native_code_reads_counts_by_sizes_and_times():
             put("models/1099", text)
         data.map(lambda row: {"v": saw(0) or unheard_read(os.path.join(MODELS, str(1099)))})
     assert calls() == [0, 0]
+
+
+def test_a_copy_of_the_project_checks_its_own_files(monkeypatch, tmp_path):
+    data = Dataset.from_dict({"id": [0]})
+    for folder, text in (("first", "old"), ("copy", "old"), ("edited", "new")):
+        put(tmp_path / folder / "prompt", text)
+        monkeypatch.chdir(tmp_path / folder)
+        read = data.map(lambda row: {"v": Path("PROMPT".lower()).resolve().read_text()})
+        assert read["v"] == [text]
+        assert (
+            folder == "edited"
+            or data.explain(lambda row: {"v": Path("PROMPT".lower()).resolve().read_text()}).hit
+        )

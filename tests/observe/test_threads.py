@@ -60,3 +60,13 @@ def test_a_thread_beside_a_map_neither_adds_an_input_nor_hides_one():
 
     threading.Thread(target=download).start()
     assert files_read(lambda: (started.set(), finished.wait(), read("A"))) == {"a"}
+
+
+def test_a_helper_thread_counts_while_its_map_is_committing():
+    go = threading.Event()
+    with Observer(identify(len, {})) as observer:
+        helper = threading.Thread(target=lambda: go.wait() and read("A"))
+        helper.start()
+    go.set()
+    helper.join()
+    assert set(observer.report().files) == {"a"}

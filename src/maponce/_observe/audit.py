@@ -49,7 +49,7 @@ def install() -> None:
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if charging.entered and event in _EVENTS and not _in_hook.is_set:
+    if event in _EVENTS and charging.is_listening() and not _in_hook.is_set:
         _in_hook.is_set = True  # the logs look at files and variables themselves
         try:
             for charge in charging.charges(sys._getframe(1)):
@@ -58,15 +58,15 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
             _in_hook.is_set = False
 
 
-def _path(given: object) -> str | None:
+def _path(listener: Listener, given: object) -> str | None:
     if not isinstance(given, str | bytes | os.PathLike):
         return None  # a descriptor: its path was reported when it was opened
     path = os.fsdecode(given)
-    return path if path and "\0" not in path else None
+    return listener.files.project.spelling_of(path) if path and "\0" not in path else None
 
 
 def _open(listener: Listener, charge: Charge, file: object, _mode: object, flags: int) -> None:
-    if (path := _path(file)) is None:
+    if (path := _path(listener, file)) is None:
         return
     if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
         if charge.is_certain:  # a write takes a file off the inputs
@@ -88,7 +88,7 @@ def _stat(listener: Listener, charge: Charge, file: object) -> None:
         if asker is not Asker.STANDARD or frame.f_code.co_name not in _QUESTIONS:
             if (
                 asker in (Asker.USER, Asker.LIBRARY)
-                and (path := _path(file))
+                and (path := _path(listener, file))
                 and path.isprintable()
             ):
                 listener.files.tested(path, charge, asker)
@@ -98,7 +98,7 @@ def _stat(listener: Listener, charge: Charge, file: object) -> None:
 def _list(listener: Listener, charge: Charge, folder: object) -> None:
     is_ours = str(charge.frame.f_globals.get("__package__")).startswith(_OWN_LISTERS)
     is_search = is_ours or is_called_from(charge.frame, _SEARCHERS, 3)
-    if not is_search and (path := _path("." if folder is None else folder)):
+    if not is_search and (path := _path(listener, "." if folder is None else folder)):
         listener.files.listed(path, charge)
 
 
@@ -107,15 +107,19 @@ def _change(count: int) -> Callable[..., None]:
 
     def heard(listener: Listener, charge: Charge, *arguments: object) -> None:
         is_relative_to_a_descriptor = any(each != -1 for each in arguments[count:])
-        for path in filter(None, map(_path, arguments[:count])):
-            if charge.is_certain and (os.path.isabs(path) or not is_relative_to_a_descriptor):
+        for path in (_path(listener, given) for given in arguments[:count]):
+            if (
+                path
+                and charge.is_certain
+                and (os.path.isabs(path) or not is_relative_to_a_descriptor)
+            ):
                 listener.files.wrote(path, is_removal=count == 1)
 
     return heard
 
 
 def _make_folder(listener: Listener, charge: Charge, folder: object, *_: object) -> None:
-    if charge.is_certain and (path := _path(folder)) and not os.path.exists(path):
+    if charge.is_certain and (path := _path(listener, folder)) and not os.path.exists(path):
         listener.files.made_folder(path)
 
 
@@ -123,7 +127,7 @@ def _hand_over(listener: Listener, charge: Charge, *arguments: object) -> None:
     """Count a database, a shared library or the files in a command as read by native code."""
     for argument in arguments[:2]:
         for word in argument if isinstance(argument, list | tuple) else [argument]:
-            if path := _path(word):
+            if path := _path(listener, word):
                 path = path.removeprefix("file:").partition("?")[0]
                 for candidate in filter(os.path.isfile, (path, *path.split(), f"{path}-wal")):
                     listener.files.read(candidate, charge)
@@ -140,7 +144,7 @@ def _unpickle(listener: Listener, charge: Charge, module: str, _name: str) -> No
 
 def _glob(listener: Listener, charge: Charge, *parts: object) -> None:
     """Report a pattern such as `runs/*/result.json`, whose last name no listing would show."""
-    pattern = os.path.join("", *filter(None, map(_path, parts)))
+    pattern = os.path.join("", *filter(None, map(functools.partial(_path, listener), parts)))
     if (
         "*" in os.path.dirname(pattern)
         and "*" not in os.path.basename(pattern)

@@ -5,6 +5,7 @@ what the run saw. None stands for something absent.
 """
 
 import os
+import re
 import sys
 from itertools import pairwise
 from typing import Literal, TypeAlias
@@ -20,6 +21,7 @@ Kind: TypeAlias = Literal["variable", "variables", "arguments", "package", "fold
 Seen: TypeAlias = FileStat | str | None  # a file's stat, or a fact's digest
 
 _MARK = "\0"
+_OF_THE_LAUNCHER = r"--local[-_]rank=\d+|.*kernel-[\w-]+\.json"
 _WORDS = {
     "variable": "the environment variable {}",
     "variables": "the set of environment variables named {}*",
@@ -101,5 +103,6 @@ def _arguments() -> list[str]:
         name, equals, _ = word.partition("=")
         if before.startswith("-") and is_credential(before):
             word = MASK
-        masked.append(name + MASK if equals and is_credential(name) else masker.text(word))
+        if not re.fullmatch(_OF_THE_LAUNCHER, word):
+            masked.append(name + MASK if equals and is_credential(name) else masker.text(word))
     return masked

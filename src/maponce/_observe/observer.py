@@ -48,7 +48,7 @@ class Observer:
         keepers, texts = Keepers(footprint), texts_used_by(footprint)
         files = FileLog(footprint, keepers, texts, unwatched)
         self._logs = audit.Listener(
-            files, Sources(footprint, files.read), FactLog(footprint, keepers, texts)
+            files, Sources(footprint, files), FactLog(footprint, keepers, texts)
         )
         code = frozenset(function.__code__ for function in footprint.functions())
         self._account = charging.Account(self._logs, code, footprint.holds_whole)

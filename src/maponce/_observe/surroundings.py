@@ -11,10 +11,11 @@ from maponce._identity.code.footprint import Footprint
 from maponce._identity.inspect.distributions import Distribution, required_by
 from maponce._identity.inspect.origin import is_module, origin_of_module, origin_of_namespace
 from maponce._observe import facts
+from maponce._observe.events import taps
 from maponce._observe.events.askers import Asker, asker_of, caller_beyond, is_library_being_imported
 from maponce._observe.keepers import Keepers
 
-_LOOKUPS = ("os", "collections.abc", "_collections_abc")
+_LOOKUPS = ("os", "collections.abc", "_collections_abc", taps.__name__)
 _PARSERS = ("argparse", "optparse", "getopt", "fileinput")
 _PREFIX = re.compile(r"[A-Z][A-Z0-9_]+_")
 _CHILD_STARTERS = ("subprocess", "Popen")
@@ -38,7 +39,7 @@ class FactLog:
             return
         caller = caller_beyond(frame, _LOOKUPS)
         is_part_of_a_sweep = caller.f_code in self._sweepers and name not in caller.f_code.co_consts
-        if not is_part_of_a_sweep and asker_of(frame.f_back) is not Asker.MAPONCE:
+        if not is_part_of_a_sweep and asker_of(caller) is not Asker.MAPONCE:
             self.note(facts.key_of("variable", name), frame)
 
     def sweep(self, frame: FrameType) -> None:

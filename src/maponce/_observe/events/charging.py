@@ -56,7 +56,7 @@ class _Entry:
 
 _entries: ContextVar[tuple[_Entry, ...]] = ContextVar("maponce_entries", default=())
 _started_by: WeakKeyDictionary[threading.Thread, WeakSet[Account]] = WeakKeyDictionary()
-# One item for each `enter` that has not been left, in any thread. While empty, events cost nothing.
+# One item for each `enter` that has not been left, in any thread.
 entered: list[Account] = []
 
 
@@ -77,6 +77,11 @@ def leave(account: Account) -> None:
     _entries.set(_entries.get()[:-1])
     if account in entered:  # not after a fork
         entered.remove(account)
+
+
+def is_listening() -> bool:
+    """Whether an event may be some map's. Its helper threads go on while it commits."""
+    return bool(entered or _started_by)
 
 
 def is_observed() -> bool:
@@ -108,7 +113,9 @@ def follow_new_threads() -> None:
 
     @functools.wraps(start)
     def start_and_note(self: threading.Thread) -> None:
-        if entered and (sure := [each for each in charges(sys._getframe(1)) if each.is_certain]):
+        if is_listening() and (
+            sure := [each for each in charges(sys._getframe(1)) if each.is_certain]
+        ):
             _started_by[self] = WeakSet(charge.account for charge in sure)
         start(self)
 

@@ -19,6 +19,15 @@ _lock = threading.RLock()
 after_fork(lambda: globals().update(_lock=threading.RLock()))
 
 
+def _announce(event: str, *names: object) -> None:
+    if charging.is_listening() and all(isinstance(name, str | bytes) for name in names):
+        sys.audit(event, *map(os.fsdecode, names))  # type: ignore[arg-type]
+
+
+# What `torch.compiler.assume_constant_result` sets. Otherwise a compiled graph would break here.
+vars(_announce)["_dynamo_marked_constant"] = True
+
+
 def tap_environment() -> None:
     """Wrap the methods of `os.environ` for good. They do nothing more while no function runs."""
     cls: Any = type(os.environ)
@@ -26,14 +35,12 @@ def tap_environment() -> None:
 
     @functools.wraps(get)
     def get_aloud(self: Any, name: Any) -> Any:
-        if charging.entered and isinstance(name, str | bytes):
-            sys.audit(VARIABLE, os.fsdecode(name))
+        _announce(VARIABLE, name)
         return get(self, name)
 
     @functools.wraps(iterate)
     def iterate_aloud(self: Any) -> Any:
-        if charging.entered:
-            sys.audit(SWEEP)
+        _announce(SWEEP)
         return iterate(self)
 
     def noting(change: Callable[..., None]) -> Callable[..., None]:

@@ -39,3 +39,22 @@ class Bounds:
             return False
         is_of_a_library = any(part in inside for part in _LIBRARY_FOLDERS)
         return not is_of_a_library and not inside.startswith(self._unwatched)
+
+
+class Project:
+    """The working folder. A copy of the project must check its own files, not the original's."""
+
+    def __init__(self, held: Iterable[str]) -> None:
+        """`held` are the paths that the function holds. An absolute one is in its fingerprint."""
+        folder = os.getcwd()
+        is_a_project = folder not in (os.path.expanduser("~"), os.path.dirname(folder))
+        self._inside = (folder + os.sep,) if is_a_project else ()
+        self._fixed = tuple(
+            path for path in held if path.startswith(self._inside) or path == folder
+        )
+
+    def spelling_of(self, path: str) -> str:
+        """Undo `abspath` or `resolve`."""
+        if path.startswith(self._inside) and not path.startswith(self._fixed):
+            return path.removeprefix(self._inside[0]) or "."
+        return path

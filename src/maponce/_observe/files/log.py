@@ -13,7 +13,7 @@ from maponce._observe import facts
 from maponce._observe.events.askers import Asker
 from maponce._observe.events.charging import Charge, stack
 from maponce._observe.facts import Seen
-from maponce._observe.files.bounds import Bounds
+from maponce._observe.files.bounds import Bounds, Project
 from maponce._observe.files.folders import Folders
 from maponce._observe.files.held import declared_paths, files_named_in, held_paths, mode_of
 from maponce._observe.keepers import Keepers, Keeping
@@ -39,6 +39,7 @@ class FileLog:
         self._keepers = keepers
         self._may_be_input = Bounds([*unwatched, *footprint.ignored()]).include
         self.held = held_paths(footprint, texts, self._may_be_input)
+        self.project = Project([*self.held.folders, *self.held.files])
         self.folders = Folders(self.held)
         self.ledger = Ledger(self._add_to_run, keepers.release)
         self._held = {

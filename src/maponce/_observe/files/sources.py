@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from types import FrameType
 
 from maponce._identity.code.footprint import Footprint
@@ -10,6 +9,7 @@ from maponce._identity.code.imports import loaded_user_modules, sources_behind
 from maponce._identity.inspect.origin import namespace_of
 from maponce._observe.events.askers import Asker, asker_of, is_called_from
 from maponce._observe.events.charging import Charge
+from maponce._observe.files.log import FileLog
 
 _SOURCE_READERS = ("getsource", "getsourcelines")
 
@@ -17,17 +17,17 @@ _SOURCE_READERS = ("getsource", "getsourcelines")
 class Sources:
     """Decides which source files are inputs. Code that is in the fingerprint need not be."""
 
-    def __init__(self, footprint: Footprint, read: Callable[[str, Charge], None]) -> None:
-        self._read = read
+    def __init__(self, footprint: Footprint, files: FileLog) -> None:
+        self._files = files
         self._wants_text = not footprint.mentions.isdisjoint(_SOURCE_READERS)
         self._unpickled: set[str] = set()
         self._being_imported: dict[str, Charge] = {}
 
     def opened(self, path: str, charge: Charge) -> None:
         if is_imported(charge.frame):
-            self._read(path, charge._replace(calls=[]))  # the module stays for later calls
+            self._files.read(path, charge._replace(calls=[]))  # the module stays for later calls
         elif self._wants_text or not _is_only_looked_at(path, charge.frame):
-            self._read(path, charge)
+            self._files.read(path, charge)
 
     def unpickled(self, module: str, charge: Charge) -> None:
         """No code names the class of a pickled object, so its source files are inputs."""
@@ -36,7 +36,7 @@ class Sources:
         elif module not in self._unpickled:
             self._unpickled.add(module)
             for path in sources_behind(module):
-                self._read(path, charge._replace(calls=[]))
+                self._files.read(self._files.project.spelling_of(path), charge._replace(calls=[]))
 
     def catch_up(self) -> None:
         for module in list(self._being_imported):

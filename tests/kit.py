@@ -37,7 +37,10 @@ def calls():
 
 def switch(name):
     """Whether the test has set a switch. Like the network, it is in no fingerprint."""
-    return os.access(name + ".switch", os.F_OK)
+    try:
+        return bool(os.statvfs(name + ".switch"))
+    except FileNotFoundError:
+        return False
 
 
 def set_switch(name, on=True):

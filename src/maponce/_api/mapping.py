@@ -38,6 +38,14 @@ class Mappable(Readable):
         *,
         reuse_from: str | None = None,
         executor: Any = None,
+        independent_rows: bool = False,
+        on_error: Literal["raise", "skip", "null"] = "raise",
+        retries: int = 0,
+        timeout: float | None = None,
+        max_concurrency: int | None = None,
+        max_errors: float | None = None,
+        retry_failed: bool = True,
+        recheck: int | None = None,
     ) -> Self:
         """Apply a function to each row, or each batch, and merge what it returns over the row.
 
@@ -67,6 +75,18 @@ class Mappable(Readable):
             reuse_from: The fingerprint of a run whose finished rows to keep, though the function
                 has changed since.
             executor: `"local"`, `"ray"` or a `RayExecutor`; by default `MAPONCE_EXECUTOR`.
+            independent_rows: Declare that no row's result depends on the rest of its batch, and
+                that a random one may keep its draw. Rows are then reused singly, in any order.
+            on_error: What a failed call means. `"raise"` ends the map, `"skip"` leaves its rows
+                out, and `"null"` keeps them with None in the new columns. See `failures`.
+            retries: How often to try a failed call again, after a wait that grows.
+            timeout: The seconds after which a call counts as failed, with a `TimeoutError`.
+            max_concurrency: The calls under way at one time in each process: tasks for an `async`
+                function (1,000 by default), threads for a plain one.
+            max_errors: End the map once more rows than this have failed. A float is a share.
+            retry_failed: False to take a stored result as it stands, with its failures.
+            recheck: On a hit, compute this many rows or batches again, and raise
+                `StaleResultError` if they differ. By default `MAPONCE_RECHECK`.
         """
         return self._apply("map", locals())
 
@@ -90,6 +110,14 @@ class Mappable(Readable):
         *,
         reuse_from: str | None = None,
         executor: Any = None,
+        independent_rows: bool = False,
+        on_error: Literal["raise", "skip", "null"] = "raise",
+        retries: int = 0,
+        timeout: float | None = None,
+        max_concurrency: int | None = None,
+        max_errors: float | None = None,
+        retry_failed: bool = True,
+        recheck: int | None = None,
     ) -> Self:
         """Keep the rows for which a function returns something true. The arguments are `map`'s."""
         return self._apply("filter", locals())
@@ -106,11 +134,38 @@ class Mappable(Readable):
 
         It takes the options of `map` or `filter`, and never calls the function.
         """
-        if operation not in ("map", "filter"):
-            raise ValueError(f"operation={operation!r}: choose 'map' or 'filter'")
-        return ops.mapping.explain(
-            function, fn_kwargs, ops.mapping.prepare(operation, self._subject, **options)
-        )
+        call = ops.mapping.prepare(operation, self._subject, **options)
+        return ops.mapping.explain(function, fn_kwargs, call)
+
+    def partial(
+        self,
+        function: Callable[..., Any],
+        *,
+        operation: Literal["map", "filter"] = "map",
+        fn_kwargs: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Return the rows that this call has finished so far, in the order of the input.
+
+        The call may be running in another process, or have failed. This takes the options of `map`
+        or `filter`, and never calls the function.
+
+        >>> Dataset.from_dict({"n": [1, 2]}).partial(lambda row: {"unheard_of": 1}).num_rows
+        0
+        """
+        call = ops.mapping.prepare(operation, self._subject, **options)
+        return self._derive(ops.mapping.finished_rows(function, fn_kwargs, call))
+
+    def failures(self) -> Self:
+        """List the rows on which the latest `map` or `filter` failed, under `on_error`.
+
+        The columns are `row` (its number in that call's input), `error` (the name of the
+        exception's class), `message` and `traceback`. Credentials in the text are masked.
+
+        >>> Dataset.from_dict({"n": [1, 2]}).map(lambda row: {"m": 1}).failures().num_rows
+        0
+        """
+        return self._of(ops.mapping.failures(self._subject))
 
     def cleanup_cache_files(self) -> int:
         """Remove the results that came from this dataset's source and that nothing is using.

@@ -139,7 +139,8 @@ def narrow_tokens(name: str, found: Encoded) -> Encoded:
         return found
     narrow = _narrowed(found.feature, _TOKEN_COLUMNS[name])
     try:
-        return Encoded(convert(found.array, found.feature, narrow, Mode.FIT), narrow, found.exact)
+        array = convert(found.array, found.feature, narrow, Mode.FIT)
+        return found._replace(array=array, feature=narrow)
     except MisfitError:
         return found
 

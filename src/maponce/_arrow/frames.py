@@ -62,7 +62,7 @@ def _admitted(
         return table
     features, columns = Features.from_arrow_schema(table.schema), table.columns
     names = list(features)
-    for at, (array, feature, _) in encoded.items():
+    for at, (array, feature, *_) in encoded.items():
         columns[at], features[names[at]] = array, feature
     return pa.Table.from_arrays(columns, schema=features.arrow_schema)
 

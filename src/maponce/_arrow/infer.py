@@ -24,6 +24,7 @@ class Encoded(NamedTuple):
     array: pa.Array
     feature: Feature
     exact: bool = True  # False if something was lost on the way, as when 1 became 1.0
+    stretched: bool = False  # some values are narrower by themselves, as float32 among float64
 
 
 def infer(values: Any, *, merge_keys: bool = False) -> Encoded:
@@ -110,8 +111,10 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
             case "timedelta":
                 is_fine = any(getattr(value, "nanoseconds", 0) for value in values)  # from pandas
                 return _scalars(pa.array(values, pa.duration("ns" if is_fine else "us")))
-            case "date" | "time" | "decimal" | "interval":
+            case "date" | "time" | "interval":
                 return _scalars(pa.array(values))
+            case "decimal":
+                return _scalars(pa.array(values))._replace(stretched=len(values) > 1)
     except (UnicodeEncodeError, OverflowError):
         pass  # JSON can hold a lone surrogate, and an integer of any size
     return Encoded(encode_json(values, attachments=True), Json())
@@ -122,7 +125,8 @@ def _scalars(array: pa.Array, exact: bool = True) -> Encoded:
 
 
 def _nest(lengths: Numbers, items: Encoded) -> Encoded:
-    return Encoded(buffers.make_lists(lengths, items.array), List(items.feature), items.exact)
+    lists = buffers.make_lists(lengths, items.array)
+    return items._replace(array=lists, feature=List(items.feature))
 
 
 def _text(values: list[str]) -> pa.Array:
@@ -152,7 +156,8 @@ def _infer_numbers(values: list[Any], types: Collection[type]) -> Encoded:
     if not exact:
         np.array([value for value in values if isinstance(value, int)], np.int64)  # may overflow
     numbers = np.array(values, buffers.NUMPY_DTYPES[feature.pa_type])
-    return _scalars(buffers.from_numpy(numbers), exact)
+    stretched = len(dtypes) > 1 and dtypes != {np.dtype("i8"), np.dtype("f8")}
+    return _scalars(buffers.from_numpy(numbers), exact)._replace(stretched=stretched)
 
 
 def _infer_datetimes(values: list[datetime.datetime]) -> Encoded:
@@ -162,7 +167,7 @@ def _infer_datetimes(values: list[datetime.datetime]) -> Encoded:
     array = pa.array(values, pa.timestamp("us", "UTC") if len(zones) > 1 else None)
     if any(getattr(value, "nanosecond", 0) for value in values):  # from pandas
         array = pa.array(values, pa.timestamp("ns", array.type.tz))
-    return _scalars(array)
+    return _scalars(array)._replace(stretched=len(zones) > 1)
 
 
 def _infer_ndarray(array: Numbers, merge_keys: bool) -> Encoded:
@@ -224,4 +229,5 @@ def _infer_struct(length: int, columns: Mapping[Any, list[Any]], merge_keys: boo
         raise TypeError(f"a dict has keys that are equal as text: {list(columns)}")
     array = buffers.make_struct(length, list(fields), [field.array for field in fields.values()])
     feature = {name: field.feature for name, field in fields.items()}
-    return Encoded(array, feature, all(field.exact for field in fields.values()))
+    exact = all(field.exact for field in fields.values())
+    return Encoded(array, feature, exact, any(field.stretched for field in fields.values()))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -26,6 +26,7 @@ from maponce._arrow.features import (
     ClassLabel,
     Feature,
     Json,
+    Value,
     as_feature,
     storage_type,
     to_json,
@@ -34,6 +35,8 @@ from maponce._arrow.infer import infer
 from maponce._arrow.traits import holds_media, is_opaque, item_feature, same_feature
 from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
 from maponce._platform import cached_property
+
+_INT_AMONG_FLOATS = Value("int64"), Value("float64")
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class Portion:
     fits: bool = False  # the values fit the column's preferred type
     exact: bool = True  # the array reads back as the values: no 1 became 1.0
     values: Any = field(default=None, repr=False)  # kept until the commit, if not exact
+    stretched: bool = False  # some of the values have a narrower type than `own` by themselves
+    # What a null stands for: a None, a row that lacked the column, or either.
+    nulls: Literal["values", "gaps", "both"] = "values"
 
     @classmethod
     def encode(
@@ -71,20 +77,29 @@ class Portion:
                 pass
             else:
                 exact = found.exact and not _blurs(found.feature, preferred)
-                return cls(array, preferred, found.feature, True, exact, None if exact else values)
-        array, feature, exact = narrow_tokens(name, found)
-        return cls(array, feature, feature, False, exact, None if exact else values)
+                kept = None if exact else values
+                return cls(array, preferred, found.feature, True, exact, kept, found.stretched)
+        array, feature, exact, stretched = narrow_tokens(name, found)
+        return cls(array, feature, feature, False, exact, None if exact else values, stretched)
 
     @classmethod
     def from_note(cls, array: pa.Array, stored: Feature, note: dict[str, Any]) -> "Portion":
         own = note.get("own", stored)
         return cls(
-            array, stored, own and as_feature(own), note.get("fits", False), note.get("exact", True)
+            array,
+            stored,
+            own and as_feature(own),
+            note.get("fits", False),
+            note.get("exact", True),
+            stretched=note.get("stretched", False),
+            nulls=note.get("nulls", "both"),
         )
 
     def note(self) -> dict[str, Any]:
         """What a later run needs to know, beyond the stored array."""
-        note: dict[str, Any] = {"fits": self.fits, "exact": self.exact}
+        note: dict[str, Any] = {"fits": self.fits, "exact": self.exact, "nulls": self.nulls}
+        if self.stretched:
+            note["stretched"] = True
         if self.own is None or not same_feature(self.own, self.stored):
             note["own"] = self.own and to_json(self.own)
         return note
@@ -136,7 +151,29 @@ def join_portions(portions: Sequence[Portion], target: Feature, merge_keys: bool
         own = None
     exact = all(portion.exact and not _blurs(portion.stored, target) for portion in portions)
     array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
-    return Portion(array, target, own, fits, exact or isinstance(target, Json))
+    stretched = any(portion.stretched for portion in portions) or (
+        own is not None and any(_is_stretched(one, own) for one in owns if one is not own)
+    )
+    nulls = {portion.nulls for portion in portions if portion.array.null_count} or {"values"}
+    return Portion(
+        array,
+        target,
+        own,
+        fits,
+        exact or isinstance(target, Json),
+        stretched=stretched,
+        nulls=nulls.pop() if len(nulls) == 1 else "both",
+    )
+
+
+def _is_stretched(narrow: Feature, wide: Feature) -> bool:
+    """Whether the values themselves will not show that they were of the narrower type."""
+    if narrow in (wide, NULL) or isinstance(wide, Json) or (narrow, wide) == _INT_AMONG_FLOATS:
+        return False
+    if isinstance(narrow, dict) and isinstance(wide, dict):
+        return any(_is_stretched(inner, wide[key]) for key, inner in narrow.items())
+    item, wide_item = item_feature(narrow), item_feature(wide)
+    return item is None or wide_item is None or _is_stretched(item, wide_item)
 
 
 def _blurs(source: Feature, target: Feature) -> bool:

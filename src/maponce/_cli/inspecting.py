@@ -4,14 +4,17 @@ import json
 import time
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from maponce._arrow.decode import decode, rows_of
 from maponce._cli import units
 from maponce._cli.report import CommandError, Report, Summary, all_runs
 from maponce._results.result import Result
-from maponce._store import layout
+from maponce._store import failures, layout
+from maponce._store.contents import data_files
+from maponce._store.failures import Failure
 from maponce._store.gc import disk_use
 from maponce._store.layout import Cache
 from maponce._store.run import Run
@@ -20,6 +23,7 @@ from maponce._view.subject import LineageStep, lineage_of
 
 _SHORT_FINGERPRINT = 12
 _CELL_CHARACTERS = 100
+_MOST_FAILURES = 5
 
 _Path = tuple[str, ...]
 
@@ -47,6 +51,9 @@ def show(cache: Cache, arguments: Namespace) -> Report:
     ]
     lines += [f"  {_link_text(link)}" for link in summary.lineage]
     if manifest is None:
+        finished = dict(islice(_finished_rows(run), arguments.rows))
+        data |= {"first_rows": _jsonable(list(finished.values()))}
+        lines += [*_row_lines(finished.items()), *_failure_lines(failures.of_run(run))]
         return Report(data, lines, ok=not run.is_finished)
     if (result := Result.open(run, manifest, run.try_pin())) is None:
         raise CommandError(f"a file in {run.path} is damaged: run `maponce verify --repair`")
@@ -63,9 +70,7 @@ def show(cache: Cache, arguments: Namespace) -> Report:
     lines += [
         f"  {name}: {manifest.features.get(name, 'from the input')}" for name in manifest.columns
     ]
-    for number, row in enumerate(rows):
-        lines += [f"row {number}:", *(f"  {name}: {_cell(value)}" for name, value in row.items())]
-    return Report(data, lines)
+    return Report(data, [*lines, *_row_lines(enumerate(rows)), *_failure_lines(result.failures)])
 
 
 def why(cache: Cache, arguments: Namespace) -> Report:
@@ -119,6 +124,32 @@ def _find(cache: Cache, wanted: str | None) -> Run:
     )
 
 
+def _finished_rows(run: Run) -> Iterator[tuple[int, dict[str, Any]]]:
+    """What an unfinished run has committed, each row under the number of its input row."""
+    files = sorted(data_files(run), key=lambda file: file.start)
+    for filed in (filed for file in files for filed in file.pieces):
+        if filed.rows is not None and filed.is_intact:
+            for at, number in enumerate(filed.rows[: filed.batch.num_rows]):
+                cells = {
+                    name: decode(filed.batch[name].slice(at, 1), feature, media=False)[0]
+                    for name, feature in filed.file.features.items()
+                }
+                yield int(number), cells
+
+
+def _row_lines(rows: Iterable[tuple[int, dict[str, Any]]]) -> Iterator[str]:
+    for number, row in rows:
+        yield f"row {number}:"
+        yield from (f"  {name}: {_cell(value)}" for name, value in row.items())
+
+
+def _failure_lines(failed: Sequence[Failure]) -> Iterator[str]:
+    for failure in failed[:_MOST_FAILURES]:
+        yield f"row {failure.rows[0]} failed: {failure.error}: {failure.message[:_CELL_CHARACTERS]}"
+    if len(failed) > _MOST_FAILURES:
+        yield f"and {len(failed) - _MOST_FAILURES} more calls failed"
+
+
 def _tree(summaries: list[Summary]) -> Iterator[tuple[str, ...]]:
     """Each run below its parents. Those that store nothing, such as views, are only named."""
     children: defaultdict[_Path, dict[_Path, LineageStep]] = defaultdict(dict)
@@ -145,7 +176,10 @@ def _state(summary: Summary) -> str:
     total = summary.run.record.get("input_rows")
     if summary.status in ("running", "unfinished") and total:
         return f"{summary.status} ({summary.rows:,} of {total:,} rows)"
-    return "" if summary.status == "finished" else summary.status
+    if summary.status != "finished":
+        return summary.status
+    counts = [f"{summary.reused:,} reused, {summary.computed:,} run"] if summary.reused else []
+    return ", ".join(counts + ([f"{summary.failed:,} failed"] if summary.failed else []))
 
 
 def _link_text(link: LineageStep) -> str:

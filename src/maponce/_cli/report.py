@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from maponce._engine.reuse import tiling
+import numpy as np
+
 from maponce._store import layout
+from maponce._store.contents import data_files
 from maponce._store.gc import size_of
 from maponce._store.layout import Cache
 from maponce._store.run import Run
-from maponce._store.shard import read_pieces
 from maponce._store.step import all_steps
+from maponce._view.selection import index_of
 from maponce._view.subject import LineageStep, lineage_of
 
 
@@ -32,6 +34,8 @@ class Summary:
     rows: int  # of the result; for an unfinished run, the input rows that are done
     size: int
     last_used: float
+    reused: int | None = None  # input rows that it did not compute, if that is known
+    failed: int = 0
 
     @classmethod
     def of(cls, run: Run) -> "Summary":
@@ -53,11 +57,17 @@ class Summary:
                 else "unfinished"
             )
         rows = manifest.rows if manifest else _rows_done(run)
-        return cls(run, lineage, status, rows, size_of(run), run.last_used)
+        counts = (manifest.reused, manifest.failed) if manifest else ()
+        return cls(run, lineage, status, rows, size_of(run), run.last_used, *counts)
 
     @property
     def step(self) -> LineageStep:
         return self.lineage[-1]
+
+    @property
+    def computed(self) -> int | None:
+        total = self.run.record.get("input_rows")
+        return None if self.reused is None or total is None else total - self.reused - self.failed
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -66,6 +76,9 @@ class Summary:
             "status": self.status,
             "rows": self.rows,
             "input_rows": self.run.record.get("input_rows"),
+            "rows_reused": self.reused,
+            "rows_run": self.computed,
+            "rows_failed": self.failed,
             "bytes": self.size,
             "last_used": datetime.fromtimestamp(self.last_used, UTC).isoformat(timespec="seconds"),
             "path": str(self.run.path),
@@ -77,8 +90,9 @@ def all_runs(cache: Cache) -> list[Run]:
 
 
 def _rows_done(run: Run) -> int:
-    files = run.data_files()
-    spans = [
-        stored.span for name, start, _ in files for stored in read_pieces(run.path / name, start)
-    ]
-    return sum(map(len, tiling.best_cover(spans)))
+    pieces = (filed for file in data_files(run) for filed in file.pieces)
+    is_done = np.zeros(run.record.get("input_rows", 0), bool)
+    for filed in pieces:
+        if filed.rows is not None and len(filed.rows) and filed.rows[-1] < len(is_done):
+            is_done[index_of(filed.rows)] = True
+    return int(is_done.sum())

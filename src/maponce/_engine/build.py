@@ -3,24 +3,25 @@
 import time
 from contextlib import closing
 from dataclasses import replace
+from typing import NamedTuple
 
-from maponce._engine import explain, notices, tuning
-from maponce._engine.assemble import Assembly, Incomplete, assemble
+from maponce._arrow.schema import Features
+from maponce._engine import explain, notices, sampling, tuning
+from maponce._engine.assembly.assemble import Assembly, Incomplete, assemble
+from maponce._engine.computing import Computation, OutOfOrder
 from maponce._engine.explain import Account, Site
 from maponce._engine.plan import Plan
-from maponce._engine.progress import Progress
-from maponce._engine.reuse.adopt import Search, donors_of
-from maponce._engine.reuse.coverage import Coverage
+from maponce._engine.progress import Progress, say
+from maponce._engine.reuse.lenders import lenders_for
 from maponce._engine.scheduling.executors import open_pool
-from maponce._engine.scheduling.scheduler import Scheduler
-from maponce._engine.worker.protocol import Reply
+from maponce._engine.workspace import Workspace
 from maponce._results.result import Result
 from maponce._results.validity import examine
 from maponce._store.claims import Claims
 from maponce._store.gc import remove_if_unused
+from maponce._store.manifest import Manifest
 from maponce._store.pins import Pin
 from maponce._store.run import Run
-from maponce._store.step import Step, runs_named
 from maponce._view.subject import lineage_record
 from maponce.exceptions import CacheError, WorkerError
 
@@ -28,94 +29,53 @@ _POLL_SECONDS = 0.1
 _ATTEMPTS = 3
 
 
-class _OutOfOrder(Exception):
-    """The function has changed its state, and had not been given all the rows before."""
+class Built(NamedTuple):
+    result: Result | None  # None if the function never returned anything
+    reused: int  # rows
 
 
-def build(plan: Plan, outdated: Run | None, account: Account, site: Site) -> Result | None:
-    """None if the function never returned anything."""
+def build(plan: Plan, outdated: Run | None, account: Account, site: Site) -> Built:
     for attempt in range(_ATTEMPTS):
         builder = _Builder(plan, account, site, alone=attempt > 0)
-        result = builder.run(outdated)
-        if result is not None or builder.returned_nothing:
-            return result
+        if (built := builder.run(outdated)) is not None:
+            return built
     raise CacheError(
         f"the files of {plan.identity.name} in {plan.output_step.path} keep disappearing"
     )
 
 
-def donors_for(plan: Plan) -> list[Run]:
-    if plan.options.force or not plan.is_cacheable or plan.step.is_stateful or plan.carried_state:
-        return []
-    donors = donors_of(plan.step, tuning.DONOR_RUNS + plan.splits - 1)
-    return donors if plan.options.reuse_from is None else donors + _named_donors(plan)
-
-
-def reusable_rows(plan: Plan) -> int:
-    return sum(match.stop - match.start for match in Search(plan.judge).matches(donors_for(plan)))
-
-
-def _named_donors(plan: Plan) -> list[Run]:
-    name = plan.options.reuse_from or ""
-    runs = [run for run in runs_named(plan.step.cache, name) if not run.is_retired]
-    if not runs and not any(plan.step.runs()):
-        raise ValueError(f"reuse_from={name!r}: the cache has no such run. `maponce ls` lists them")
-    for step in {Step(run.cache, run.step_key) for run in runs}:
-        theirs = step.read_record().get("arguments", {})
-        for argument, digest in plan.arguments.items():
-            if argument not in ("reuse_from", "new_fingerprint") and theirs.get(argument) != digest:
-                raise ValueError(
-                    f"reuse_from={name!r}: that run had another {argument}. "
-                    "Only the function may differ"
-                )
-        if step.is_stateful:
-            raise ValueError(
-                f"reuse_from={name!r}: that function kept state, so its rows cannot be reused"
-            )
-    return runs
-
-
 class _Builder:
     def __init__(self, plan: Plan, account: Account, site: Site, *, alone: bool) -> None:
-        self.returned_nothing = False
         self._plan, self._account, self._site = plan, account, site
         self._alone = alone or plan.options.force or not plan.is_kept
-        self._state: list[str] = []
-        self._has_returned = self._has_warned = False
-        self._abandoned: list[Run] = []
-        self._coverage: Coverage
+        self._opened: list[Run] = []
+        self._workspace: Workspace
 
-    def run(self, outdated: Run | None) -> Result | None:
+    def run(self, outdated: Run | None) -> Built | None:
+        """None if it has to be tried again."""
         plan = self._plan
-        donors = donors_for(plan)
-        title = plan.options.desc or f"{plan.spec.operation}({plan.identity.name})"
+        lenders = lenders_for(plan)
         private = self._alone or plan.step.is_stateful or bool(plan.carried_state)
         try:
-            with (
-                closing(open_pool(plan.job, plan.identity, plan.options)) as pool,
-                Progress(title, len(plan.table)) as progress,
-            ):
-                self._coverage = Coverage(
-                    *self._open_run(private, outdated), plan.fingerprint, plan.judge
-                )
-                scheduler = Scheduler(
-                    plan.job, plan.identity, self._coverage, pool, progress, self._hear
-                )
-                scheduler.take_stock()
-                if not self._coverage.run.is_finished:
-                    self._coverage.adopt(donors)
-                progress.start_at(self._coverage.covered_rows)
-                assembly = self._complete(scheduler)
-        except _OutOfOrder:
-            return self._await_others()
+            with closing(open_pool(plan.job, plan.identity, plan.options)) as pool:
+                run, pin = self._open_run(private, outdated)
+                self._workspace = Workspace(plan.job, run, pin, plan.fingerprint, plan.demands)
+                del pin  # the workspace must be able to let go of it
+                with closing(self._workspace), Progress(plan.title, len(plan.table)) as progress:
+                    self._workspace.take_stock(lenders)
+                    for line in sampling.advice(plan, lenders, self._workspace.reused):
+                        say(f"{plan.identity.name}: {line}")
+                    progress.start_at(self._workspace.reused)
+                    computation = Computation(plan, self._workspace, pool, progress, self._open_run)
+                    assembly = self._complete(computation)
+                    return self._finish(assembly, outdated) if assembly else self._take_winners()
+        except OutOfOrder as refusal:
+            return Built(self._await_others(refusal.state), 0)
         finally:
-            for run in self._abandoned:
+            for run in self._opened[:-1]:
                 remove_if_unused(run)
-        if assembly is None:
-            return self._result_of_winner()
-        return self._finish(assembly, outdated)
 
-    def _open_run(self, private: bool, outdated: Run | None = None) -> tuple[Run, Pin]:
+    def _open_run(self, private: bool = True, outdated: Run | None = None) -> tuple[Run, Pin]:
         plan, step = self._plan, self._plan.output_step
         record = {
             "fingerprint": plan.fingerprint,
@@ -136,115 +96,107 @@ class _Builder:
         step.note_call(explain.call_key(plan, self._site))
         if not plan.is_kept:
             pin.at_end(run.delete_unless_shared)
+        self._opened.append(run)
         return run, pin
 
-    def _complete(self, scheduler: Scheduler) -> Assembly | None:
+    def _complete(self, computation: Computation) -> Assembly | None:
         """None if another process has finished the run."""
-        while True:
-            try:
-                scheduler.cover()
-                if self._coverage.run.is_finished:
+        workspace, final_types = self._workspace, Features()
+        try:
+            for attempts_left in reversed(range(_ATTEMPTS + 1)):
+                computation.run(final_types)
+                if not workspace.wait_for_turn_to_assemble():
                     return None
-                outcome = assemble(self._plan.job, self._coverage, can_recompute=not self._state)
-            except Exception as error:
-                self._note_how_to_keep_rows(error)
-                raise
-            if not isinstance(outcome, Incomplete):
-                return outcome
-            scheduler.final_types = outcome.final_types or scheduler.final_types
+                can_recompute = bool(attempts_left) and not computation.state
+                outcome = assemble(workspace, can_recompute=can_recompute)
+                if not isinstance(outcome, Incomplete):
+                    return outcome
+                workspace.give_back(outcome.pieces)
+                final_types = outcome.final_types or final_types
+        except Exception as error:
+            if isinstance(error, OSError) and workspace.run.is_finished:
+                return None  # and has tidied it
+            self._note_how_to_keep_rows(error, computation)
+            raise
+        raise AssertionError("the last attempt recomputes nothing")
 
-    def _hear(self, reply: Reply, first_row: int) -> None:
-        self._has_returned |= reply.returned
-        if reply.state and not self._state:
-            self._state = reply.state
-            self._go_on_alone(first_row)
-        if self._state and self._has_returned and not self._has_warned:
-            self._has_warned = True
-            notices.stateful(self._plan, self._state)
-
-    def _go_on_alone(self, first_row: int) -> None:
-        """Rows made before any change of state are still right, but none after it."""
-        self._plan.output_step.mark_stateful()
-        kept = self._coverage.cover
-        if self._plan.workers is None:
-            kept = [shard for shard in kept if shard.stop <= first_row]
-            if sum(shard.stop - shard.start for shard in kept) < first_row:
-                raise _OutOfOrder
-        if not self._coverage.run.is_private or kept != self._coverage.cover:
-            self._abandoned.append(self._coverage.run)
-            self._coverage.move_to(*self._open_run(private=True), kept)
-
-    def _await_others(self) -> Result:
+    def _await_others(self, state: list[str]) -> Result:
         """Only a process that started at the first row can get this result right."""
+        plan = self._plan
         while True:
-            unfinished = [
-                run for run in self._plan.step.runs_on(self._plan.input_key) if not run.is_finished
-            ]
-            someone_is_at_work = any(map(_has_claimants, unfinished))
+            unfinished = [run for run in plan.step.runs_on(plan.input_key) if not run.is_finished]
+            someone_is_at_work = any(Claims(run).glance().peers for run in unfinished)
             time.sleep(_POLL_SECONDS)
-            if hit := self._plan.look_up().hit:
-                notices.stateful(self._plan, self._state)
+            if hit := plan.look_up().hit:
+                notices.stateful(plan, state)
                 return hit
             if not someone_is_at_work and not any(
                 run.is_used_by_others() for run in unfinished if run.is_private
             ):
                 raise WorkerError(
-                    f"{self._plan.identity.name} changed {', '.join(self._state)} after other "
-                    "processes had taken the rows before. Run it again: it is now known to keep "
-                    "state, and will get every row in order"
+                    f"{plan.identity.name} changed {', '.join(state)} after other processes or "
+                    "earlier runs had supplied some of its rows. Run it again: it is now known to "
+                    "keep state, and will get every row in order"
                 )
 
-    def _result_of_winner(self) -> Result | None:
-        verdict = examine(self._coverage.run, self._plan.demands)
-        return verdict if isinstance(verdict, Result) else None
+    def _take_winners(self) -> Built | None:
+        plan, workspace = self._plan, self._workspace
+        verdict = examine(workspace.run, plan.demands._replace(most_failed=plan.most_failed))
+        return Built(verdict, workspace.reused) if isinstance(verdict, Result) else None
 
-    def _finish(self, assembly: Assembly, outdated: Run | None) -> Result | None:
-        plan, coverage = self._plan, self._coverage
+    def _finish(self, assembly: Assembly, outdated: Run | None) -> Built | None:
+        plan, workspace = self._plan, self._workspace
         manifest = replace(
             assembly.manifest, workers=plan.workers if assembly.manifest.state else None
         )
         if not assembly.returned:  # it is run for its side effects, so run it next time too
-            self.returned_nothing = True
-            coverage.run.retire()
-            coverage.pin.at_end(coverage.run.delete_unless_shared)
-            return None
+            self._discard_at_end()
+            return Built(None, workspace.reused)
         if not plan.is_kept:
-            return Result.open(
-                coverage.run,
-                coverage.run.publish(plan.fingerprint, manifest) or manifest,
-                coverage.pin,
-            )
-        is_random = bool(manifest.drew_random) and plan.subject.from_memory
-        if assembly.moved_files or is_random:
+            return self._open(workspace.run.publish(plan.fingerprint, manifest) or manifest)
+        if assembly.moved_files or (manifest.drew_random and plan.subject.from_memory):
             if assembly.moved_files:
                 notices.moved_files(plan, assembly.moved_files)
-            shared = coverage.run
-            coverage.move_to(*self._open_run(private=True), coverage.cover)
-            coverage.run.retire()
-            coverage.pin.at_end(coverage.run.delete_unless_shared)
-            remove_if_unused(shared)
-            return Result.open(coverage.run, manifest, coverage.pin)
+            workspace.move_to(*self._open_run())
+            private = assemble(workspace, can_recompute=False)
+            assert isinstance(private, Assembly)
+            self._discard_at_end()
+            return self._open(private.manifest)
         manifest = replace(manifest, dependencies=plan.identity.dependencies())
         is_costly = time.time_ns() - plan.job.started_ns > tuning.SYNC_AFTER_SECONDS * 1e9
-        published = coverage.run.publish(plan.fingerprint, manifest, sync=is_costly)
+        published = workspace.run.publish(plan.fingerprint, manifest, sync=is_costly)
         if published is None:
-            return self._result_of_winner()
+            return self._take_winners()
+        self._retire_what_it_replaces(outdated)
+        return self._open(published)
+
+    def _open(self, manifest: Manifest) -> Built | None:
+        workspace = self._workspace
+        result = Result.open(workspace.run, manifest, workspace.pin)
+        return Built(result, workspace.reused) if result else None
+
+    def _discard_at_end(self) -> None:
+        self._workspace.run.retire()
+        self._workspace.pin.at_end(self._workspace.run.delete_unless_shared)
+
+    def _retire_what_it_replaces(self, outdated: Run | None) -> None:
+        plan = self._plan
         if plan.options.force:
             for run in plan.step.runs_on(plan.input_key):
-                if run.number < coverage.run.number:
+                if run.number < self._workspace.run.number:
                     run.retire()
-        elif outdated and not outdated.needs_newer_maponce() and not outdated.has_all_shards():
-            outdated.retire()
-        return Result.open(coverage.run, published, coverage.pin)
+        elif outdated and not outdated.needs_newer_maponce():
+            if not outdated.has_all_shards():
+                outdated.retire()
+            elif (earlier := outdated.read_manifest()) and earlier.failed:
+                outdated.retire()
+                self._opened.insert(0, outdated)  # or one bad row would leave a run at every call
 
-    def _note_how_to_keep_rows(self, error: Exception) -> None:
-        plan, done = self._plan, self._coverage.covered_rows
-        if done and plan.is_kept and not self._state and not isinstance(error, CacheError):
+    def _note_how_to_keep_rows(self, error: Exception, computation: Computation) -> None:
+        plan, done = self._plan, self._workspace.coverage.answered
+        is_resumable = done and plan.is_kept and not computation.state
+        if is_resumable and not isinstance(error, CacheError):
             error.add_note(
                 f"{done} of {len(plan.table)} rows are finished, and the same call will resume. "
                 f'To keep them after changing the function, pass reuse_from="{plan.fingerprint}"'
             )
-
-
-def _has_claimants(run: Run) -> bool:
-    return bool(Claims(run).glance().peers)

@@ -2,22 +2,25 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from maponce._engine.plan import Plan
 from maponce._engine.progress import say
 from maponce._identity import Identity, installed_version
-from maponce._messages import warn
+from maponce._messages import printable, warn
 from maponce._observe.facts import describe, name_to_ignore
+from maponce._store.failures import Failure
 from maponce._store.manifest import Manifest
 from maponce.exceptions import (
     DependencyWarning,
+    FailureWarning,
     FingerprintWarning,
     RandomnessWarning,
     StatefulWarning,
 )
 
 _MOST_NAMES = 5
+_MOST_CHARACTERS = 500
 
 
 def unhashable(identity: Identity) -> None:
@@ -74,6 +77,20 @@ def drew_random(plan: Plan, source: str) -> None:
     warn(
         f"{plan.identity.name} draws from {source}, whose seed is in no fingerprint, {effect}",
         RandomnessWarning,
+    )
+
+
+def failed(plan: Plan, failures: Sequence[Failure]) -> None:
+    first, count = failures[0], sum(len(failure.rows) for failure in failures)
+    fate = "were kept with None" if plan.options.policy.keeps_failed else "were left out"
+    if plan.options.policy.keeps_failed and plan.spec.operation == "filter":
+        fate = "were kept"
+    retry = "the same call" if plan.options.policy.retry_failed else "retry_failed=True"
+    warn(
+        f"{plan.identity.name} failed on {count} of {len(plan.table)} rows, which {fate}. "
+        f"failures() lists them, and {retry} tries them again. The first is row {first.rows[0]}, "
+        f"with {first.error}: {printable(first.message[:_MOST_CHARACTERS])}",
+        FailureWarning,
     )
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from maponce._digest import HASH_EPOCH, digest_of, random_digest
 from maponce._engine import tuning
-from maponce._engine.reuse import inputs
-from maponce._engine.reuse.adopt import Judge
+from maponce._engine.linked_files import linked_files_stamp
 from maponce._engine.spec import Job, Options, Spec
 from maponce._identity import Identity, digest_of_value
 from maponce._observe.randomness import reaches_randomness
@@ -27,7 +26,6 @@ class Plan:
     identity: Identity
     is_cacheable: bool
     carried_state: str = ""  # names the earlier splits that have changed the function's state
-    splits: int = 1  # how many datasets the function is being applied to
 
     @cached_property
     def table(self) -> Table:
@@ -67,7 +65,7 @@ class Plan:
     @cached_property
     def input_key(self) -> str:
         """The stamp is essential: a run holds only its own columns, which fit these rows alone."""
-        media = inputs.linked_files_stamp(self.table) if self.is_cacheable else ""
+        media = linked_files_stamp(self.table) if self.is_cacheable else ""
         return digest_of(self.fingerprint, self.table.stamp, media, self.carried_state)
 
     @cached_property
@@ -93,13 +91,27 @@ class Plan:
         """Where a miss is computed."""
         return self.step if self.is_kept else Step(temporary_cache(), self.step.key)
 
-    @cached_property
-    def judge(self) -> Judge:
-        return Judge(self.job, self.input_key, self.demands)
+    @property
+    def title(self) -> str:
+        return self.options.desc or f"{self.spec.operation}({self.identity.name})"
+
+    @property
+    def independent_rows(self) -> bool:
+        return self.options.independent_rows or self.identity.independent_rows
+
+    @property
+    def most_failed(self) -> float:
+        policy = self.options.policy
+        return policy.most_failed_rows(len(self.table)) if policy.is_tolerant else 0
 
     @property
     def demands(self) -> Demands:
-        return Demands(self.workers, keeps_random_rows=not self.subject.from_memory)
+        return Demands(
+            self.workers,
+            keeps_random_rows=not self.subject.from_memory,
+            independent_rows=self.independent_rows,
+            most_failed=0 if self.options.policy.retry_failed else self.most_failed,
+        )
 
     def look_up(self) -> Lookup:
         return look_up(self.step, self.input_key, self.demands) if self.is_cacheable else Lookup()
@@ -108,15 +120,18 @@ class Plan:
     def job(self) -> Job:
         format = self.subject.format
         cache: Cache = self.output_step.cache
+        is_random = reaches_randomness(self.identity.footprint)
         return Job(
             self.spec,
             self.table,
             Format(format.type, options={} if format.transform else format.options),
             cache,
             # Equal values in the columns read are no reason to share a sample, nor to trust a name.
-            digests_whole_rows=reaches_randomness(self.identity.footprint)
-            or self.options.new_fingerprint is not None,
+            keys_whole_rows=is_random or self.options.new_fingerprint is not None,
             window_rows=self.options.writer_batch_size or tuning.MOST_WINDOW_ROWS,
+            independent_rows=self.independent_rows,
+            is_random=is_random,
+            policy=self.options.policy,
         )
 
     def for_side_effects(self) -> "Plan":

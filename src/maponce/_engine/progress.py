@@ -20,7 +20,7 @@ class Progress:
         self._due = time.monotonic() + delay
         self._title, self._total, self._unit = printable(title), total, unit
         self._bar: Any = None
-        self._reused = self._done = 0
+        self._reused = self._done = self._failed = self._retries = 0
 
     def __enter__(self) -> Self:
         return self
@@ -34,6 +34,9 @@ class Progress:
     def start_at(self, reused: int) -> None:
         self._reused = reused
         self.show(reused)
+
+    def count_trouble(self, failed: int, retries: int) -> None:
+        self._failed, self._retries = failed, retries
 
     def show(self, done: int, waiting_for: Sequence[str] = ()) -> None:
         self._done = done = min(done, self._total or done)
@@ -56,6 +59,8 @@ class Progress:
         remarks = []
         if self._reused and self._total:
             remarks.append(f"{self._reused} reused, {self._total - self._reused} to run")
+        if self._failed or self._retries:
+            remarks.append(f"{self._failed} failed, {self._retries} retries")
         if waiting_for:
             remarks.append(
                 "waiting for process " + ", ".join(name.split(".")[1] for name in waiting_for[:3])

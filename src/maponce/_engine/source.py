@@ -22,6 +22,7 @@ from maponce._store.claims import Claims
 from maponce._store.digests import content_digest
 from maponce._store.layout import Cache
 from maponce._store.manifest import Manifest, ShardEntry
+from maponce._store.part import Sealed
 from maponce._store.pins import Pin
 from maponce._store.run import Run
 from maponce._store.shard import NewFile, Piece, ShardWriter
@@ -127,7 +128,7 @@ class Production:
             if not review.keep:
                 run, pin = self.step.open_run(self.input_key, {}, run.record, private=True)
                 pin.at_end(run.delete_unless_shared)
-            shard = run.seal(part, fingerprint, _EVERYTHING, checksum)
+            shard = run.seal(fingerprint, Sealed(part, _EVERYTHING, checksum))
         finally:
             with suppress(OSError):
                 part.unlink()

@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeAlias
 from maponce._arrow.features import Feature
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import holds_media, is_opaque, is_scalar
-from maponce._engine import tuning
 from maponce._platform import cached_property
 from maponce._store.layout import Cache
 from maponce._view.formats import Format
@@ -64,6 +63,31 @@ class Spec:
 
 
 @dataclass(frozen=True)
+class Policy:
+    """How calls are made, and what follows when one fails. None of it is part of a key."""
+
+    on_error: Literal["raise", "skip", "null"] = "raise"
+    retries: int = 0
+    timeout: float | None = None
+    max_concurrency: int | None = None
+    max_errors: int | float | None = None  # a count of rows, or a share of the input
+    retry_failed: bool = True
+
+    @property
+    def is_tolerant(self) -> bool:
+        return self.on_error != "raise"
+
+    @property
+    def keeps_failed(self) -> bool:
+        return self.on_error == "null"
+
+    def most_failed_rows(self, total: int) -> float:
+        if self.max_errors is None:
+            return total
+        return self.max_errors * total if isinstance(self.max_errors, float) else self.max_errors
+
+
+@dataclass(frozen=True)
 class Options:
     """The arguments that decide how the rows are got."""
 
@@ -76,6 +100,9 @@ class Options:
     new_fingerprint: str | None = None
     reuse_from: str | None = None
     writer_batch_size: int | None = None
+    independent_rows: bool = False
+    recheck: int = 0
+    policy: Policy = Policy()
 
 
 @dataclass(frozen=True)
@@ -86,14 +113,30 @@ class Job:
     table: Table
     format: Format  # with every column formatted, and without its transform
     cache: Cache
-    digests_whole_rows: bool
+    keys_whole_rows: bool
     window_rows: int
+    independent_rows: bool = False  # no row's answer depends on its batch, its place or chance
+    is_random: bool = False  # its own code draws random numbers, or reads the clock
+    policy: Policy = Policy()
     started_ns: int = field(default_factory=time.time_ns)
 
     @cached_property
     def unit(self) -> int:
-        """The rows in one call. Work is cut only at multiples of it."""
+        """The rows in one call."""
         return (self.spec.batch_size or len(self.table)) if self.spec.batched else 1
+
+    @property
+    def grid(self) -> int:
+        """Work is cut, and reused, only at multiples of this many rows."""
+        return 1 if self.independent_rows else self.unit
+
+    def is_regrouped(self, rows: Rows) -> bool:
+        """Whether one call on these rows is not a batch of the input."""
+        if not self.spec.batched:
+            return False
+        start = int(rows[0])
+        batch = range(len(self.table))[start : start + self.unit]
+        return bool(start % self.unit or len(rows) != len(batch) or rows[-1] != batch[-1])
 
     @property
     def is_row_wise(self) -> bool:
@@ -104,11 +147,6 @@ class Job:
     def gives_lazy_rows(self) -> bool:
         """Only then do the function's changes to its input count."""
         return self.format.type is None and self.spec.input_columns is None
-
-    @property
-    def async_lookahead(self) -> int:
-        """How many rows an `async def` function may be ahead of its first unfinished call."""
-        return self.unit * max(2, min(4 * tuning.ASYNC_CALLS, tuning.ASYNC_ROWS // self.unit))
 
     @cached_property
     def kept(self) -> Collection[str]:

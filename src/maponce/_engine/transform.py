@@ -9,20 +9,22 @@ import pyarrow as pa
 from maponce._arrow.traits import holds_media
 from maponce._config import is_caching_enabled
 from maponce._digest import digest_of
-from maponce._engine import explain, notices
-from maponce._engine.build import build, reusable_rows
+from maponce._engine import explain, notices, sampling
+from maponce._engine.build import build
 from maponce._engine.explain import Explanation
 from maponce._engine.plan import Plan
 from maponce._engine.progress import say
+from maponce._engine.recheck import recheck
+from maponce._engine.reuse.lenders import lenders_for
 from maponce._engine.scheduling.executors import starts_afresh
-from maponce._engine.spec import Options, Spec
+from maponce._engine.spec import Options, Policy, Spec
 from maponce._identity import Identity, identify
 from maponce._observe import memos
 from maponce._observe.state import watch_of
 from maponce._results.result import Result
 from maponce._store import gc
 from maponce._view.selection import Selection
-from maponce._view.subject import Subject
+from maponce._view.subject import LineageStep, Subject
 from maponce._view.table import Table
 
 
@@ -68,7 +70,7 @@ class Transform:
     def apply(self, requests: list[Request]) -> list[Outcome]:
         outcomes = []
         for request in requests:
-            plan = replace(self._plan(request), splits=len(requests))
+            plan = self._plan(request)
             found = request.ready and request.ready(plan)
             outcomes.append(Outcome(found, was_ready=True) if found else self._apply(plan))
         for plan, state in self._skipped:
@@ -82,11 +84,22 @@ class Transform:
         if lookup.hit and not plan.options.force:
             return Explanation(name, True, plan.fingerprint, (), (), total, 0)
         reasons, hints = explain.account_for(plan, lookup, self._site, asked=True)
-        reused = reusable_rows(plan)
-        reasons = reasons or [_plain_reason(plan)]
+        lenders = lenders_for(plan)
+        reused = sampling.reusable_rows(plan, lenders)
+        reasons, hints = (
+            reasons or [_plain_reason(plan)],
+            [*hints, *sampling.advice(plan, lenders, reused)],
+        )
         return Explanation(
             name, False, plan.fingerprint, tuple(reasons), tuple(hints), reused, total - reused
         )
+
+    def partial(self, request: Request) -> Subject:
+        plan = self._plan(request)
+        if not len(plan.table):
+            return derived(plan, _without_rows(plan))
+        result = plan.look_up().hit or sampling.stored(plan, lenders_for(plan))
+        return _subject_of(replace(plan, options=replace(plan.options, policy=Policy())), result)
 
     def has_changed_state(self) -> bool:
         """Whether the calls so far have changed an object that the function reads."""
@@ -130,18 +143,20 @@ class Transform:
         manifest = result.manifest
         if manifest.drew_random and plan.is_cacheable:
             notices.drew_random(plan, manifest.drew_random)
-        read = result.filtered if plan.spec.operation == "filter" else result.mapped
-        table = read(plan.table, in_memory=plan.options.keep_in_memory)
+        if result.failures:
+            notices.failed(plan, result.failures)
+        subject = _subject_of(plan, result)
         if manifest.state and plan.workers is None:
-            self._carried_state = digest_of(self._carried_state, table.stamp)
+            self._carried_state = digest_of(self._carried_state, subject.table.stamp)
         is_plain = plan.is_cacheable and not (
-            manifest.state or manifest.files or manifest.drew_random
+            manifest.state or manifest.files or manifest.drew_random or manifest.requires
         )
+        kept = result.kept(len(plan.table), keeps_failed=plan.options.policy.keeps_failed)
         return replace(
             told,
-            subject=derived(plan, table),
+            subject=subject,
             key=result_key(plan) if is_plain else None,
-            kept=result.kept() if plan.spec.operation == "filter" else None,
+            kept=kept if plan.spec.operation == "filter" else None,
         )
 
     def _find_or_build(self, plan: Plan) -> tuple[Result | None, Outcome]:
@@ -154,6 +169,9 @@ class Transform:
             notices.moved_dependencies(plan, lookup.hit.manifest)
             if lookup.hit.manifest.state and plan.workers is None:
                 self._skipped.append((plan, lookup.hit.manifest.state))
+            if plan.options.recheck:
+                with memos.running(plan.identity):
+                    recheck(plan, lookup.hit)
             return lookup.hit, replace(told, hit=True, rows_reused=total)
         account = explain.account_for(plan, lookup, self._site)
         if account.reasons:
@@ -161,9 +179,8 @@ class Transform:
         while self._skipped:
             replay, _ = self._skipped.pop(0)
             build(replay.for_side_effects(), None, explain.Account(), self._site)
-        reused = 0 if plan.options.force else reusable_rows(plan)
         with memos.running(plan.identity):
-            result = build(plan, lookup.outdated, account, self._site)
+            result, reused = build(plan, lookup.outdated, account, self._site)
         if result and plan.is_kept:
             gc.make_room(result.run)
         reason = next(iter(account.reasons), "") if plan.is_cacheable else _plain_reason(plan)
@@ -177,7 +194,22 @@ def result_key(plan: Plan) -> str:
 def derived(plan: Plan, table: Table) -> Subject:
     subject = plan.subject
     format = subject.format.following(subject.table, table)
-    return replace(subject, table=table, lineage=plan.lineage, format=format)
+    return replace(subject, table=table, lineage=plan.lineage, format=format, failures=())
+
+
+def _subject_of(plan: Plan, result: Result) -> Subject:
+    options = plan.options
+    read = result.filtered if plan.spec.operation == "filter" else result.mapped
+    keeps_failed = options.policy.keeps_failed
+    subject = derived(
+        plan, read(plan.table, in_memory=options.keep_in_memory, keeps_failed=keeps_failed)
+    )
+    if not result.failures and result.answered is None:
+        return subject
+    # Trainers file their own work under a fingerprint, so an incomplete result has one of its own.
+    fingerprint = f"{plan.fingerprint[:55]}+{subject.table.stamp[:8]}"
+    link = LineageStep(fingerprint, "incomplete", plan.identity.name)
+    return replace(subject, lineage=(*subject.lineage, link), failures=result.failures)
 
 
 def _libraries_in_rows(subject: Subject) -> tuple[str, ...]:
@@ -191,9 +223,8 @@ def _without_rows(plan: Plan) -> Table:
     if plan.spec.features is not None:
         schema: pa.Schema = plan.spec.features.arrow_schema
         return Table.from_arrow(pa.Table.from_batches([], schema))
-    return plan.table.project(
-        {n: n for n in plan.table.columns if n not in plan.spec.remove_columns}
-    )
+    removed = set(plan.spec.remove_columns)
+    return plan.table.project({name: name for name in plan.table.columns if name not in removed})
 
 
 def _plain_reason(plan: Plan) -> str:

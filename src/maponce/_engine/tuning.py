@@ -1,8 +1,9 @@
 """The sizes and times that shape a run. None of them changes its rows."""
 
-# A piece is what a kill can cost, and what an edited row costs. Opening a result costs about 6 us
-# for each piece and 70 us for each file, so both are large.
-PIECE_SECONDS = 5.0
+# A piece is what a kill can cost. Opening a result costs about 6 us for each piece and 70 us for
+# each file, so both are large.
+PIECE_SECONDS = 4.0
+PIECE_INPUT_BYTES = 64 << 20  # what was read is held until the commit, for its keys
 PIECE_BYTES = 4 << 20  # more would pay for fresh pages, and leave the processor's cache
 SOURCE_PIECE_BYTES = 32 << 20
 SHARD_BYTES = 512 << 20
@@ -25,16 +26,22 @@ USUAL_WINDOW_ROWS = 512
 MOST_WINDOW_ROWS = 8192
 WINDOW_SECONDS = 0.008
 WINDOW_BYTES = 16 << 20
-# While windows are this quick, Python's cycle collector waits for more objects than one holds.
-QUICK_WINDOW_SECONDS = 0.05
-GC_THRESHOLD = 20_000
 
 # Looking for changed state takes at most about this share of the time, though pieces grow for it.
 WATCHING_SHARE = 0.1
 
-# Calls of an `async def` function that may wait at one time.
+# Calls of an `async def` function that may wait at one time, unless `max_concurrency` says.
 ASYNC_CALLS = 1000
 ASYNC_ROWS = 100_000
+
+# A retry waits a random time up to a limit that doubles, or as long as the error asks.
+FIRST_BACKOFF_SECONDS = 0.5
+LONGEST_BACKOFF_SECONDS = 30.0
+LONGEST_RETRY_AFTER_SECONDS = 3600.0
+# So many failed calls before any success are a bug or an outage, whatever `on_error` says.
+HOPELESS_CALLS = 100
+# A worker that is silent this long past its timeout is stuck where only a kill can reach it.
+STUCK_SECONDS = 3.0
 
 # A run that took this long is forced to disk when it is published. A quicker one is read through
 # once more after a reboot instead.
@@ -43,5 +50,6 @@ SYNC_AFTER_SECONDS = 30.0
 # How long workers get to commit after an error or Ctrl-C.
 GRACE_SECONDS = 2.0
 
-# Earlier runs that are searched for reusable pieces.
-DONOR_RUNS = 8
+# A borrowed shard is linked if it is large. Small ones are merged, or daily appends would pile up.
+ALWAYS_LINKED_BYTES = 32 << 20
+ALWAYS_MERGED_BYTES = 64 << 10

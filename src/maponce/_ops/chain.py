@@ -7,7 +7,7 @@ from pathlib import Path
 
 from maponce._config import cache_root
 from maponce._digest import digest_of
-from maponce._engine.reuse.inputs import linked_files_stamp
+from maponce._engine.linked_files import linked_files_stamp
 from maponce._store.layout import Cache
 from maponce._view.formats import Format
 from maponce._view.subject import LineageStep, Subject, check_fingerprint, extended

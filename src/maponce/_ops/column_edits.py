@@ -73,7 +73,7 @@ def add(
         raise ValueError(f"there is already a column {name!r}: remove or rename it first")
     is_inferred = feature is None
     if is_inferred:
-        array, feature, _ = infer(values, merge_keys=True)
+        array, feature, *_ = infer(values, merge_keys=True)
     else:
         array = encode_as(values, feature := as_feature(feature))
     if old.columns and len(array) != len(old):

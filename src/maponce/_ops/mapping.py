@@ -7,15 +7,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+import pyarrow as pa
+
 from maponce._arrow.schema import Features
 from maponce._engine.explain import Explanation
 from maponce._engine.scheduling.executors import choose_executor
 from maponce._engine.spec import Options, Spec
 from maponce._engine.transform import Outcome, Request, Transform
-from maponce._ops import column_edits, json_columns, labels, named_files, rewriting
+from maponce._ops import chain, column_edits, json_columns, labels, named_files, policy, rewriting
 from maponce._ops.creating import wants_merged_keys
 from maponce._view.json_values import warn_of_mixed_kinds
 from maponce._view.subject import Subject, check_fingerprint
+from maponce._view.table import Table
+
+_FAILURES = pa.schema(
+    {"row": pa.int64(), "error": pa.string(), "message": pa.string(), "traceback": pa.string()}
+)
 
 
 class Call(NamedTuple):
@@ -49,8 +56,18 @@ def prepare(
     on_mixed_types: str | None = "use_json",
     reuse_from: str | None = None,
     executor: Any = None,
+    independent_rows: bool = False,
+    on_error: Literal["raise", "skip", "null"] = "raise",
+    retries: int = 0,
+    timeout: float | None = None,
+    max_concurrency: int | None = None,
+    max_errors: float | None = None,
+    retry_failed: bool = True,
+    recheck: int | None = None,
 ) -> Call:
     """`disable_nullable` and `suffix_template` shape only the files of `datasets`, not rows."""
+    if operation not in ("map", "filter"):
+        raise ValueError(f"operation={operation!r}: choose 'map' or 'filter'")
     if keep_in_memory and cache_file_name is not None:
         raise ValueError("pass keep_in_memory or cache_file_name, not both")
     if cache_file_name is not None and os.path.isdir(cache_file_name):
@@ -82,6 +99,11 @@ def prepare(
         new_fingerprint=None if new_fingerprint is None else check_fingerprint(new_fingerprint),
         reuse_from=None if reuse_from is None else check_fingerprint(reuse_from, "reuse_from"),
         writer_batch_size=max(0, _integer("writer_batch_size", writer_batch_size)) or None,
+        independent_rows=bool(independent_rows),
+        recheck=policy.rows_to_recheck(recheck),
+        policy=policy.checked(
+            on_error, retries, timeout, max_concurrency, max_errors, retry_failed
+        ),
     )
     file = os.fspath(cache_file_name) if cache_file_name else None
     ready = partial(named_files.find, file) if file and not options.force else None
@@ -114,6 +136,21 @@ def explain(
     function: Callable[..., Any], kwargs: Mapping[str, Any] | None, call: Call
 ) -> Explanation:
     return Transform(function, kwargs).explain(call.request)
+
+
+def finished_rows(
+    function: Callable[..., Any], kwargs: Mapping[str, Any] | None, call: Call
+) -> Subject:
+    return Transform(function, kwargs).partial(call.request)
+
+
+def failures(subject: Subject) -> Subject:
+    listed = sorted((row, *told) for rows, *told in subject.failures for row in rows)
+    columns = [
+        pa.array([entry[at] for entry in listed], field.type) for at, field in enumerate(_FAILURES)
+    ]
+    table = Table.from_arrow(pa.Table.from_arrays(columns, schema=_FAILURES))
+    return chain.begin(table, "failures", root=subject.cache.root)
 
 
 def _with_types_checked(outcomes: list[Outcome], requests: list[Request]) -> list[Outcome]:

@@ -16,6 +16,7 @@ from maponce._remote.remote import Remote
 from maponce._remote.store import Unusable
 from maponce._store import layout, origins, records
 from maponce._store.manifest import ShardEntry
+from maponce._store.part import Sealed
 from maponce._store.run import Run
 
 
@@ -59,5 +60,5 @@ def note_origins(entry: Entry, run: Run) -> None:
 
 
 def _seal(run: Run, fingerprint: str, file: Path, shard: ShardEntry) -> ShardEntry:
-    sealed = run.seal(file, fingerprint, range(shard.start, shard.stop), shard.checksum)
+    sealed = run.seal(fingerprint, Sealed(file, range(shard.start, shard.stop), shard.checksum))
     return shard._replace(name=sealed.name) if sealed else shard

@@ -9,8 +9,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from maponce._results import outside
+import pyarrow as pa
+
+from maponce._arrow.buffers import Numbers
+from maponce._results import outside, row_files
 from maponce._results.result import Result
+from maponce._store.contents import data_files
 from maponce._store.layout import Cache
 from maponce._store.run import Run
 from maponce._store.shard import Piece
@@ -22,6 +26,8 @@ class Demands(NamedTuple):
 
     workers: int | None = None  # a function with state has one copy of it in each
     keeps_random_rows: bool = True
+    independent_rows: bool = False
+    most_failed: float = 0  # rows without an answer that it will not try again
 
 
 @dataclass
@@ -59,6 +65,12 @@ def examine(run: Run, demands: Demands) -> Result | list[str]:
         return ["num_proc changed, and the function keeps state"]
     if manifest.drew_random and not demands.keeps_random_rows:
         return [f"the function draws from {manifest.drew_random}"]
+    if manifest.regrouped and not demands.independent_rows:
+        return ["the cached result was made with independent_rows=True"]
+    if manifest.failed > demands.most_failed:
+        return [f"{manifest.failed} of its rows failed last time"]
+    if manifest.names_files and (changed := _changes_to_named_files(run)):
+        return changed
     return Result.open(run, manifest, pin) or ["a file of the cached result is damaged or gone"]
 
 
@@ -66,6 +78,20 @@ def may_reuse(cache: Cache, piece: Piece, demands: Demands, written: Collection[
     """Whether a piece may stand in a new result. `written` holds the files that its run wrote."""
     return (
         not piece.state
+        and (demands.independent_rows or not piece.regrouped)
         and (demands.keeps_random_rows or piece.drew_random is None)
         and not outside.changed_outside(cache, piece.files, {*written, *piece.written_files})
     )
+
+
+def rows_unchanged(cache: Cache, files: pa.Array) -> Numbers:
+    """For each row, whether the files that it named are as they were."""
+    return row_files.unchanged(cache, files)
+
+
+def _changes_to_named_files(run: Run) -> list[str]:
+    naming = [filed for file in data_files(run) for filed in file.pieces if filed.piece.names_files]
+    lists = [filed.ledger.files for filed in naming]
+    if any(files is None for files in lists):
+        return ["the list of the files that its rows named is damaged or gone"]
+    return row_files.changes(run.cache, pa.chunked_array(lists, row_files.TYPE))

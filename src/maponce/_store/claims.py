@@ -28,6 +28,7 @@ class Survey:
     taken: list[range] = field(default_factory=list)
     unsealed_rows: int = 0  # done by peers, and not yet in a shard
     vouched: bool = False  # a peer has seen that the function keeps no state
+    assembling: bool = False  # a peer has all the rows, and is putting them in order
 
     @property
     def is_finished(self) -> bool:
@@ -68,13 +69,20 @@ class Claims:
                 found.taken += itertools.starmap(range, record.get("taken", ()))
                 found.unsealed_rows += record.get("unsealed_rows", 0)
                 found.vouched |= record.get("vouched", False)
+                found.assembling |= record.get("assembling", False)
         return found
 
     def announce(
-        self, taken: Iterable[range], unsealed_rows: int = 0, vouched: bool = False
+        self,
+        taken: Iterable[range],
+        unsealed_rows: int = 0,
+        vouched: bool = False,
+        *,
+        assembling: bool = False,
     ) -> None:
         spans = [(span.start, span.stop) for span in taken]
-        raw = records.pack({"taken": spans, "unsealed_rows": unsealed_rows, "vouched": vouched})
+        facts = {"unsealed_rows": unsealed_rows, "vouched": vouched, "assembling": assembling}
+        raw = records.pack({"taken": spans, **facts})
         if raw != self._announced:
             # In place, padded: on ext4 a rename or a truncation would wait for the disk.
             with records.writing(self.run.path):

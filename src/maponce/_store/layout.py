@@ -9,13 +9,16 @@
   annexes/<digest>/                    pins on what lies beside v1/, as annexes.py describes
   steps/<step>/step.json
   steps/<step>/stateful                the function was seen to change its own state
+  steps/<step>/catalog                 a sketch of the keys in its small runs
   steps/<step>/<input>/<n>[-<hex>]/    a run; the suffix marks one that others may not join
     run.json
     manifest.json                      written last and once: its presence is the hit
     retired                            a later run replaces this one
     cache-<fingerprint>.arrow          the shard, if one covers the whole input; otherwise
     cache-<fingerprint>-<start>-<stop>-<checksum>.arrow
-    <start>-<claimant>-<hex>.part      a shard being written
+    <checksum>.keys                    the ledgers of the shard with that checksum
+    <start>-<claimant>-<hex>.part      a shard being written, with a .keys of the same stem
+    <claimant>.failures                the calls that have failed in one map
     <claimant>.claims                  the rows that a map is working on
     <owner>.pin                        a process uses this run
     <digest>.origins                   where the rows that it was lent came from
@@ -35,6 +38,7 @@ FORMAT_VERSION = 1
 
 STEP_RECORD = "step.json"
 STATEFUL_MARK = "stateful"
+CATALOG = "catalog"
 RUN_RECORD = "run.json"
 MANIFEST = "manifest.json"
 CONDEMNED_MANIFEST = "manifest.condemned"
@@ -51,6 +55,9 @@ ORIGINS = re.compile(r"[0-9a-f]{32}\.origins")
 DOWNLOAD = re.compile(r"[0-9a-f]{32}\.download")
 SHARING = re.compile(rf"{DOWNLOAD.pattern}|[0-9a-f]{{32}}\.shared|turn\.lock")
 PART = re.compile(rf"(\d+)-({_CLAIMANT})-[0-9a-f]+\.part")
+KEYS = re.compile(r"[0-9a-f]{32}\.keys")
+_KEYS_OF_PART = re.compile(rf"\d+-{_CLAIMANT}-[0-9a-f]+\.keys")
+FAILURES = re.compile(rf"({_CLAIMANT})\.failures")
 _RANGED_SHARD = re.compile(r"cache-.+-(\d+)-(\d+)-([0-9a-f]{32})\.arrow", re.DOTALL)
 
 
@@ -95,9 +102,6 @@ class ShardName(NamedTuple):
     checksum: str
 
 
-KEYS = re.compile(r"[0-9a-f]{32}\.keys")
-
-
 def plain_shard_name(fingerprint: str) -> str:
     return f"cache-{fingerprint}.arrow"
 
@@ -114,6 +118,21 @@ def parse_shard_name(name: str) -> ShardName | None:
 def part_name(start: int, claimant: str, tag: str = "") -> str:
     """A new name, whose last field begins with the hex digits of `tag`."""
     return f"{start}-{claimant}-{tag}{os.urandom(4).hex()}.part"
+
+
+def keys_name(checksum: str) -> str:
+    return f"{checksum}.keys"
+
+
+def keys_of_part(part: Path) -> Path:
+    return part.with_suffix(".keys")
+
+
+def is_work(name: str) -> bool:
+    """Whether a name is that of rows, keys or failures. A lone shard's plain name is not."""
+    return any(
+        kind.fullmatch(name) for kind in (_RANGED_SHARD, PART, KEYS, _KEYS_OF_PART, FAILURES)
+    )
 
 
 def run_name(number: int, *, private: bool) -> str:

@@ -28,6 +28,20 @@ class Manifest:
     state: list[str] = field(default_factory=list)  # the user's objects that the run changed
     workers: int | None = None  # how many copies of that state there were
     drew_random: str | None = None
+    reused: int | None = None  # input rows that other runs lent; None if that was not recorded
+    regrouped: bool = False  # it holds only for a function whose rows are independent
+    names_files: bool = False  # the ledgers list files that single rows depend on
+    failed: int = 0  # input rows that have no answer
+    failures: str | None = None  # the file that lists them
+
+    @property
+    def requires(self) -> list[str]:
+        needs = {
+            "failures": self.failed,
+            "regrouped": self.regrouped,
+            "row-files": self.names_files,
+        }
+        return [name for name, is_needed in needs.items() if is_needed]
 
     def to_record(self) -> Record:
         shards = [shard._asdict() for shard in self.shards]

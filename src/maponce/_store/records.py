@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,14 +15,21 @@ from maponce.exceptions import CacheError
 
 Record: TypeAlias = dict[str, Any]
 
+# What a record may require of its reader. An earlier maponce would misread such a record.
+_UNDERSTOOD = frozenset({"scattered", "row-files", "failures", "regrouped"})
+
 
 class NewerFormatError(Exception):
     """A record that needs a later maponce. It is a miss, and is never deleted."""
 
 
-def pack(body: Mapping[str, Any]) -> bytes:
+def pack(body: Mapping[str, Any], requires: Iterable[str] = ()) -> bytes:
     text = json.dumps(body)
-    envelope = {"format": layout.FORMAT_VERSION, "requires": [], "checksum": _checksum(text)}
+    envelope = {
+        "format": layout.FORMAT_VERSION,
+        "requires": list(requires),
+        "checksum": _checksum(text),
+    }
     return f'{json.dumps(envelope)[:-1]}, "body": {text}}}'.encode()
 
 
@@ -33,12 +40,19 @@ def unpack(raw: bytes) -> Record | None:
         # Another format would be in another folder, so here it is damage.
         intact = envelope["format"] == layout.FORMAT_VERSION
         intact &= envelope["checksum"] == _checksum(json.dumps(body))
-        newer = envelope["requires"]
+        newer = set(envelope["requires"]) - _UNDERSTOOD
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
     if newer:
         raise NewerFormatError
     return body if intact else None
+
+
+def unpack_if_known(raw: bytes) -> Record | None:
+    try:
+        return unpack(raw)
+    except NewerFormatError:
+        return None
 
 
 def _checksum(body_json: str) -> str:
@@ -47,15 +61,17 @@ def _checksum(body_json: str) -> str:
 
 def read(path: Path) -> Record | None:
     try:
-        return unpack(path.read_bytes())
-    except (OSError, NewerFormatError):
+        return unpack_if_known(path.read_bytes())
+    except OSError:
         return None
 
 
-def write(path: Path, body: Mapping[str, Any], *, replace: bool = True) -> bool:
+def write(
+    path: Path, body: Mapping[str, Any], *, replace: bool = True, requires: Iterable[str] = ()
+) -> bool:
     """Put the whole record in place, or none of it. False if `replace` is off and one is there."""
     with _drafts.replacing(path) if replace else _drafts.inside(path.parent) as draft:
-        draft.write_bytes(pack(body))
+        draft.write_bytes(pack(body, requires))
         return replace or link(draft, path)
 
 

@@ -1,20 +1,19 @@
 """A run: the folder in which one step's result for one input is built and then kept."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maponce import _drafts
-from maponce._arrow.schema import Features
 from maponce._platform import cached_property
 from maponce._store import digests, layout, locks, pins, records
 from maponce._store.layout import Cache, ShardName
 from maponce._store.manifest import Manifest, ShardEntry
+from maponce._store.part import Sealed
 from maponce._store.pins import Pin
 from maponce._store.records import Record
-from maponce._store.shard import NewFile, ShardWriter, Stored, read_pieces, stretches
+from maponce._store.shard import read_pieces
 
 
 @dataclass(frozen=True)
@@ -101,63 +100,33 @@ class Run:
         except OSError:
             return False
 
-    def data_files(self) -> Iterator[tuple[str, int, str | None]]:
-        """Each file that may hold pieces: its name, its first input row, its checksum if known."""
-        manifest = self.read_manifest()
-        listed = {shard.name: shard.checksum for shard in manifest.shards} if manifest else {}
-        for name in sorted(self.names()):
-            if name in listed and len(listed) == 1:
-                yield name, 0, listed[name]
-            elif shard := layout.parse_shard_name(name):
-                if name in listed or not manifest:
-                    yield name, shard.start, shard.checksum
-            elif self._is_plain_shard(name):
-                yield name, 0, None
-            elif not manifest and (part := layout.PART.fullmatch(name)):
-                yield name, int(part[1]), None
-
-    def seal(self, part: Path, fingerprint: str, span: range, checksum: str) -> ShardName | None:
+    def seal(self, fingerprint: str, sealed: Sealed) -> ShardName | None:
         """Turn a finished part into a shard. None if the part has been cleared away."""
+        part, span, checksum = sealed
         shard = layout.ranged_shard_name(fingerprint, span.start, span.stop, checksum)
+        keys = layout.keys_of_part(part)
         with records.writing(self.path):
+            # A link, so that a kill between these lines leaves neither name without its keys.
+            with suppress(FileNotFoundError):
+                records.link(keys, self.path / layout.keys_name(checksum))
             try:
                 digests.backdate(part)
                 part.replace(self.path / shard.name)
                 digests.vouch(self.cache, self.path / shard.name, checksum)
             except FileNotFoundError:
                 return None
+            keys.unlink(missing_ok=True)
         return shard
-
-    def add_copy(self, fingerprint: str, pieces: Iterable[Stored]) -> ShardName | None:
-        """Write consecutive pieces of one schema as a new shard."""
-        writer, start, stop = None, 0, 0
-        with _drafts.inside(self.path) as draft:
-            with records.writing(self.path), NewFile(draft) as file:
-                for stored in pieces:
-                    if writer is None:
-                        features = Features.from_arrow_schema(stored.batch.schema)
-                        writer, start = ShardWriter(file, features), stored.start
-                    writer.append(stored.batch.columns, stored.piece)
-                    stop = stored.span.stop
-                if writer is None:
-                    return None
-                checksum = writer.finish()
-            return self.seal(draft, fingerprint, range(start, stop), checksum)
-
-    def salvage(
-        self, fingerprint: str, file: Path, start: int, accepts: Callable[[Stored], bool]
-    ) -> list[ShardName]:
-        """Copy the sound pieces of a damaged or unfinished file into new shards."""
-        pieces = (s for s in read_pieces(file, start) if s.is_intact() and accepts(s))
-        copies = [self.add_copy(fingerprint, stretch) for stretch in stretches(pieces)]
-        return [copy for copy in copies if copy]
 
     def add_link(
         self, fingerprint: str, source: Path, span: range, checksum: str
     ) -> ShardName | None:
-        """Share a checked shard of another run. None if it has gone since."""
+        """Share a checked shard, and its keys. None if it has gone since."""
         shard = layout.ranged_shard_name(fingerprint, span.start, span.stop, checksum)
+        keys = layout.keys_name(checksum)
         with records.writing(self.path):
+            with suppress(FileNotFoundError):
+                records.link(source.with_name(keys), self.path / keys)
             try:
                 if records.link(source, self.path / shard.name):
                     digests.vouch(self.cache, self.path / shard.name, checksum)
@@ -174,15 +143,17 @@ class Run:
                 return None
             if len(manifest.shards) == 1:
                 manifest = self._with_plain_name(fingerprint, manifest)
-            if not records.write(self.path / layout.MANIFEST, manifest.to_record(), replace=False):
+            path, record = self.path / layout.MANIFEST, manifest.to_record()
+            if not records.write(path, record, replace=False, requires=manifest.requires):
                 return None
-        kept = {shard.name for shard in manifest.shards}
+        kept = {manifest.failures, *(shard.name for shard in manifest.shards)}
+        kept.update(layout.keys_name(shard.checksum) for shard in manifest.shards)
         for name in self.names():
-            if name not in kept and (layout.parse_shard_name(name) or layout.PART.fullmatch(name)):
+            if name not in kept and layout.is_work(name):
                 with suppress(OSError):
                     (self.path / name).unlink()
         # Taking the plain name has moved the ctime of a lone shard.
-        for shard in manifest.shards if sync or len(kept) == 1 else ():
+        for shard in manifest.shards if sync or len(manifest.shards) == 1 else ():
             with suppress(OSError):
                 digests.vouch(self.cache, self.path / shard.name, shard.checksum, sync=sync)
         return manifest
@@ -195,20 +166,13 @@ class Run:
     def own_files(self) -> list[Path]:
         """The files here that maponce wrote. Others, such as caches of `datasets`, are left out."""
         fixed = {layout.RUN_RECORD, layout.MANIFEST, layout.CONDEMNED_MANIFEST, layout.RETIRED_MARK}
-        patterns = (
-            layout.PART,
-            layout.CLAIMS,
-            layout.PIN,
-            layout.ORIGINS,
-            layout.SHARING,
-            _drafts.NAME,
-        )
+        patterns = (layout.CLAIMS, layout.PIN, layout.ORIGINS, layout.SHARING, _drafts.NAME)
         return [
             self.path / name
             for name in self.names()
             if name in fixed
-            or layout.parse_shard_name(name)
-            or self._is_plain_shard(name)
+            or layout.is_work(name)
+            or self.is_plain_shard(name)
             or any(pattern.fullmatch(name) for pattern in patterns)
         ]
 
@@ -224,10 +188,10 @@ class Run:
             self.path.rmdir()
             self.path.parent.rmdir()
 
-    def _is_plain_shard(self, name: str) -> bool:
+    def is_plain_shard(self, name: str) -> bool:
         if "fingerprint" in self.record:
             return name == layout.plain_shard_name(self.record["fingerprint"])
-        return name.endswith(".arrow") and any(read_pieces(self.path / name, 0))
+        return name.endswith(".arrow") and any(read_pieces(self.path / name))
 
     def _with_plain_name(self, fingerprint: str, manifest: Manifest) -> Manifest:
         (shard,) = manifest.shards

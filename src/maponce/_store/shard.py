@@ -1,12 +1,13 @@
 """Shards: Arrow IPC streams, whose record batches are pieces with metadata of their own."""
 
 import dataclasses
+import errno
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import pyarrow as pa
 
@@ -14,7 +15,9 @@ from maponce._arrow.hashing import array_digest
 from maponce._arrow.schema import Features
 from maponce._digest import Hash, digest_of
 from maponce._store import records
+from maponce.exceptions import CacheError
 
+END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _METADATA_KEY = "maponce"
 # For a write of 2 MB or more, Linux takes huge pages. A virtual machine may have given those back
 # to its host, and then the write is about four times slower.
@@ -26,31 +29,51 @@ class Piece:
     """What one record batch was made from. It names no position, so that a shard can move."""
 
     rows: int = 0  # of input
-    id: str = ""  # stays the same when the piece is copied or widened
+    id: str = ""
     read: list[str] | None = None  # the input columns that mattered; None for the whole row
-    input: str = ""  # a digest of those columns; empty if the piece fits its own input only
-    probe: str = ""  # the same for the first row alone
+    context: str = ""  # a digest of what else shaped the output, such as types to keep
+    scattered: bool = False  # its rows need not follow each other: the ledger lists them
+    gathered: bool = False  # its answers were copied from other pieces
+    regrouped: bool = False  # its batches were not those of the input, or may not have been
+    names_files: bool = False  # the ledger lists files that single rows depend on
     files: dict[str, str | None] = field(default_factory=dict)  # outside inputs; None if absent
     written_files: list[str] = field(default_factory=list)
     state: list[str] = field(default_factory=list)  # the user's objects that had changed
     drew_random: str | None = None
     output: dict[str, Any] = field(default_factory=dict)  # how the columns came about
     content: str = ""  # a digest of the batch
+    # The first release had no keys, but a digest of all the input read, and one of its first row.
+    input: str = ""
+    probe: str = ""
+
+    @classmethod
+    def from_record(cls, record: records.Record) -> Self:
+        return cls(**{key: record[key] for key in record.keys() & _PIECE_FIELDS})
+
+    @property
+    def first_id(self) -> int:
+        """Answers that were computed for this piece are numbered from here on."""
+        return int(self.id or "0", 16)
+
+    @property
+    def requires(self) -> list[str]:
+        needs = {
+            "scattered": self.scattered,
+            "regrouped": self.regrouped,
+            "row-files": self.names_files,
+        }
+        return [name for name, is_needed in needs.items() if is_needed]
 
 
 _PIECE_FIELDS = frozenset(entry.name for entry in dataclasses.fields(Piece))
 
 
 class Stored(NamedTuple):
-    """A piece with its data, and the input row that it starts at."""
+    """A piece with its data."""
 
-    start: int
     batch: pa.RecordBatch
     piece: Piece
-
-    @property
-    def span(self) -> range:
-        return range(self.start, self.start + self.piece.rows)
+    end: int  # the place in the file where it ends
 
     def is_intact(self) -> bool:
         try:
@@ -110,7 +133,7 @@ class ShardWriter:
     def append(self, columns: list[pa.Array], piece: Piece) -> None:
         batch = pa.RecordBatch.from_arrays(columns, schema=self.schema)
         body = {**vars(piece), "content": _content_digest(batch)}
-        self._stream.write_batch(batch, {_METADATA_KEY: records.pack(body)})
+        self._stream.write_batch(batch, {_METADATA_KEY: records.pack(body, piece.requires)})
         self._tally.sink.flush()
 
     def finish(self) -> str:
@@ -122,41 +145,33 @@ class ShardWriter:
 
 def map_file(path: str | Path) -> pa.Buffer:
     """A file's bytes, mapped. No descriptor stays open."""
-    with pa.memory_map(os.fspath(path)) as file:
-        return file.read_buffer()
+    try:
+        with pa.memory_map(os.fsencode(path)) as file:
+            return file.read_buffer()
+    except OSError as error:
+        if isinstance(error, FileNotFoundError | PermissionError) or not os.path.isfile(path):
+            raise
+        raise CacheError(
+            errno.ENOMEM,
+            f"cannot map {path} into memory: {error}. Nothing is lost. Raise the limit on virtual "
+            "memory (`ulimit -v`) or on open files, or use a file system that can map files",
+        ) from error
 
 
-def read_pieces(path: Path, start: int) -> Iterator[Stored]:
+def read_pieces(path: Path) -> Iterator[Stored]:
     """The pieces up to the first place where the file is torn. Their data is not yet checked."""
     try:
-        reader = pa.ipc.open_stream(map_file(path))
+        source = pa.BufferReader(map_file(path))
+        reader = pa.ipc.open_stream(source)
         while True:
             batch, metadata = reader.read_next_batch_with_custom_metadata()
-            if (body := records.unpack((metadata or {})[_METADATA_KEY])) is None:
+            if (body := records.unpack_if_known((metadata or {})[_METADATA_KEY])) is None:
                 return
-            piece = Piece(**{key: body[key] for key in body.keys() & _PIECE_FIELDS})
-            yield Stored(start, batch, piece)
-            start += piece.rows
-    except (
-        StopIteration,
-        OSError,
-        KeyError,
-        ValueError,
-        pa.ArrowException,
-        records.NewerFormatError,
-    ):
+            yield Stored(batch, Piece.from_record(body), source.tell())
+    except CacheError:
+        raise
+    except (StopIteration, OSError, KeyError, ValueError, pa.ArrowException):
         return
-
-
-def stretches(pieces: Iterable[Stored]) -> list[list[Stored]]:
-    """Pieces grouped where they follow each other without a gap."""
-    groups: list[list[Stored]] = []
-    for stored in pieces:
-        if groups and groups[-1][-1].span.stop == stored.start:
-            groups[-1].append(stored)
-        else:
-            groups.append([stored])
-    return groups
 
 
 def _content_digest(batch: pa.RecordBatch) -> str:

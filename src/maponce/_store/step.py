@@ -113,7 +113,8 @@ def steps_of_call(cache: Cache, call: str) -> list[Step]:
 
 def runs_named(cache: Cache, fingerprint: str) -> list[Run]:
     runs = (run for step in all_steps(cache) for run in step.runs())
-    return [run for run in runs if run.record.get("fingerprint") == fingerprint]
+    names = fingerprint, fingerprint.rpartition("+")[0]  # a result with failures has a suffix
+    return [run for run in runs if run.record.get("fingerprint") in names]
 
 
 def newest_first(folder: Path) -> list[str]:

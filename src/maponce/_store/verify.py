@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from maponce._store import layout, locks, records
+from maponce._store import contents, layout, locks, records
+from maponce._store.contents import DataFile
 from maponce._store.run import Run
 
 
@@ -37,17 +38,18 @@ def repair(run: Run, damage: list[Damage]) -> None:
     damaged = {entry.file for entry in damage}
     with locks.mutex(run.cache, run.input_key):
         if damaged != {layout.RUN_RECORD}:
-            files = [(n, start) for n, start, _ in run.data_files() if _needs_copy(n, damaged)]
+            files = [file for file in contents.data_files(run) if _needs_copy(file, damaged)]
             (run.path / layout.MANIFEST).unlink(missing_ok=True)
-            fingerprint = run.record.get("fingerprint", "repaired")
-            for name, start in files:
-                copies = run.salvage(fingerprint, run.path / name, start, lambda s: bool(s.span))
-                if name not in {copy.name for copy in copies}:
-                    (run.path / name).unlink(missing_ok=True)
+            for file in files:
+                copy = contents.copy_sound_pieces(file, run.record.get("fingerprint", "repaired"))
+                if copy is None or copy.name != file.name:
+                    file.path.unlink(missing_ok=True)
+                if copy is None or copy.checksum != file.checksum:
+                    file.keys_path.unlink(missing_ok=True)
         if layout.RUN_RECORD in damaged:
             (run.path / layout.RUN_RECORD).unlink(missing_ok=True)
 
 
-def _needs_copy(name: str, damaged: set[str]) -> bool:
+def _needs_copy(file: DataFile, damaged: set[str]) -> bool:
     """Without its manifest, a shard under the plain name would have no known checksum."""
-    return name in damaged or not (layout.parse_shard_name(name) or layout.PART.fullmatch(name))
+    return file.name in damaged or not layout.is_work(file.name)

@@ -58,7 +58,7 @@ class Selection:
     def joined(cls, selections: Sequence["Selection"]) -> "Selection":
         """One after the other."""
         shown = [selection for selection in selections if len(selection)]
-        return cls._from(shown, sum(map(len, shown)), _end_to_end)
+        return cls._from(shown, sum(map(len, shown)), end_to_end)
 
     def __len__(self) -> int:
         return self._length
@@ -95,7 +95,7 @@ class Selection:
         return cls(length, work_out if 0 < depth < _MOST_STEPS_PUT_OFF else work_out(), depth + 1)
 
 
-def _end_to_end(*parts: Positions) -> Positions:
+def end_to_end(*parts: Positions) -> Positions:
     spans = [part for part in parts if isinstance(part, range)]
     if len(spans) == len(parts) and all(a.stop == b.start for a, b in pairwise(spans)):
         return range(spans[0].start, spans[-1].stop) if spans else range(0)
@@ -162,3 +162,8 @@ def check_row(index: int, length: int) -> int:
     if not -length <= index < length:
         raise IndexError(f"row {index} is out of range for a dataset of {length} rows")
     return index + length if index < 0 else index
+
+
+def index_of(positions: Positions) -> slice | Numbers:
+    """What picks these positions from a numpy array, without a copy if it can."""
+    return slice(positions.start, positions.stop) if isinstance(positions, range) else positions

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from maponce._store.failures import Failure
 from maponce._store.layout import Cache
 from maponce._view.formats import Format
 from maponce._view.table import Table
@@ -64,6 +65,7 @@ class Subject:
     cache: Cache
     format: Format = field(default_factory=Format)
     from_memory: bool = False  # its source is Python data, not a file
+    failures: tuple[Failure, ...] = ()  # of the latest map or filter
 
     @property
     def fingerprint(self) -> str:

@@ -110,7 +110,7 @@ class NumpyColumns:
             return {key: self._json(inner) for key, inner in value.items()}
         if isinstance(value, list) and set(map(type, value)) & {dict, list}:
             return self._stack(list(map(self._json, value)))
-        array, feature, _ = infer([value])
+        array, feature, *_ = infer([value])
         if isinstance(feature, Json):  # an integer beyond 64 bits
             return value
         return self._cells(array, feature)[0]

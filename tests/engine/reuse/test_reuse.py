@@ -70,11 +70,11 @@ def test_a_trial_counts_toward_the_full_run():
     assert again(source, measure) == list(range(10, 30))
 
 
-def test_an_edited_row_costs_one_piece(tiny_pieces):
+def test_an_edited_row_costs_only_itself():
     rows = records(40)
     again(rows, measure, writer_batch_size=4)
     rows[21]["text"] = "edited"
-    assert again(rows, measure, writer_batch_size=4) == [20, 21, 22, 23]
+    assert again(rows, measure, writer_batch_size=4) == [21]
 
 
 def test_columns_that_are_not_read_do_not_matter():
@@ -90,9 +90,9 @@ def test_removing_all_columns_is_one_step_whatever_they_are():
     )
 
 
-def test_reused_shards_share_their_disk_and_outlive_their_donor():
-    source = on_disk(30)
-    (old,) = own_files(source.take(20).map(measure), source)
+def test_reused_shards_share_their_disk_and_outlive_their_lender():
+    source = on_disk(10_010)
+    (old,) = own_files(source.take(10_000).map(measure), source)
     result = source.map(measure)
     assert old.stat().st_ino in [file.stat().st_ino for file in own_files(result, source)]
     assert result.cleanup_cache_files() == 1

@@ -1,7 +1,7 @@
 """The methods of `DatasetDict` that run a user's function."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal, Self, TypeVar
 
 from maponce import _ops as ops
@@ -9,6 +9,8 @@ from maponce._api.mapping import Mappable
 from maponce._api.splits.reading import ReadableSplits, for_split
 
 D = TypeVar("D", bound=Mappable)
+
+_POLICY = ("on_error", "retries", "timeout", "max_concurrency", "max_errors", "retry_failed")
 
 
 class MappableSplits(ReadableSplits[D]):
@@ -53,6 +55,8 @@ class MappableSplits(ReadableSplits[D]):
             cache_file_names: A `cache_file_name` for each split, by name.
             new_fingerprint: One for all splits, or a dict with one for each.
             reuse_from: One for all splits, or a dict with one for each.
+            **options: Any other argument of `Dataset.map`. Those on failures, from `on_error` to
+                `retry_failed`, may also be dicts by split.
         """
         return self._apply("map", locals())
 
@@ -80,6 +84,10 @@ class MappableSplits(ReadableSplits[D]):
         """Apply `Dataset.filter` to each split. The arguments are as in `DatasetDict.map`."""
         return self._apply("filter", locals())
 
+    def failures(self) -> Self:
+        """Apply `Dataset.failures` to each split."""
+        return self._of(self._each(lambda split: split.failures()))
+
     def cleanup_cache_files(self) -> dict[str, int]:
         """Apply `Dataset.cleanup_cache_files` to each split, and return the counts."""
         return self._each(lambda split: split.cleanup_cache_files())
@@ -96,15 +104,29 @@ class MappableSplits(ReadableSplits[D]):
             "new_fingerprint": options.pop("new_fingerprint"),
             "reuse_from": options.pop("reuse_from"),
         }
+        policy = {name: options.pop(name) for name in _POLICY if name in options}
         calls = [
             ops.mapping.prepare(
                 operation,
                 split._subject,
                 split=name if with_split else None,
                 **{option: for_split(value, name) for option, value in by_split.items()},
+                **_policy_for(name, policy, splits),
                 **options,
             )
             for name, split in splits.items()
         ]
         results = zip(splits.items(), ops.mapping.run(function, kwargs, calls), strict=True)
         return self._of({name: split._derive(result) for (name, split), result in results})
+
+
+def _policy_for(split: str, policy: Mapping[str, Any], splits: Collection[str]) -> dict[str, Any]:
+    """A split that a dict leaves out gets the default."""
+    chosen = {}
+    for option, value in policy.items():
+        by_split = value if isinstance(value, Mapping) else {split: value}
+        if unknown := [name for name in by_split if name not in splits]:
+            raise ValueError(f"{option}: no split {unknown[0]!r} among {list(splits)}")
+        if split in by_split:
+            chosen[option] = by_split[split]
+    return chosen

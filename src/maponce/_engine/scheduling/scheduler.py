@@ -1,238 +1,200 @@
-"""Covering a run's input with shards, among this process's workers and any other processes.
+"""Getting the missing rows computed, among this process's workers and any other processes.
 
-Resuming, appending and cooperating are all this one loop: look at what is covered or claimed,
-give each idle worker the next free rows, and take in the answers.
+It is one loop: look at what is covered or claimed, give each idle worker the next free rows, and
+report what comes back. The scheduler changes nothing but its lanes: the builder acts on its events.
 """
 
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from maponce._arrow.schema import Features
 from maponce._engine import tuning
-from maponce._engine.progress import Progress
-from maponce._engine.reuse import tiling
-from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.scheduling.crashes import Crashes
+from maponce._engine.scheduling.lanes import Dealer, Lane
 from maponce._engine.spec import Job
-from maponce._engine.worker.calls import is_async
-from maponce._engine.worker.protocol import Death, Pool, Reply, Task, lane_tag
+from maponce._engine.worker import termination
+from maponce._engine.worker.protocol import Death, Pool, Reply, Task
+from maponce._engine.worker.worker import is_concurrent
+from maponce._engine.workspace import Workspace
 from maponce._identity import Identity
 from maponce._observe.state import may_keep_state
-from maponce._store import layout
-from maponce._store.claims import Claims, Survey
+from maponce._store.claims import Survey
 
 _POLL_SECONDS = 0.05
 # Tasks stretch so that looking at the run's folder takes at most this share of the time.
 _LOOKING_SHARE = 0.1
 
 
-@dataclass
-class _Lane:
-    unsealed: range = range(0)
-    reserved: int = 0  # the rows from `unsealed.start` up to here are its own
-    task: Task | None = None
-    rows_per_second: float = 0.0
+class Looked(NamedTuple):
+    survey: Survey
+    unsealed: int  # rows that this process's workers have done and still hold
+    is_busy: bool
 
-    @property
-    def span(self) -> range:
-        return range(self.unsealed.start, self.reserved)
+
+class Replied(NamedTuple):
+    reply: Reply
+    held: list[range]  # all that the worker has taken on since its hands were last empty
+
+
+class Died(NamedTuple):
+    lane: int
+
+
+class GaveUp(NamedTuple):
+    """These rows end every worker that calls the function on them."""
+
+    rows: range
+    error: Exception
+
+
+Event = Looked | Replied | Died | GaveUp
 
 
 class Scheduler:
-    """`on_reply` sees each reply, and the first row of its worker, before its shards are sealed."""
-
-    def __init__(
-        self,
-        job: Job,
-        identity: Identity,
-        coverage: Coverage,
-        pool: Pool,
-        progress: Progress,
-        on_reply: Callable[[Reply, int], None],
-    ) -> None:
-        self.final_types = Features()
-        self._job, self._coverage, self._pool, self._progress = job, coverage, pool, progress
-        self._on_reply = on_reply
-        self._lanes: dict[int, _Lane] = {}
-        self._crashes = Crashes(job.unit)
-        self._least_rows = job.async_lookahead if is_async(identity.function) else job.unit
+    def __init__(self, job: Job, identity: Identity, workspace: Workspace, pool: Pool) -> None:
+        self._job, self._workspace, self._pool = job, workspace, pool
+        self._lanes: dict[int, Lane] = {}
+        self._crashes = Crashes(job)
+        self._least_rows = tuning.FIRST_TASK_ROWS if is_concurrent(job, identity) else 0
         self._vouched = not may_keep_state(identity)
         self._task_seconds = tuning.TASK_SECONDS
-        self._presence = ExitStack()
-        self._claims: Claims
 
-    def take_stock(self) -> None:
-        """Take in what earlier and other processes have left in the run."""
-        claims = Claims(self._coverage.run)
-        if not (survey := claims.glance()).is_finished:
-            self._absorb(self._coverage.unseen(survey.names, survey.peers.__contains__), claims)
+    def events(self, final_types: Features) -> Iterator[Event]:
+        """Ends when no row is missing, or another process has finished the run."""
+        while self._holds_rows() or not self._workspace.coverage.is_complete:
+            if termination.is_requested():
+                yield from self.wind_down()
+                termination.pass_on()
+            began, claims = time.monotonic(), self._workspace.claims
+            with claims.survey() as survey:
+                if survey.is_finished:
+                    return
+                has_news = bool(self._workspace.unseen(survey))
+                tasks = {} if has_news else self._assign(survey, final_types)
+                spans = [span for lane in self._lanes.values() for span in lane.spans]
+                claims.announce(spans, self._unsealed(), self._vouched)
+            self._pace(time.monotonic() - began)
+            for number, task in tasks.items():
+                self._pool.submit(number, task)
+            is_busy = any(lane.task for lane in self._lanes.values())
+            yield Looked(survey, self._unsealed(), is_busy)
+            if not has_news and (is_busy or not self._workspace.coverage.is_complete):
+                yield from self._await_news(self._task_seconds if is_busy else _POLL_SECONDS)
 
-    def cover(self) -> None:
-        """Return when every row is in a shard, or another process has finished the run."""
-        with self._presence:
-            self._claims = self._presence.enter_context(Claims(self._coverage.run))
-            try:
-                while self._step():
-                    pass
-            except BaseException:
-                self._wind_down()
-                raise
+    def wind_down(self) -> Iterator[Event]:
+        """Have the workers seal what they hold. Whoever is too slow leaves a part behind."""
+        began, workspace = time.monotonic(), self._workspace
+        closing = Task(range(0), workspace.run.path, workspace.claims.claimant, stop=True)
+        patience = 0 if termination.is_requested() else tuning.GRACE_SECONDS / 2
+        while self._holds_rows() and (waited := time.monotonic() - began) < tuning.GRACE_SECONDS:
+            for number, lane in self._lanes.items():
+                if lane.task is None and lane.held:
+                    lane.give(closing)
+                    self._pool.submit(number, closing)
+                elif lane.task and not lane.task.stop and waited >= patience:
+                    self._pool.interrupt(number)
+            yield from self._await_news(_POLL_SECONDS)
 
-    def _step(self) -> bool:
-        if self._claims.run != self._coverage.run:
-            self._claims.withdraw()
-            self._claims = self._presence.enter_context(Claims(self._coverage.run))
-        began = time.monotonic()
-        with self._claims.survey() as survey:
-            at_work = {*survey.peers, self._claims.claimant}
-            unseen = self._coverage.unseen(survey.names, at_work.__contains__)
-            tasks = {} if unseen or survey.is_finished else self._assign(survey)
-            if not survey.is_finished:
-                lanes = self._lanes.values()
-                spans = [lane.span for lane in lanes if lane.span]
-                self._claims.announce(
-                    spans, sum(len(lane.unsealed) for lane in lanes), self._vouched
-                )
-        if survey.is_finished:
-            return False
-        self._pace(time.monotonic() - began)
-        for number, task in tasks.items():
-            self._pool.submit(number, task)
-        if unseen:
-            self._absorb(unseen, self._claims)
-            return True
-        return self._await_news(survey)
+    def _holds_rows(self) -> bool:
+        return any(lane.task or lane.held for lane in self._lanes.values())
 
-    def _absorb(self, names: list[str], claims: Claims) -> None:
-        self._coverage.absorb(names)
-        for part in filter(None, map(layout.PART.fullmatch, names)):
-            if claims.is_certainly_gone(part[2]):
-                self._coverage.clear(self._coverage.run.path / part[0])
-
-    def _await_news(self, survey: Survey) -> bool:
-        lanes = self._lanes.values()
-        done = (
-            self._coverage.covered_rows
-            + survey.unsealed_rows
-            + sum(len(lane.unsealed) for lane in lanes)
-        )
-        is_busy = any(lane.task for lane in lanes)
-        self._progress.show(done, [] if is_busy else survey.peers)
-        if not self._is_done():
-            for number, news in self._pool.wait(self._task_seconds if is_busy else _POLL_SECONDS):
-                self._take_in(number, news)
-        return not self._is_done()
-
-    def _is_done(self) -> bool:
-        return self._coverage.is_complete and not any(lane.task for lane in self._lanes.values())
+    def _unsealed(self) -> int:
+        return sum(lane.reply.unsealed for lane in self._lanes.values() if lane.reply)
 
     def _pace(self, looking_seconds: float) -> None:
         wanted = looking_seconds * max(1, len(self._lanes)) / _LOOKING_SHARE
         wanted = min(max(wanted, tuning.TASK_SECONDS), tuning.LONGEST_TASK_SECONDS)
         self._task_seconds += (wanted - self._task_seconds) / 8
 
-    def _assign(self, survey: Survey) -> dict[int, Task]:
-        offered = [
-            (number, self._lanes.setdefault(number, _Lane())) for number in self._pool.lanes()
-        ]
+    def _assign(self, survey: Survey, final_types: Features) -> dict[int, Task]:
+        coverage = self._workspace.coverage
+        offered = {number: self._lanes.setdefault(number, Lane()) for number in self._pool.lanes()}
         # A function with state has to see the rows in order, so one process tries it first.
-        self._vouched |= survey.vouched or bool(self._coverage.cover)
-        if not self._vouched and survey.taken and not any(lane.span for _, lane in offered):
+        self._vouched |= survey.vouched or bool(coverage.answered)
+        if not self._vouched and survey.taken and not self._holds_rows():
             return {}
-        tasks = {}
-        free = tiling.gaps(self._coverage.total, [*self._coverage.cover, *self._taken(survey)])
-        for number, lane in sorted(offered, key=lambda entry: not entry[1].span):
-            if lane.task is None and (task := self._next_task(lane, free, survey, len(offered))):
-                lane.task = tasks[number] = task
-                if task.rows:
-                    lane.reserved = max(task.rows.stop, lane.reserved if lane.span else 0)
-                    lane.unsealed = lane.unsealed or task.rows[:0]
-                    tiling.reserve(free, lane.span)
+        sharers = len(offered) + len(survey.peers)
+        dealer, tasks = Dealer(self._job, coverage, list(self._lanes.values()), survey, sharers), {}
+        for number, lane in sorted(offered.items(), key=lambda entry: not entry[1].held):
+            if lane.task is None and (task := self._next_task(lane, dealer, survey, final_types)):
+                lane.give(task)
+                tasks[number] = task
+                if len(task.rows):
+                    dealer.reserve(lane.spans[-1])
         return tasks
 
-    def _taken(self, survey: Survey) -> list[range]:
-        return [*survey.taken, *(span for lane in self._lanes.values() if (span := lane.span))]
-
     def _next_task(
-        self, lane: _Lane, free: list[range], survey: Survey, lane_count: int
+        self, lane: Lane, dealer: Dealer, survey: Survey, final_types: Features
     ) -> Task | None:
-        if lane.span:
-            ahead = tiling.free_from(free, lane.reserved)
-            stretch = range(lane.unsealed.stop, ahead.stop if ahead else lane.reserved)
-        elif not (stretch := self._fresh_rows(free, survey)):
+        workspace, coverage = self._workspace, self._workspace.coverage
+        if not (stretch := dealer.stretch_for(lane)) and not lane.held:
             return None
-        rows = stretch[: self._task_rows(lane, free, lane_count + len(survey.peers))]
-        careful = self._crashes.limit(rows)
-        rows = careful or rows
+        ahead = range(coverage.first_missing(stretch), stretch.stop)
+        careful = self._crashes.limit(ahead) if ahead else None
+        size = dealer.task_size(lane, self._task_seconds, self._least_rows)
+        rows = coverage.missing(careful or ahead, size)
+        is_suspect = bool(ahead) and self._crashes.suspects(ahead.start)
+        if lane.under_way and (lane.is_careful or is_suspect):
+            rows = rows[:0]  # or a death could not be laid at any call's door
+        else:
+            lane.is_careful = is_suspect
+        rest = range(rows[-1] + 1, stretch.stop) if len(rows) else ahead
         return Task(
             rows,
-            self._coverage.run.path,
-            self._claims.claimant,
+            workspace.run.path,
+            workspace.claims.claimant,
             self._task_seconds,
-            commit=careful is not None or (bool(survey.peers) and not self._vouched),
-            ends_stretch=rows.stop == stretch.stop,
-            final_types=self.final_types,
+            follows=stretch.start,
+            commit=careful is not None
+            or lane.is_careful
+            or (bool(survey.peers) and not self._vouched),
+            ends_stretch=coverage.first_missing(rest) == rest.stop,
+            most_failed_rows=workspace.failures_to_spare(),
+            final_types=final_types,
         )
 
-    def _task_rows(self, lane: _Lane, free: list[range], sharers: int) -> int:
-        unit, promised = self._job.unit, len(lane.span) - len(lane.unsealed)
-        size = int(lane.rows_per_second * self._task_seconds * 1.5) or tuning.FIRST_TASK_ROWS
-        size = max(size, self._least_rows)
-        if sharers > 1:  # leave some for those who are idle, unless it is too little to share
-            share = -(-(sum(map(len, free)) + promised) // sharers)
-            size = min(size, max(share, int(lane.rows_per_second * tuning.SHORTEST_TASK_SECONDS)))
-        return max(-(-size // unit) * unit, unit, promised)
+    def _await_news(self, seconds: float) -> Iterator[Event]:
+        # All the lanes first: the builder may raise at any event, and then winds down the rest.
+        events = [e for number, news in self._pool.wait(seconds) for e in self._hear(number, news)]
+        yield from sorted(events, key=_may_end_the_map)
+        for number in [number for number, lane in self._lanes.items() if self._is_stuck(lane)]:
+            self._pool.dismiss(number)
+            yield from self._hear(number, Death("did not answer", timed_out=True))
 
-    def _fresh_rows(self, free: list[range], survey: Survey) -> range:
-        if not free:
-            return range(0)
-        fronts = {span.stop for span in self._taken(survey)}
-        rows = tiling.fresh_start(free, fronts, self._job.unit)
-        if survey.taken or any(gap.start not in fronts for gap in free):
-            return rows
-        # A split costs a shard: leave rows that their worker is about to reach.
-        front = max(front for front in fronts if front <= rows.start)
-        pace = min(lane.rows_per_second for lane in self._lanes.values() if lane.reserved == front)
-        return rows if len(rows) > pace * tuning.WORTH_SPLITTING_SECONDS else range(0)
+    def _is_stuck(self, lane: Lane) -> bool:
+        if (timeout := self._job.policy.timeout) is None or not (lane.task and lane.reply):
+            return False
+        patience = timeout + tuning.STUCK_SECONDS + 2 * lane.reply.watching_seconds
+        return time.monotonic() - lane.asked_at > lane.task.seconds + patience
 
-    def _take_in(self, number: int, news: Reply | Death) -> None:
-        lane = self._lanes[number]
-        task, self._lanes[number] = lane.task, _Lane()
+    def _hear(self, number: int, news: Reply | Death) -> list[Event]:
+        lane, self._lanes[number] = self._lanes[number], Lane()
+        rows = lane.task.rows if lane.task else range(0)
         if isinstance(news, Death):
-            self._salvage_lane(number)
-            rows = task.rows if task else range(0)
-            self._crashes.note(news, rows, self._coverage.covered_rows, len(self._lanes))
-            return
-        if news.error is None:
-            reserved = max(news.unsealed.stop, news.promised)
-            pace = news.rows_per_second or lane.rows_per_second
-            self._lanes[number] = _Lane(news.unsealed, reserved, None, pace)
+            return [Died(number), *self._after_death(news, lane)]
+        held = lane.held_with(rows if news.error else rows[: news.started])
         self._vouched |= news.state == []
-        self._on_reply(news, lane.unsealed.start)
-        for sealed in news.sealed:
-            self._coverage.seal(sealed)
-        if news.error is not None:
-            raise news.error
+        if news.is_spent:
+            self._pool.dismiss(number)
+        elif news.error is None:
+            self._lanes[number] = Lane(
+                held if news.holds_rows else [],
+                reply=news,
+                rows_per_second=news.rows_per_second or lane.rows_per_second,
+                is_careful=lane.is_careful,
+            )
+        if news.was_terminated and news.is_spent and not termination.has_come():
+            return [Replied(news, held), *self._after_death(Death("was killed by SIGTERM"), lane)]
+        return [Replied(news, held)]
 
-    def _salvage_lane(self, number: int) -> None:
-        mark = f"-{self._claims.claimant}-{lane_tag(number)}"
-        for name in self._coverage.run.names():
-            if mark in name and layout.PART.fullmatch(name):
-                self._coverage.salvage(self._coverage.run.path / name, own=True)
+    def _after_death(self, death: Death, lane: Lane) -> list[Event]:
+        rows, coverage = lane.task.rows if lane.task else range(0), self._workspace.coverage
+        verdict = self._crashes.note(death, rows, lane.under_way, coverage, len(self._lanes))
+        return [GaveUp(*verdict)] if verdict else []
 
-    def _wind_down(self) -> None:
-        """Have the workers seal what they hold. Whoever is too slow leaves a part to salvage."""
-        deadline = time.monotonic() + tuning.GRACE_SECONDS
-        closing = Task(range(0), self._coverage.run.path, self._claims.claimant)
-        while any(lane.task or lane.span for lane in self._lanes.values()):
-            for number, lane in self._lanes.items():
-                if lane.span and lane.task is None:
-                    lane.task = closing
-                    self._pool.submit(number, closing)
-            for number, news in self._pool.wait(_POLL_SECONDS):
-                with suppress(Exception):  # the first error is the one to report
-                    self._take_in(number, news)
-            if time.monotonic() > deadline:
-                return
+
+def _may_end_the_map(event: Event) -> bool:
+    if isinstance(event, Replied):
+        return event.reply.error is not None or bool(event.reply.failures)
+    return isinstance(event, GaveUp)

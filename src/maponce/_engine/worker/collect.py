@@ -1,8 +1,9 @@
 """What the function returned, and what it did to its input, turned into an `Output`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import repeat
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -16,7 +17,7 @@ from maponce._arrow.gather import combine
 from maponce._arrow.portion import Portion
 from maponce._arrow.schema import Features, admit_table, detach_table
 from maponce._arrow.traits import holds_json, is_scalar
-from maponce._engine.spec import Job
+from maponce._engine.spec import Job, Rows
 from maponce._engine.worker import masks
 from maponce._engine.worker.encoding import Encoder
 from maponce._engine.worker.lazy_rows import (
@@ -39,13 +40,14 @@ class Collector:
     It merges what each call returned with what the call assigned to, or deleted from, its input.
     """
 
-    def __init__(self, job: Job, window: Window, span: range, final_types: Features) -> None:
-        self._job, self._window, self._span = job, window, span
-        self._encoder = Encoder(job, window, span, final_types)
+    def __init__(self, job: Job, window: Window, rows: Rows, final_types: Features) -> None:
+        self._job, self._window, self._rows = job, window, rows
+        self._encoder = Encoder(job, window, rows, final_types)
+        self._nulls: dict[str, Literal["gaps", "both"]] = {}  # of the columns that some rows lack
 
     def from_rows(self, results: list[Any]) -> Output:
         if self._job.spec.operation == "filter":
-            return masks.of_rows(results, self._span)
+            return masks.of_rows(results, self._rows)
         found = None if self._window.edits else codec.columns_of(results)
         if found is None:
             found = self._merged_columns(results)
@@ -53,11 +55,17 @@ class Collector:
             if name not in found and self._is_mutable_and_kept(name):
                 found[name] = self._input_cells(name, results)
         returned = any(result is not None for result in results)
-        return self._encoder.output(found, len(results), returned=returned)
+        output = self._encoder.output(found, len(results), returned=returned)
+        marked = {
+            name: replace(portion, nulls=self._nulls[name])
+            for name, portion in output.written.items()
+            if name in self._nulls
+        }
+        return replace(output, written={**output.written, **marked}) if marked else output
 
     def from_batch(self, result: Any) -> Output:
         if self._job.spec.operation == "filter":
-            return masks.of_batch(result, self._span, self._job.spec.batched)
+            return masks.of_batch(result, self._rows, self._job.spec.batched)
         if result is None:
             return self._encoder.output({}, self._common_length({}), returned=False)
         if type(result) is not dict and (table := _as_arrow(result, self._job)) is not None:
@@ -105,7 +113,7 @@ class Collector:
         elif result is None:
             return {}
         elif type(result) is not dict and not isinstance(result, Mapping):
-            rows = self._span if self._job.spec.batched else self._span[at : at + 1]
+            rows = self._rows if self._job.spec.batched else self._rows[at : at + 1]
             raise TypeError(
                 f"the function returned a {type(result).__name__} for {rows_text(rows)}: "
                 "it must return a dict of columns, or None"
@@ -125,7 +133,10 @@ class Collector:
         if kept and any(cell is _ABSENT for cell in cells):
             old = self._input_cells(name, results)
         pairs = zip(cells, old, strict=False)
-        return [was if now is _ABSENT else None if now is DELETED else now for now, was in pairs]
+        filled = [was if now is _ABSENT else None if now is DELETED else now for now, was in pairs]
+        if gaps := sum(cell is DELETED or (cell is _ABSENT and not kept) for cell in cells):
+            self._nulls[name] = "gaps" if gaps == sum(cell is None for cell in filled) else "both"
+        return filled
 
     def _input_cells(self, name: str, results: list[Any]) -> list[Any]:
         """A column's input, with the changes made in place by calls that returned something."""
@@ -145,14 +156,14 @@ class Collector:
         return name in self._job.kept and not is_scalar(self._job.table.features[name])
 
     def _common_length(self, found: Mapping[str, Any]) -> int:
-        lengths = {name: len(self._span) for name in self._job.kept if name not in found}
+        lengths = {name: len(self._rows) for name in self._job.kept if name not in found}
         untouched = list(lengths)
         for name, values in found.items():
             if values is DELETED:
                 continue
             if not _is_column(values):
                 raise TypeError(
-                    f"column {name!r} for {rows_text(self._span)} is a {type(values).__name__}: "
+                    f"column {name!r} for {rows_text(self._rows)} is a {type(values).__name__}: "
                     "with batched=True each column must be a list, array or tensor"
                 )
             lengths[name] = len(values)
@@ -163,7 +174,7 @@ class Collector:
                 else ""
             )
             raise ValueError(
-                f"the columns for {rows_text(self._span)} differ in length: {lengths}{fix}"
+                f"the columns for {rows_text(self._rows)} differ in length: {lengths}{fix}"
             )
         return next(iter(lengths.values()), 0)
 

@@ -15,7 +15,7 @@ from maponce._arrow.nesting import with_leaves
 from maponce._arrow.portion import Portion
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import is_scalar, leaves, same_feature
-from maponce._engine.spec import Job
+from maponce._engine.spec import Job, Rows
 from maponce._engine.worker.lazy_rows import DELETED, MediaCells, Window
 from maponce._engine.worker.outputs import Output
 from maponce._messages import rows_text
@@ -28,8 +28,8 @@ class Encoder:
     rest of the run has already fixed, else the type that its values call for.
     """
 
-    def __init__(self, job: Job, window: Window, span: range, final_types: Features) -> None:
-        self._job, self._window, self._span, self._final_types = job, window, span, final_types
+    def __init__(self, job: Job, window: Window, rows: Rows, final_types: Features) -> None:
+        self._job, self._window, self._rows, self._final_types = job, window, rows, final_types
 
     def output(
         self,
@@ -39,7 +39,13 @@ class Encoder:
         returned: bool = True,
         order: tuple[str, ...] | None = None,
     ) -> Output:
-        resized = length != len(self._span)
+        resized = length != len(self._rows)
+        if resized and self._job.independent_rows and found:
+            raise ValueError(
+                f"the function returned {length} rows for {len(self._rows)} "
+                f"({rows_text(self._rows)}), so its rows are not independent: "
+                "leave out independent_rows=True"
+            )
         dropped = frozenset(n for n, v in found.items() if v is DELETED and n in self._job.kept)
         written = {}
         for name, values in found.items():
@@ -52,7 +58,7 @@ class Encoder:
             written |= self._declared_extras(
                 declared, found.keys() - dropped, dropped, written, length
             )
-        return Output(self._span, length, written, {}, dropped, order, returned, resized)
+        return Output(self._rows, length, written, {}, dropped, order, returned, resized)
 
     def _declared_extras(
         self,
@@ -70,7 +76,7 @@ class Encoder:
             if name in passing and not same_feature(old := self._job.table.features[name], feature):
                 # A label's number stays, as it does where the function has returned that number.
                 old = with_leaves(old, lambda _, f: Value("int64") if type(f) is ClassLabel else f)
-                with _Naming(name, self._span):
+                with _Naming(name, self._rows):
                     extras[name] = convert(self._input_array(name), old, feature, Mode.CAST)
             elif name not in passing and name not in given:
                 extras[name] = pa.nulls(length, storage_type(feature))
@@ -82,13 +88,13 @@ class Encoder:
     def _check_declared(self, names: Sequence[str]) -> None:
         if extra := [name for name in names if name not in (self._job.spec.features or ())]:
             raise ValueError(
-                f"features= lacks the column {extra[0]!r} ({rows_text(self._span)}): "
+                f"features= lacks the column {extra[0]!r} ({rows_text(self._rows)}): "
                 "add it there, or to remove_columns"
             )
 
     def _encode(self, name: str, values: Any) -> Portion:
         if not isinstance(name, str):
-            raise TypeError(f"the column name {name!r} for {rows_text(self._span)} is not a string")
+            raise TypeError(f"the column name {name!r} for {rows_text(self._rows)} is not a string")
         cells = self._window.cells.get(name)
         if isinstance(cells, MediaCells) and isinstance(values, list):
             values = [
@@ -97,7 +103,7 @@ class Encoder:
             ]
         if self._job.spec.features is not None:
             self._check_declared([name])
-        with _Naming(name, self._span):
+        with _Naming(name, self._rows):
             if (declared := self._job.spec.features) is not None:
                 return Portion(
                     encode_as(values, declared[name]), declared[name], declared[name], True
@@ -141,14 +147,14 @@ class Encoder:
         )
 
     def _input_array(self, name: str) -> pa.Array:
-        return combine(self._window.array(name).slice(0, len(self._span)))
+        return combine(self._window.array(name).slice(0, len(self._rows)))
 
 
 class _Naming:
     """Adds the column and the rows to an error about values."""
 
-    def __init__(self, name: str, span: range) -> None:
-        self._name, self._span = name, span
+    def __init__(self, name: str, rows: Rows) -> None:
+        self._name, self._rows = name, rows
 
     def __enter__(self) -> None:
         pass
@@ -156,7 +162,7 @@ class _Naming:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if error is not None and isinstance(error, TypeError | MisfitError | pa.ArrowInvalid):
             kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"column {self._name!r} in {rows_text(self._span)}: {error}") from None
+            raise kind(f"column {self._name!r} in {rows_text(self._rows)}: {error}") from None
 
 
 def _holds_times(feature: Feature) -> bool:

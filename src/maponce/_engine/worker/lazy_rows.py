@@ -5,7 +5,7 @@ every read has to be seen: what was read decides what may be reused.
 """
 
 import copy
-from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping, Sized
+from collections.abc import Container, Iterator, Mapping, MutableMapping
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from maponce._arrow.decode import decode
 from maponce._arrow.features import Feature
 from maponce._arrow.media import snapshot
 from maponce._arrow.traits import holds_media
+from maponce._engine.spec import Rows
 from maponce._view.table import Table
 
 DELETED = codec.DELETED
@@ -66,7 +67,7 @@ class Window:
     A `watched` column is compared with its input afterwards, to notice changes in place.
     """
 
-    def __init__(self, table: Table, rows: range, watched: Container[str] = ()) -> None:
+    def __init__(self, table: Table, rows: Rows, watched: Container[str] = ()) -> None:
         self._columns, self.rows, self.watched = table.columns, rows, watched
         self.cells: dict[str, Any] = {}  # the columns that have been decoded
         self._arrays: dict[str, pa.ChunkedArray] = {}
@@ -74,6 +75,7 @@ class Window:
         self.saw_whole_row = False
         self.edits: dict[int, dict[str, Any]] = {}  # assignments, by row; a batch is row 0
         self.has_deletions = False
+        self.is_undecodable = False  # some cell is, and not always that of the row being called
         self.lists: dict[str, list[Any]] = {}  # copies of `cells` that a batch may change
 
     def array(self, name: str) -> pa.ChunkedArray:
@@ -89,10 +91,12 @@ class Window:
         self.saw_whole_row = True
         return list(self._columns)
 
-    def weight(self) -> int:
-        """About how many bytes have been decoded."""
-        media = sum(cells.weight for cells in self.cells.values() if isinstance(cells, MediaCells))
-        return media + sum(int(array.nbytes) for array in self.arrays.values())
+    def input_bytes(self) -> int:
+        return sum(int(array.nbytes) for array in self.arrays.values())
+
+    def media_bytes(self) -> int:
+        """About how much the images and sounds that have been decoded take."""
+        return sum(cells.weight for cells in self.cells.values() if isinstance(cells, MediaCells))
 
     def __getitem__(self, name: str) -> Any:
         if name in self.cells:
@@ -102,7 +106,11 @@ class Window:
             raise KeyError(name)
         feature = self._columns[name].feature
         make = MediaCells if holds_media(feature) else decode
-        self.cells[name] = make(self.array(name), feature)
+        try:
+            self.cells[name] = make(self.array(name), feature)
+        except Exception:
+            self.is_undecodable = True
+            raise
         return self.cells[name]
 
 
@@ -198,18 +206,6 @@ class LazyBatch(Lazy):
 
 def views_of(window: Window, kind: type[Lazy], count: int) -> Iterator[Lazy]:
     return codec.make_rows(kind, window, count)
-
-
-def call_on_views(
-    function: Callable[[Lazy], Any],
-    window: Window,
-    kind: type[Lazy],
-    count: int,
-    results: list[Any],
-    stop: Sized,
-) -> None:
-    """Call a function on each row, until `stop` is no longer empty."""
-    codec.call_each(function, [views_of(window, kind, count)], results, stop)
 
 
 def edits_if_view(value: object, window: Window, index: int) -> Mapping[str, Any] | None:

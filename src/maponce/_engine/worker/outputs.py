@@ -1,11 +1,11 @@
-"""What the function made of consecutive rows, and how such outputs are joined.
+"""What the function made of some rows, and how such outputs are joined.
 
 An output holds only the columns that were written. The others pass through from the input, unless
 a neighbour wrote them: then they have to be copied, since a shard has one schema.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,10 +15,11 @@ from maponce._arrow.gather import combine
 from maponce._arrow.portion import Portion, common_feature, join_portions
 from maponce._arrow.schema import Features
 from maponce._arrow.unify import MixedTypesError
-from maponce._engine.spec import Job
+from maponce._engine.spec import Job, Rows
 from maponce._messages import rows_text
 from maponce._platform import cached_property
 from maponce._store.shard import Stored
+from maponce._view.selection import end_to_end
 
 # A Python float in a list weighs about four times its Arrow form.
 _KEPT_VALUES_WEIGHT = 5
@@ -26,7 +27,7 @@ _KEPT_VALUES_WEIGHT = 5
 
 @dataclass(frozen=True)
 class Output:
-    span: range  # of the input
+    rows: Rows  # of the input
     length: int
     written: Mapping[str, Portion]
     fillers: Mapping[str, Portion] = field(default_factory=dict)  # copies and nulls, see above
@@ -36,14 +37,14 @@ class Output:
     resized: bool = False
 
     @classmethod
-    def from_stored(cls, stored: Stored, features: Features) -> "Output":
+    def from_stored(cls, stored: Stored, features: Features, rows: Rows) -> "Output":
         notes = stored.piece.output
         written = {
             name: Portion.from_note(stored.batch[name], features[name], note)
             for name, note in notes["written"].items()
         }
         return cls(
-            stored.span,
+            rows,
             notes["length"],
             written,
             dropped=frozenset(notes["dropped"]),
@@ -82,8 +83,8 @@ class Layout(NamedTuple):
     written: Features  # those that have to be stored
 
 
-def plan_layout(outputs: Sequence[Output], job: Job) -> Layout:
-    written = dict.fromkeys(name for output in outputs for name in output.written)
+def plan_layout(outputs: Sequence[Output], job: Job, first_seen: Sequence[str] = ()) -> Layout:
+    written = dict.fromkeys([*first_seen, *(name for one in outputs for name in one.written)])
     passed = [name for name in job.kept if any(output.passes(name, job) for output in outputs)]
     written |= dict.fromkeys(n for n in passed if any(n in output.dropped for output in outputs))
     present = {*written, *passed}
@@ -96,12 +97,26 @@ def plan_layout(outputs: Sequence[Output], job: Job) -> Layout:
     return Layout(names, Features(features))
 
 
+def layout_without_rows(job: Job) -> Layout:
+    """With no answer to go by, the columns are those that the arguments give."""
+    declared = job.spec.features
+    return (
+        Layout(list(job.kept), Features()) if declared is None else Layout(list(declared), declared)
+    )
+
+
+def without(output: Output, names: Set[str], job: Job) -> Output:
+    """An output as if its rows had lacked these columns."""
+    written = {name: portion for name, portion in output.written.items() if name not in names}
+    return replace(output, written=written, dropped=output.dropped.union(names & set(job.kept)))
+
+
 def would_lose(output: Output, features: Features) -> bool:
     return any(portion.would_lose(features[name]) for name, portion in output.written.items())
 
 
 def join(outputs: Sequence[Output], features: Features, job: Job) -> Output:
-    """Consecutive outputs as one that stores exactly the given columns and types."""
+    """Outputs, end to end, as one that stores exactly the given columns and types."""
     dropped = frozenset.intersection(*(output.dropped for output in outputs))
     own_names = dict.fromkeys(name for output in outputs for name in output.written)
     own_names |= dict.fromkeys(n for output in outputs for n in output.dropped - dropped)
@@ -110,7 +125,7 @@ def join(outputs: Sequence[Output], features: Features, job: Job) -> Output:
         for name, feature in features.items()
     }
     return Output(
-        range(outputs[0].span.start, outputs[-1].span.stop),
+        end_to_end(*(output.rows for output in outputs)),
         sum(output.length for output in outputs),
         {name: joined.pop(name) for name in own_names},
         joined,
@@ -131,7 +146,7 @@ def _feature_of(name: str, outputs: Sequence[Output], job: Job) -> Feature:
     try:
         return common_feature(portions, preferred, job.spec.merge_keys)
     except MixedTypesError as error:
-        span = range(outputs[0].span.start, outputs[-1].span.stop)
+        span = range(outputs[0].rows[0], outputs[-1].rows[-1] + 1)
         raise TypeError(
             f"column {name!r} in {rows_text(span)}: {error}. Return one kind, or pass features="
         ) from None
@@ -142,5 +157,5 @@ def _portion(name: str, output: Output, job: Job) -> Portion:
         return output.written[name]
     if output.passes(name, job):
         view = job.table.columns[name]
-        return Portion(combine(view.read(output.span)), view.feature, None, fits=True)
-    return Portion(pa.nulls(output.length), NULL, NULL, fits=True)
+        return Portion(combine(view.read(output.rows)), view.feature, None, fits=True)
+    return Portion(pa.nulls(output.length), NULL, NULL, fits=True, nulls="gaps")

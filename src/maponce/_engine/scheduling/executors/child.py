@@ -14,6 +14,7 @@ import pyarrow as pa
 from maponce._engine.scheduling.executors import forking
 from maponce._engine.scheduling.executors.errors import pack_reply
 from maponce._engine.spec import Job
+from maponce._engine.worker import termination
 from maponce._engine.worker.protocol import Reply
 from maponce._engine.worker.worker import Worker
 from maponce._identity import Identity
@@ -62,8 +63,9 @@ def serve(
     except BaseException as error:
         connection.send_bytes(pack_reply(Reply(error=error)))
         return
-    while message := connection.recv_bytes():
-        connection.send_bytes(pack_reply(worker.run(pickle.loads(message))))
+    with termination.deferred():
+        while message := connection.recv_bytes():
+            connection.send_bytes(pack_reply(worker.run(pickle.loads(message))))
     if (util := _standard_hooks()) is not None:
         util._run_finalizers()  # which flushes its queues
 

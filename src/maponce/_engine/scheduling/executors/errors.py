@@ -96,11 +96,14 @@ def _loaded(raw: bytes | None) -> Any:
 
 
 def pack_reply(reply: Reply) -> bytes:
-    error = None if reply.error is None else PackedError.of(reply.error)
-    return pickle.dumps((replace(reply, error=None), error))
+    errors = {name: getattr(reply, name) for name in ("error", "last_failure")}
+    packed = {name: PackedError.of(error) for name, error in errors.items() if error is not None}
+    return pickle.dumps((replace(reply, error=None, last_failure=None), packed))
 
 
 def unpack_reply(raw: bytes) -> Reply:
-    packed: tuple[Reply, PackedError | None] = pickle.loads(raw)
-    reply, error = packed
-    return reply if error is None else replace(reply, error=error.unpack())
+    reply: Reply
+    reply, packed = pickle.loads(raw)
+    for name, error in packed.items():
+        setattr(reply, name, error.unpack())
+    return reply

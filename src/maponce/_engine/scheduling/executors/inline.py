@@ -26,5 +26,11 @@ class InlinePool:
             return []
         return [(0, self._worker.run(task))]
 
+    def interrupt(self, lane: int) -> None:
+        pass
+
+    def dismiss(self, lane: int) -> None:
+        pass
+
     def close(self) -> None:
         pass

@@ -45,7 +45,7 @@ class LocalPool:
         self._job, self._identity, self._size = job, identity, size
         self._children: dict[int, _Child] = {}
         self._busy: set[int] = set()
-        self._killed: set[int] = set()
+        self._interrupted: set[int] = set()
         self._unsent: dict[int, list[bytes]] = {}
         self._shipment: list[bytes] = []
         self._library = _process_library()
@@ -92,13 +92,14 @@ class LocalPool:
                 news.append((lane, self._receive(lane, child)))
         return news
 
-    def kill(self, lane: int) -> None:
-        """End a lane's worker at once. The next `wait` reports its `Death`, and no reply."""
-        if lane in self._children:
-            self._unsent.pop(lane, None)
-            self._killed.add(lane)
-            self._children[lane].process.kill()
-            self._children[lane].process.join()
+    def interrupt(self, lane: int) -> None:
+        if lane in self._busy and lane not in self._interrupted and os.name == "posix":
+            self._interrupted.add(lane)
+            self._children[lane].process.terminate()
+
+    def dismiss(self, lane: int) -> None:
+        self._busy.discard(lane)
+        self._reap(lane, 0)
 
     def close(self) -> None:
         for lane, child in self._children.items():
@@ -143,7 +144,7 @@ class LocalPool:
 
     def _receive(self, lane: int, child: _Child) -> Reply | Death:
         with suppress(EOFError, OSError):
-            if lane not in self._killed and child.connection.poll():
+            if child.connection.poll():
                 return unpack_reply(child.connection.recv_bytes())
         code = self._reap(lane, _EXIT_PATIENCE_S)
         if code >= 0:
@@ -153,7 +154,7 @@ class LocalPool:
 
     def _reap(self, lane: int, patience: float) -> int:
         process, connection = self._children.pop(lane)
-        self._killed.discard(lane)
+        self._interrupted.discard(lane)
         process.join(patience)
         process.kill()
         process.join()

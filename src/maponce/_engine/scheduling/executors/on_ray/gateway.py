@@ -21,6 +21,7 @@ from maponce._engine.scheduling.executors.on_ray.briefing import Briefing
 from maponce._engine.scheduling.executors.on_ray.session import load_ray
 from maponce._results.outside import outside_digest
 from maponce._view.parts import InMemory
+from maponce._view.selection import Positions
 from maponce._view.table import Table
 from maponce.exceptions import WorkerError
 
@@ -58,7 +59,7 @@ class Gateway:
         files = self.stats(table.paths())
         return Outline(dict(table.features), len(table), files, in_memory <= BLOCK_BYTES)
 
-    def read(self, name: str, rows: range) -> pa.Buffer:
+    def read(self, name: str, rows: Positions) -> pa.Buffer:
         """The first of these rows of a column, and as many more as fit in a block."""
         view = self._table.columns[name]
         schema = pa.schema([(name, view.storage.type)])

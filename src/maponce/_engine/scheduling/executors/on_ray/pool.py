@@ -60,6 +60,14 @@ class RayPool:
             self._has_failed = True
             raise
 
+    def interrupt(self, lane: int) -> None:
+        pass  # an actor cannot be signalled
+
+    def dismiss(self, lane: int) -> None:
+        self._ray.kill(self._actors.pop(lane))
+        self._ready.discard(lane)
+        self._calls = {call: other for call, other in self._calls.items() if other != lane}
+
     def close(self) -> None:
         for actor in filter(None, [*self._actors.values(), self._stored.get("gateway")]):
             with suppress(Exception):  # Ray itself may be what has failed
@@ -111,9 +119,7 @@ class RayPool:
             news = Death(f"was lost ({_gist(error)})")
         lane = self._calls.pop(call)
         if isinstance(news, Death):
-            # One that is only out of reach must not go on writing.
-            self._ray.kill(self._actors.pop(lane))
-            self._ready.discard(lane)
+            self.dismiss(lane)  # one that is only out of reach must not go on writing
         return lane, news
 
     def _welcome(self, lane: int, news: Reply | Death) -> None:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from maponce._arrow.buffers import Numbers
 from maponce._arrow.features import storage_type
 from maponce._engine.scheduling.executors.on_ray.gateway import (
     BLOCK_BYTES,
@@ -19,7 +21,7 @@ from maponce._view.storage import read_ipc
 from maponce._view.stored_column import StoredColumn
 from maponce._view.table import ColumnView, Table
 
-# A commit looks back at the first row of its piece, which must not cost the block in use.
+# A commit or a retry looks back at earlier rows, which must not cost the block in use.
 _KEPT_BLOCKS = 3
 _READ_AHEAD = 4
 
@@ -34,6 +36,7 @@ class _Blocks:
 
     def __init__(self, gateway: GatewayClient, name: str, length: int) -> None:
         self._gateway, self._name, self._all_rows = gateway, name, range(length)
+        self.bytes_per_row = 0  # in the latest block
         self._kept: deque[_Block] = deque(maxlen=_KEPT_BLOCKS)
 
     def chunks(self, rows: range) -> list[pa.Array]:
@@ -45,12 +48,25 @@ class _Blocks:
             rows = rows[len(values) :]
         return found
 
+    def scattered(self, rows: Numbers) -> list[pa.Array]:
+        found: list[pa.Array] = []
+        while len(rows):
+            values = self._ask(rows)
+            found += values.chunks
+            rows = rows[len(values) :]
+        return found
+
+    def _ask(self, rows: Positions) -> pa.ChunkedArray:
+        values = read_ipc(self._gateway.ask(Gateway.read, self._name, rows)).column(0)
+        self.bytes_per_row = values.nbytes // len(values)
+        return values
+
     def _fetch(self, rows: range) -> _Block:
         before = [len(block.rows) for block in self._kept if block.rows.stop == rows.start]
         wanted = self._all_rows[rows.start :][
             : max(len(rows), _READ_AHEAD * max(before, default=0))
         ]
-        values = read_ipc(self._gateway.ask(Gateway.read, self._name, wanted)).column(0)
+        values = self._ask(wanted)
         self._kept.append(_Block(wanted[: len(values)], values))
         return self._kept[-1]
 
@@ -60,8 +76,14 @@ class _RelayedColumn(ColumnView):
     blocks: _Blocks
 
     def read(self, rows: Positions) -> pa.ChunkedArray:
-        assert isinstance(rows, range), "workers read consecutive rows"
-        return pa.chunked_array(self.blocks.chunks(rows), self.storage.type)
+        read = self.blocks.chunks if isinstance(rows, range) else self.blocks.scattered
+        return pa.chunked_array(read(rows), self.storage.type)  # type: ignore[arg-type]
+
+    def most_bytes(self, rows: Positions) -> int:
+        return self.blocks.bytes_per_row * len(rows)
+
+    def sizes(self, rows: Positions) -> Numbers:
+        return np.full(len(rows), self.blocks.bytes_per_row)
 
 
 def relayed_table(gateway: GatewayClient, outline: Outline, stamp: str) -> Table:

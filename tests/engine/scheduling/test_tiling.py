@@ -1,25 +1,11 @@
-from itertools import combinations, pairwise
-
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maponce._engine.reuse import tiling
+from maponce._engine.scheduling import tiling
 
 SPANS = st.lists(
     st.tuples(st.integers(0, 20), st.integers(1, 8)).map(lambda s: range(s[0], sum(s))), max_size=7
 )
-
-
-def are_apart(spans):
-    return all(a.stop <= b.start for a, b in pairwise(sorted(spans, key=lambda span: span.start)))
-
-
-@given(SPANS)
-def test_no_choice_of_spans_covers_more(spans):
-    choices = (some for count in range(len(spans) + 1) for some in combinations(spans, count))
-    cover = tiling.best_cover(spans)
-    assert are_apart(cover)
-    assert sum(map(len, cover)) == max(sum(map(len, some)) for some in choices if are_apart(some))
 
 
 @given(SPANS, st.integers(0, 30))

@@ -1,42 +1,13 @@
-"""Arithmetic on ranges of rows: what is covered, what is free, and where to work next."""
+"""Arithmetic on ranges of rows: what is free, and where to work next."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
-from typing import Protocol, TypeVar
-
-
-class Span(Protocol):
-    @property
-    def start(self) -> int: ...
-    @property
-    def stop(self) -> int: ...
-
-
-SpanT = TypeVar("SpanT", bound=Span)
 
 _stop_of = attrgetter("stop")
 
 
-def best_cover(spans: Iterable[SpanT]) -> list[SpanT]:
-    """The spans, in order and without overlap, that cover the most rows."""
-    ordered = sorted(spans, key=lambda span: (span.stop, span.start))
-    stops = [span.stop for span in ordered]
-    before = [bisect_right(stops, span.start, hi=index) for index, span in enumerate(ordered)]
-    best = [0]
-    for span, earlier in zip(ordered, before, strict=True):
-        best.append(max(best[-1], best[earlier] + span.stop - span.start))
-    chosen, count = [], len(ordered)
-    while count:
-        if best[count] == best[count - 1]:
-            count -= 1
-        else:
-            chosen.append(ordered[count - 1])
-            count = before[count - 1]
-    return chosen[::-1]
-
-
-def gaps(total: int, taken: Iterable[Span]) -> list[range]:
+def gaps(total: int, taken: Iterable[range]) -> list[range]:
     found, position = [], 0
     for start, stop in sorted((span.start, span.stop) for span in taken if span.stop > span.start):
         if position < min(start, total):

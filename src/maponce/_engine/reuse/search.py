@@ -1,0 +1,205 @@
+"""Finding answers in other runs. Resuming, appending, shuffling and retrying are all this."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from maponce._arrow.buffers import Numbers
+from maponce._engine.reuse import first_release, join, keys
+from maponce._engine.reuse.coverage import Coverage
+from maponce._engine.reuse.judge import Judge, whole_calls
+from maponce._engine.reuse.stock import Loan
+from maponce._engine.spec import Job, Rows
+from maponce._store.contents import DataFile, FiledPiece, data_files
+from maponce._store.run import Run
+from maponce._view.selection import as_array, index_of
+
+# Two shuffles leave about one row where it was. That is chance, and the row wants a new draw.
+_LEAST_ROWS_IN_PLACE = 4
+_WORTH_LINING_UP_ROWS = 256
+_ROWS_AT_ONCE = 1 << 20
+_MOST_ROUNDS = 8
+
+
+class Search:
+    """Adds to a coverage whatever the given runs can lend to it."""
+
+    def __init__(self, job: Job, input_key: str, judge: Judge, coverage: Coverage) -> None:
+        self._job, self._input_key, self._judge, self._coverage = job, input_key, judge, coverage
+
+    def borrow_from(self, lenders: Iterable[Run]) -> None:
+        """Those who come first are preferred."""
+        by_read: dict[tuple[str, ...] | None, list[FiledPiece]] = {}
+        for lender in sorted(lenders, key=lambda run: run.input_key != self._input_key):
+            if self._coverage.is_complete:
+                return
+            pieces = [] if lender.needs_newer_maponce() else self._accepted(data_files(lender))
+            if lender.input_key == self._input_key:
+                self._place_all(pieces)
+            # Rows with one content may trade answers, so only one lender is taken at its word.
+            may_line_up = not self._coverage.answered
+            for filed in filter(self._judge.may_lend, pieces):
+                if not self._take_in_place(filed, may_line_up):
+                    names = filed.piece.read
+                    by_read.setdefault(None if names is None else tuple(names), []).append(filed)
+        for read, pieces in by_read.items():
+            self._take_by_key(read, pieces)
+
+    def take_own(self, file: DataFile) -> None:
+        """Take in a file that was written for this very input."""
+        self._place_all(self._accepted([file]))
+
+    def _accepted(self, files: Iterable[DataFile]) -> list[FiledPiece]:
+        pieces = [filed for file in files for filed in file.pieces]
+        written = {path for filed in pieces for path in filed.piece.written_files}
+        return [filed for filed in pieces if self._judge.accepts(filed.piece, written)]
+
+    def _place_all(self, pieces: list[FiledPiece]) -> None:
+        for filed in pieces:
+            rows = filed.rows
+            if rows is not None and rows[-1] < self._coverage.total and self._is_on_grid(rows):
+                self._place(filed, rows)
+
+    def _is_on_grid(self, rows: Rows) -> bool:
+        """A shard may have been linked at any offset, by a call whose rows were independent."""
+        grid, ends_input = self._job.grid, rows[-1] == self._coverage.total - 1
+        return bool(rows[0] % grid == 0 and (len(rows) % grid == 0 or ends_input))
+
+    def _place(self, filed: FiledPiece, rows: Rows, usable: Numbers | None = None) -> None:
+        if self._coverage.is_missing(rows).any():
+            holds = self._judge.holding(filed)
+            usable = whole_calls(holds if usable is None else holds & usable, self._job.grid)
+            self._coverage.place(filed, rows, usable)
+
+    def _take_in_place(self, filed: FiledPiece, may_line_up: bool) -> bool:
+        """Return whether the join has nothing more to find in this piece."""
+        job, piece = self._job, filed.piece
+        if piece.input:
+            if (span := first_release.place_of(job, filed)) is not None:
+                self._place(filed, span)
+            return True
+        is_random = (job.is_random or piece.drew_random) and not job.independent_rows
+        if is_random:
+            if (same := self._same_in_place(filed)).any():
+                self._take_where(
+                    filed, _in_stretches(same, min(_LEAST_ROWS_IN_PLACE, len(job.table)))
+                )
+            return True
+        if may_line_up and piece.rows >= _WORTH_LINING_UP_ROWS and self._same_in_place(filed, 1)[0]:
+            same = self._same_in_place(filed)  # a shortcut for rows that were only appended to
+            self._take_where(filed, same)
+            return bool(same.all())
+        return False
+
+    def _same_in_place(self, filed: FiledPiece, most: int | None = None) -> Numbers:
+        """For each row of a piece, whether this input has the same call in the same place."""
+        same, total = np.zeros(filed.piece.rows, bool), self._coverage.total
+        if filed.rows is None or filed.ledger.keys is None or filed.rows[0] % self._job.grid:
+            return same
+        inside = Loan(filed.rows, filed.rows).within(range(total)).rows
+        if len(rows := inside[:most]):
+            now = keys.of_rows(self._job, rows, filed.piece.read)
+            same[: len(rows)] = (now == filed.ledger.keys[: len(rows)]).all(axis=1)
+        if most is None and self._is_by_batch:
+            same, last = whole_calls(same, self._call_size(filed)), int(filed.rows[-1])
+            if (short := len(same) % self._job.unit) and last != total - 1:
+                same[-short:] = False  # that batch has grown
+        return same
+
+    def _take_where(self, filed: FiledPiece, usable: Numbers) -> None:
+        assert filed.rows is not None
+        if filed.is_divisible or usable.all():
+            loan = Loan(filed.rows, self._coverage.stock.numbers_of(filed)).where(usable)
+            holds = self._judge.holding(filed, None if usable.all() else np.flatnonzero(usable))
+            self._coverage.take(loan.where(whole_calls(holds, self._job.grid)))
+
+    def _take_by_key(self, read: tuple[str, ...] | None, pieces: list[FiledPiece]) -> None:
+        refused = np.zeros(0, np.int64)
+        for _ in range(_MOST_ROUNDS):  # another answer may stand behind one that no longer holds
+            if self._coverage.is_complete:
+                return
+            loan = self._join(read, pieces, refused)
+            holds = self._holding(loan)
+            self._coverage.take(loan.where(holds))
+            if holds.all():
+                return
+            refused = np.concatenate([refused, as_array(loan.answers)[~holds]])
+
+    def _join(
+        self, read: tuple[str, ...] | None, pieces: list[FiledPiece], refused: Numbers
+    ) -> Loan:
+        coverage, grid = self._coverage, self._job.grid
+        numbers = [coverage.stock.numbers_of(filed) for filed in pieces]
+        offers = (
+            self._offers(filed, span, refused) for filed, span in zip(pieces, numbers, strict=True)
+        )
+        spent_ids = cache(self._spent_ids)
+        found = np.full(-(-coverage.total // grid), -1)
+        for rows, answers in join.join(
+            self._questions(read),
+            -(-coverage.missing_count // grid),
+            offers,
+            sum(map(len, numbers)) // grid,
+            partial(_is_among, spent_ids),
+        ):
+            found[rows // grid] = answers
+        if grid > 1:  # each row of a batch takes the answer at its place in the stored batch
+            found = np.where(found[:, None] < 0, -1, found[:, None] + np.arange(grid))
+            found = found.ravel()[: coverage.total]
+        return Loan(range(coverage.total), found).where(found >= 0)
+
+    def _questions(self, read: tuple[str, ...] | None) -> Iterator[Numbers]:
+        span, grid = range(self._coverage.total), self._job.grid
+        most = max(1, _ROWS_AT_ONCE // grid) * grid
+        while len(rows := self._coverage.missing(span, most)):
+            call_keys = self._call_keys(keys.of_rows(self._job, rows, read), grid)
+            yield join.entries(call_keys, as_array(rows)[::grid])
+            span = range(rows[-1] + 1, span.stop)
+
+    def _offers(self, filed: FiledPiece, numbers: range, refused: Numbers) -> Numbers:
+        size, ledger = self._call_size(filed), filed.ledger
+        assert ledger.keys is not None
+        answers = as_array(numbers)[::size]
+        call_keys = self._call_keys(ledger.keys, size)
+        offers = join.entries(call_keys, answers, ledger.ids_of(filed.piece)[::size])
+        return offers[~np.isin(answers, refused)] if len(refused) else offers
+
+    def _call_keys(self, row_keys: Numbers, size: int) -> Numbers:
+        return keys.of_batches(row_keys, size) if self._is_by_batch else row_keys
+
+    @property
+    def _is_by_batch(self) -> bool:
+        return self._job.spec.batched and not self._job.independent_rows
+
+    def _call_size(self, filed: FiledPiece) -> int:
+        return (self._job.spec.batch_size or filed.piece.rows) if self._is_by_batch else 1
+
+    def _spent_ids(self) -> Numbers:
+        usage = self._coverage.stock.usage(self._coverage.loans)
+        ids = [filed.ledger.ids_of(filed.piece)[index_of(rows)] for filed, rows in usage]
+        return np.sort(np.concatenate([np.zeros(0, np.uint64), *ids]))
+
+    def _holding(self, loan: Loan) -> Numbers:
+        stock = self._coverage.stock
+        is_refused = np.zeros(len(stock), bool)
+        for filed, rows in stock.usage([loan]):
+            holds = self._judge.holding(filed, None if isinstance(rows, range) else rows)
+            is_refused[as_array(rows)[~holds] + stock.numbers_of(filed).start] = True
+        return whole_calls(~is_refused[index_of(loan.answers)], self._job.grid)
+
+
+def _is_among(sorted_ids: Callable[[], Numbers], ids: Numbers) -> Numbers:
+    if not len(spent := sorted_ids()):
+        return np.zeros(len(ids), bool)
+    is_equal: Numbers = spent[np.minimum(np.searchsorted(spent, ids), len(spent) - 1)] == ids
+    return is_equal
+
+
+def _in_stretches(mask: Numbers, least: int) -> Numbers:
+    """A mask, left true only where at least so many in a row are, or all."""
+    if mask.all():
+        return mask
+    edges = np.flatnonzero(np.diff(mask, prepend=not mask[0], append=not mask[-1]))
+    lengths = np.diff(edges)
+    return mask & np.repeat(lengths >= least, lengths)

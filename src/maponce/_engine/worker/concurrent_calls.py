@@ -1,0 +1,133 @@
+"""Calls that run side by side, or against the clock. Each answer is emitted as it arrives."""
+
+import heapq
+import itertools
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from maponce._engine import tuning
+from maponce._engine.spec import Job, Rows
+from maponce._engine.worker import termination
+from maponce._engine.worker.protocol import Task
+from maponce._engine.worker.recovery import Call, Recovery
+from maponce._engine.worker.rounds import Emit, Round, is_async
+from maponce._engine.worker.runners import Flight, Runner, Tasks, Threads
+from maponce._observe import Observer
+
+_TICK_SECONDS = 0.05  # the longest that a timeout or a signal goes unnoticed
+
+
+class ConcurrentCaller:
+    """Calls stay under way from one `run` to the next, so no task ends in a lull."""
+
+    def __init__(
+        self,
+        job: Job,
+        function: Callable[..., Any],
+        new_round: Callable[[Rows], Round],
+        observer: Observer,
+        recovery: Recovery,
+        emit: Emit,
+    ) -> None:
+        self._job, self._new_round = job, new_round
+        self._observer, self._recovery, self._emit = observer, recovery, emit
+        kind = Tasks if is_async(function) else Threads
+        self._runner: Runner = kind(function, observer)
+        usual = max(2, min(tuning.ASYNC_CALLS, tuning.ASYNC_ROWS // job.unit))
+        self._limit = job.policy.max_concurrency or (usual if kind is Tasks else 1)
+        self._flying: dict[Flight, None] = {}  # oldest first, so also by deadline
+        self._again: list[tuple[float, int, Call]] = []  # a heap
+        self._serial = itertools.count()
+        self._task: Task | None = None
+
+    @property
+    def under_way(self) -> list[Rows]:
+        return [each.call.rows for each in self._flying] + [call.rows for *_, call in self._again]
+
+    @property
+    def abandoned(self) -> int:
+        return self._runner.abandoned
+
+    def run(self, task: Task) -> int:
+        is_first, self._task = self._task is None, task
+        if is_first:
+            with self._observer:  # which runs `setup=`, once and against no clock
+                pass
+            if self._job.policy.timeout is not None:
+                return 0  # from this answer on, silence means that the worker is stuck
+        started, deadline = 0, time.monotonic() + task.seconds
+        while True:
+            started += self._launch(task.rows[started:])
+            wants_rows = len(task.rows) and started == len(task.rows) and self._has_room()
+            if wants_rows or not (self._flying or self._again):
+                return started
+            self._land(self._seconds_to_wait(deadline))
+            is_late = time.monotonic() > deadline
+            if is_late or termination.is_requested() or self._recovery.has_much_to_report(task):
+                return started
+
+    def give_up(self) -> None:
+        for flight in self._runner.finish():
+            if flight in self._flying and flight.error is None:
+                with suppress(Exception):  # the map is ending with an earlier error
+                    self._settle(flight)
+        self._flying.clear()
+        self._again.clear()
+
+    def _has_room(self) -> bool:
+        """A call that waits to be retried keeps its place, or a throttled server would get more."""
+        return len(self._flying) + len(self._again) < self._limit
+
+    def _launch(self, rows: Rows) -> int:
+        now, taken = time.monotonic(), 0
+        while self._again and self._again[0][0] <= now and len(self._flying) < self._limit:
+            self._start(heapq.heappop(self._again)[-1])
+        while taken < len(rows) and self._has_room():
+            call = Call(rows[taken : taken + self._job.unit])
+            self._start(call)
+            taken += len(call.rows)
+        return taken
+
+    def _start(self, call: Call) -> None:
+        deadline = time.monotonic() + (self._job.policy.timeout or math.inf)
+        flight = Flight(call, self._new_round(call.rows), deadline)
+        self._flying[flight] = None
+        self._runner.start(flight)
+
+    def _seconds_to_wait(self, deadline: float) -> float:
+        may_retry = self._again and len(self._flying) < self._limit
+        until = min(deadline, self._again[0][0] if may_retry else math.inf)
+        return max(0.0, min(until - time.monotonic(), _TICK_SECONDS))
+
+    def _land(self, seconds: float) -> None:
+        self._runner.wait(seconds)
+        while (flight := self._runner.next_landed()) is not None:
+            if flight in self._flying:  # and has not been given up
+                self._settle(flight)
+        now = time.monotonic()
+        for flight in list(itertools.takewhile(lambda each: each.deadline < now, self._flying)):
+            if self._runner.cancel(flight):
+                limit = self._job.policy.timeout
+                self._fail(flight, TimeoutError(f"no answer within timeout={limit:g} seconds"))
+
+    def _settle(self, flight: Flight) -> None:
+        assert self._task is not None
+        if flight.error is not None:
+            self._fail(flight, flight.error)
+            return
+        del self._flying[flight]
+        _, fault = flight.round.conclude([flight.result], self._task.final_types, self._emit)
+        if fault is not None:
+            self._put_off(self._recovery.after(flight.call, fault, may_pass=False))
+
+    def _fail(self, flight: Flight, error: BaseException) -> None:
+        del self._flying[flight]
+        flight.round.blame(error, 0)
+        self._put_off(self._recovery.after(flight.call, error))
+
+    def _put_off(self, calls: list[Call]) -> None:
+        for call in calls:
+            heapq.heappush(self._again, (call.due, next(self._serial), call))

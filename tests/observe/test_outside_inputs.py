@@ -5,6 +5,8 @@ import glob
 import json
 import os
 import sqlite3
+import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -383,3 +385,15 @@ def test_a_copy_of_the_project_checks_its_own_files(monkeypatch, tmp_path):
             folder == "edited"
             or data.explain(lambda row: {"v": Path("PROMPT".lower()).resolve().read_text()}).hit
         )
+
+
+def test_a_file_that_the_function_waits_for_counts_as_it_found_it():
+    def function(row):
+        saw(0)
+        while not os.path.exists("READY".lower()):
+            time.sleep(0.01)
+
+    data = Dataset.from_dict({"id": [0]})
+    threading.Timer(0.2, put, ["ready"]).start()
+    data.map(function), data.map(function)
+    assert calls() == [0]

@@ -91,7 +91,7 @@ def _stat(listener: Listener, charge: Charge, file: object) -> None:
                 and (path := _path(listener, file))
                 and path.isprintable()
             ):
-                listener.files.tested(path, charge, asker)
+                listener.files.tested(path, charge._replace(frame=frame), asker)
             return
 
 

@@ -74,6 +74,8 @@ class FileLog:
             if is_data and not self._is_log(stat_of(path)):
                 self.read(path, charge)
         elif not stat.S_ISDIR(mode):
+            if mode and not self._read.get(path, True) and "sleep" in charge.frame.f_code.co_names:
+                del self._read[path]  # it was waited for
             if not self._is_log(stat_of(path)):
                 self.read(path, charge)
             if not mode and not charge.calls and self.held.reaches_native_code:

@@ -73,9 +73,15 @@ class Ledger:
     def note(self, calls: Sequence[int], opened: Open, is_in_a_memo: bool) -> None:
         if opened.site not in self._sites:
             self._sites[opened.site] = _Site(is_in_a_memo)
-        self.first_seen.setdefault(opened.path, opened.stat)
+        has_appeared = self.first_seen.setdefault(opened.path, opened.stat) is None and opened.stat
         for call in calls:
-            self._opens.setdefault(call, []).append(opened)
+            every = self._opens.setdefault(call, [])
+            if (
+                has_appeared
+            ):  # a call that waits for a file, or makes it, goes by what it finds last
+                every[:] = [each for each in every if each.stat or each.path != opened.path]
+            if every[-1:] != [opened]:
+                every.append(opened)
 
     def is_idle(self) -> bool:
         return not self._sites
@@ -141,9 +147,8 @@ class Ledger:
 
     def _waiting_at(self, site: int, room: int) -> dict[str, FileStat | None]:
         """What unfinished or failed calls have opened there, and so may have loaded for others."""
-        waiting = [
-            each for every in list(self._opens.values()) for each in every if each.site == site
-        ]
+        opens = (each for every in list(self._opens.values()) for each in every)
+        waiting = [each for each in opens if each.site == site and each.stat]
         return {opened.path: opened.stat for opened in waiting[: max(room, 0)]}
 
 

@@ -33,6 +33,7 @@ def tiny_pieces(monkeypatch):
     from maponce._engine import tuning
 
     monkeypatch.setattr(tuning, "PIECE_SECONDS", 0)
+    monkeypatch.setattr(tuning, "WATCHING_SHARE", float("inf"))
 
 
 @pytest.fixture

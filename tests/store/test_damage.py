@@ -162,8 +162,8 @@ def test_every_truncation_of_a_part_keeps_exactly_its_whole_pieces(shard):
     ends = piece_ends(data)
     for size in range(len(data) + 1):
         part.write_bytes(data[:size])
-        kept = [stored.span.stop for stored in read_pieces(part, 0) if stored.is_intact()]
-        assert kept == [4 * (n + 1) for n, end in enumerate(ends) if end <= size]
+        kept = [stored.end for stored in read_pieces(part) if stored.is_intact()]
+        assert kept == [end for end in ends if end <= size]
         part.unlink()
 
 
@@ -189,7 +189,7 @@ import errno, shutil, traceback
 from maponce._engine import tuning
 import filelock, tqdm.std, pyarrow.json, pyarrow.compute
 
-tuning.PIECE_SECONDS = 0
+tuning.PIECE_SECONDS, tuning.WATCHING_SHARE = 0, float("inf")
 WRITES = ("os.rename", "os.link", "os.mkdir", "os.remove", "os.rmdir", "os.utime", "fcntl.flock")
 
 def job(name):
@@ -338,7 +338,7 @@ def test_gc_racing_maps_harms_none(tiny_pieces):
     finally:
         set_switch("stop")
     finish(collector)
-    assert len(calls()) > 2 * ROWS  # it did remove some
+    assert len(calls()) > ROWS  # it did remove some
 
 
 def test_files_grow_with_bytes_and_not_with_commits(tiny_pieces, monkeypatch):

@@ -208,10 +208,10 @@ def test_a_script_needs_no_main_guard_and_may_map_while_importing(method):
 def test_a_worker_that_moves_back_claims_no_more_than_its_task(monkeypatch):
     assign, overclaimed = Scheduler._assign, []
 
-    def checked(self, survey):
-        tasks = assign(self, survey)
+    def checked(self, *arguments):
+        tasks = assign(self, *arguments)
         overclaimed.extend(
-            self._lanes[n].reserved > t.rows.stop for n, t in tasks.items() if t.rows
+            self._lanes[n].spans[-1].stop > t.rows[-1] + 1 for n, t in tasks.items() if len(t.rows)
         )
         return tasks
 

@@ -89,21 +89,23 @@ def test_another_setting_is_a_miss_but_another_key_and_earlier_use_are_not(lab, 
     assert lab.run(second.replace("$", "a") + "f({})").tree == original.tree
 
 
-def test_no_key_reaches_the_cache(url, cache):
+def test_no_key_reaches_the_cache_even_in_an_error(url, cache):
     write_rows(records(3))
     script = f"""
     import openai
     client = openai.OpenAI(base_url="{url}", api_key=sys.argv[1])
     def ask(row):
         saw(row["id"])
+        if row["id"] == 1:
+            raise ValueError(f"refused {{client.api_key}} and {{os.environ['OTHER_API_KEY']}}")
         return {{"out": {CHAT}, "size": len(os.environ["OTHER_API_KEY"])}}
-    print(len(load().map(ask)))
+    print(len(load().map(ask, on_error="skip")))
     """
     for key in KEYS:
-        assert run(script, key, OTHER_API_KEY=key[::-1]) == 3
-    assert calls() == [0, 1, 2]
+        assert run(script, key, OTHER_API_KEY=key[::-1]) == 2
+    assert calls() == [0, 1, 1, 2]
     stored = b"".join(path.read_bytes() for path in cache.rglob("*") if path.is_file())
-    assert b"client" in stored
+    assert b"refused *** and ***" in stored
     assert not any(os.fsencode(form) in stored for key in KEYS for form in (key, key[::-1]))
 
 
@@ -119,3 +121,33 @@ def test_forked_workers_make_connections_of_their_own(url, name):
         "print(json.dumps(f({})['port'] in load().map(f, num_proc=2)['port']))"
     )
     assert run(script) is False
+
+
+ASYNC_CLIENTS = {
+    "httpx": ("httpx.AsyncClient(base_url=URL)", "(await client.get(path)).json()"),
+    "aiohttp": ("aiohttp.ClientSession(URL)", "await (await client.get(path)).json()"),
+}
+
+
+@pytest.mark.parametrize("name", ASYNC_CLIENTS)
+def test_an_async_client_serves_maps_and_the_script_s_own_loop_in_turn(url, name):
+    write_rows(records(3))
+    make, ask = ASYNC_CLIENTS[name]
+    script = f"""
+    import asyncio, warnings, {name}
+    warnings.simplefilter("error", maponce.exceptions.MaponceWarning)
+    URL, gate = "{url}", asyncio.Semaphore(1)
+    async def f(row):
+        path = f"/{{row['id']}}"
+        async with gate:
+            return {{"said": ({ask})["text"]}}
+    async def main():
+        global client
+        client, said = {make}, []
+        for workers in (None, 2):
+            said.append([each["said"] for each in await asyncio.gather(*map(f, load()))])
+            said.append(load().map(f, num_proc=workers, load_from_cache_file=False)["said"][:])
+        print(json.dumps(said))
+    asyncio.run(main())
+    """
+    assert run(script) == [[f"/{n} None None" for n in range(3)]] * 4

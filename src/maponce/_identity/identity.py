@@ -24,7 +24,6 @@ from maponce._identity.summary import summarise
 from maponce._identity.values.bulk import SCALARS
 from maponce._identity.values.graph import Fault
 from maponce._identity.values.hasher import SurveyHasher, ValueHasher, VerbatimHasher
-from maponce._identity.values.registry import rule_for
 from maponce._platform import cached_property
 from maponce.exceptions import UnhashableError
 
@@ -125,12 +124,6 @@ class Identity:
         """A run has now made the changes that earlier hits of this function skipped."""
         for key in [key for key, (_, slot) in _skipped.items() if self._is_by_this(slot)]:
             del _skipped[key]
-
-    def move_to_loop(self) -> None:
-        """Free the function's clients and semaphores from any event loop that used them before."""
-        for hasher in self.footprint.hashers.values():
-            for value in hasher.bound_to_loops:
-                rule_for(type(value)).move_to_loop(value)  # type: ignore[misc]
 
     def skipped_mutations(self) -> list[str]:
         """The objects that this function uses and that an earlier hit has left unchanged."""

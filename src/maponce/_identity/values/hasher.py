@@ -221,7 +221,7 @@ class ValueHasher(GraphHasher):
             self.identity_from(rule_for(kind), kind),
             default_identity(kind),
             self._scope.under(declared) if declared else self._scope,
-            rule_for(kind).move_to_loop is not None,
+            rule_for(kind).lend is not None,
         )
         return plan
 

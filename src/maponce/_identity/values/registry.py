@@ -37,7 +37,8 @@ class Rule:
     identity: Callable[[Any], object] | None = None  # a value that stands for the object
     state: Callable[[Any], object] | None = None  # a cheaper one that changes when it is mutated
     reduce: Callable[[Any], Any] | None = None  # as `__reduce__`; NotImplemented for the default
-    move_to_loop: Callable[[Any], None] | None = None  # frees it from another event loop
+    # For as long as a map runs, frees it from any event loop that has used it.
+    lend: Callable[[Any], contextlib.AbstractContextManager[None]] | None = None
     stands_for: type | None = None  # counts in place of the subclasses that its library generates
 
 

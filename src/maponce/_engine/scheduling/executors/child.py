@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from maponce._engine.scheduling.executors import forking
 from maponce._engine.scheduling.executors.errors import pack_reply
+from maponce._engine.scheduling.executors.loans import borrowed_clients
 from maponce._engine.spec import Job
 from maponce._engine.worker import termination
 from maponce._engine.worker.protocol import Reply
@@ -63,7 +64,7 @@ def serve(
     except BaseException as error:
         connection.send_bytes(pack_reply(Reply(error=error)))
         return
-    with termination.deferred():
+    with termination.deferred(), borrowed_clients(identity):
         while message := connection.recv_bytes():
             connection.send_bytes(pack_reply(worker.run(pickle.loads(message))))
     if (util := _standard_hooks()) is not None:

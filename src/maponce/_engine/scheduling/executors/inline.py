@@ -2,6 +2,7 @@
 
 import time
 
+from maponce._engine.scheduling.executors.loans import borrowed_clients
 from maponce._engine.spec import Job
 from maponce._engine.worker.protocol import Death, Reply, Task
 from maponce._engine.worker.worker import Worker
@@ -11,6 +12,7 @@ from maponce._identity import Identity
 class InlinePool:
     def __init__(self, job: Job, identity: Identity) -> None:
         self._worker = Worker(job, identity, rank=None)
+        self._loans = borrowed_clients(identity)
         self._task: Task | None = None
 
     def lanes(self) -> range:
@@ -33,4 +35,4 @@ class InlinePool:
         pass
 
     def close(self) -> None:
-        pass
+        self._loans.close()

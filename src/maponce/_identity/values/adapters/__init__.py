@@ -5,7 +5,8 @@ an attribute from a newer version is hashed and never missed. If it cannot make 
 it raises, and the map runs uncached, with a warning.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from maponce._digest import Hash
@@ -40,6 +41,17 @@ def as_new(**makers: Callable[[], object]) -> Rule:
         return restore.instance, arguments, attributes, None, None, restore.set_own_attributes
 
     return Rule(identity, reduce=reduce)
+
+
+@contextlib.contextmanager
+def swapped(value: object, **attributes: object) -> Iterator[None]:
+    """Give an object other attributes for a while."""
+    before = {name: getattr(value, name) for name in attributes}
+    vars(value).update(attributes)
+    try:
+        yield
+    finally:
+        vars(value).update(before)
 
 
 def content_of(make_bytes: Callable[[], Any]) -> Content:

@@ -5,13 +5,15 @@ attributes. What is left out here is what requests leave behind, and a worker st
 """
 
 import collections
+import contextlib
 import functools
 import queue
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from maponce._identity.inspect.objects import attributes_of
-from maponce._identity.values.adapters import MEANINGLESS, as_new, without
+from maponce._identity.values.adapters import MEANINGLESS, as_new, swapped, without
 from maponce._identity.values.adapters.connections import counted_cookies
 from maponce._identity.values.registry import Fields, Rule, nothing
 from maponce._platform import event_loop
@@ -32,14 +34,13 @@ def _httpx_rules(package: str, core: str) -> dict[type | str, Rule]:
         f"{package}.Headers": Rule(_httpx_headers),
         f"{package}.URL": Rule(str, nothing),
         f"{core}.ConnectionPool": pool,
-        f"{core}.AsyncConnectionPool": Rule(pool.identity, None, pool.reduce, _drop_connections),
+        f"{core}.AsyncConnectionPool": Rule(pool.identity, None, pool.reduce, _lend_pool),
         f"{core}._backends.auto.AutoBackend": Rule(nothing, nothing, lambda auto: (type(auto), ())),
     }
 
 
-def _drop_connections(pool: Any) -> None:
-    if not pool._requests:
-        pool._connections = []
+def _lend_pool(pool: Any) -> Any:
+    return swapped(pool) if pool._requests else swapped(pool, _connections=[])
 
 
 def _reduce_host_pool(pool: Any) -> Any:
@@ -78,11 +79,17 @@ def _new_morsel_jar(cls: Any, morsels: list[Any]) -> object:
     return jar
 
 
-def _move_session(session: Any) -> None:
-    if session._loop is not event_loop() and not session.closed:
-        connector = session._connector
-        session._connector = _new_connector(type(connector), _connector_options(connector))
-        session._loop = event_loop()
+@contextlib.contextmanager
+def _lend_session(session: Any) -> Iterator[None]:
+    if session._loop is event_loop() or session.closed:
+        yield
+        return
+    ours = _new_connector(type(session.connector), _connector_options(session.connector))
+    with swapped(session, _connector=ours, _loop=event_loop()):
+        try:
+            yield
+        finally:
+            ours._close()
 
 
 def _session_identity(session: Any) -> Fields:
@@ -105,7 +112,7 @@ RULES: dict[type | str, Rule] = {
     "urllib3.connectionpool.HTTPConnectionPool": Rule(
         as_new(pool=list, num_connections=int, num_requests=int).identity, None, _reduce_host_pool
     ),
-    "aiohttp.client.ClientSession": Rule(_session_identity, move_to_loop=_move_session),
+    "aiohttp.client.ClientSession": Rule(_session_identity, lend=_lend_session),
     "aiohttp.connector.BaseConnector": Rule(
         _connector_options,
         reduce=lambda connector: (_new_connector, (type(connector), _connector_options(connector))),

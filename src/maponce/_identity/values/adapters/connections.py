@@ -5,7 +5,7 @@ from typing import Any
 
 from maponce._identity.inspect import objects
 from maponce._identity.values import restore
-from maponce._identity.values.adapters import DATABASE, as_new, refuse
+from maponce._identity.values.adapters import DATABASE, as_new, refuse, swapped
 from maponce._identity.values.registry import Rule, nothing
 from maponce._platform import event_loop
 
@@ -56,13 +56,12 @@ def _is_by_hand(cookie: Any) -> bool:
     return (cookie._rest, cookie.secure, cookie.expires) == ({"HttpOnly": None}, False, None)
 
 
-def _unbind(primitive: Any) -> None:
-    if not primitive._waiters:
-        primitive._loop = None
+def _lend_gate(gate: Any) -> Any:
+    return swapped(gate) if gate._waiters else swapped(gate, _loop=None)
 
 
 _UNBOUND = as_new(_loop=type(None), _waiters=type(None)).reduce
-_GATE = Rule(nothing, nothing, _UNBOUND, _unbind)
+_GATE = Rule(nothing, nothing, _UNBOUND, _lend_gate)
 
 RULES: dict[type | str, Rule] = {
     "ssl.SSLContext": Rule(nothing, nothing, _reduce_tls),

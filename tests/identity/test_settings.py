@@ -170,13 +170,18 @@ def test_what_no_row_depends_on_does_not_count(lab, case):
     [
         ("for voice in 'ab': shout.prefer(voice)", "prefer"),
         ("[shout.add_voice(voice) for voice in 'ab']", "add_voice"),
+        ("list(map(lambda voice: shout.set_voice(voice), 'ab'))", "set_voice"),
+        ("def tune(): shout.set_voice('a')\n(lambda g: g())(tune)", "set_voice"),
+        ("def tune(): shout.set_voice('a')\ntune(); tune()", "set_voice"),
+        ("class Job:\n def go(_): shout.set_voice('a')\nJob().go()", "set_voice"),
         ("choose = lambda: 'a'; shout.prefer(choose())", "prefer"),
         ("shout.current().size = 2", "current"),
     ],
 )
 def test_a_call_that_cannot_be_followed_is_named_with_its_line(lab, statement, name):
     (doubt,) = lab.run(script(statement)).doubts
-    assert f"shout.{name}() (main.py, line 4)" in doubt
+    line = 5 if statement.startswith("class") else 4
+    assert f"shout.{name}() (main.py, line {line})" in doubt
     assert "setup=" in doubt
     ignoring = f"import maponce\nf = maponce.transform(ignore=['{name}'])(f)"
     assert lab.run(script(statement, ignoring)).doubts == []
@@ -217,6 +222,21 @@ found = main(True)
 assert found == (0, 1), found
 """
     assert lab.run(script(branches)).failure is None
+
+
+def test_a_loop_over_maps_is_in_doubt_only_if_its_calls_add_up(lab):
+    loops = """
+from maponce._identity import identify
+def g(row): return shout.say(row["text"])
+found = []
+for voice in "ab":
+    shout.$(voice)
+    found.append(identify(g, {}))
+assert found[0].digest != found[1].digest
+assert len(found[1].doubts()) == DOUBTS
+"""
+    for call, doubts in [("set_voice", "0"), ("add_voice", "1")]:
+        assert lab.run(script(loops.replace("$", call).replace("DOUBTS", doubts))).failure is None
 
 
 def test_rows_from_workers_without_the_set_up_are_said_so_and_filed_apart():

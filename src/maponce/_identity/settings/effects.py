@@ -46,6 +46,11 @@ def _is_about_no_row(name: str) -> bool:
     return any(map(_NO_ROW.fullmatch, words))
 
 
+def overwrites(name: str) -> bool:
+    """Whether the latest such call undoes the earlier ones."""
+    return _verb(name).startswith(("activate", "set", "use"))
+
+
 def plugs_in(name: str) -> bool:
     return _verb(name).startswith(_PLUGS_IN)
 

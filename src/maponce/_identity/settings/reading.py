@@ -1,6 +1,7 @@
 """Read the user's code that has run, for the settings and set-up calls that may affect rows."""
 
 import os
+import sys
 from collections.abc import MutableMapping, MutableSequence, MutableSet
 from types import CodeType, MethodType
 from typing import Any
@@ -10,7 +11,7 @@ from maponce._identity.code.bindings import NOWHERE, Edge, Route, fixed
 from maponce._identity.code.footprint import Footprint, SetUpCall
 from maponce._identity.declarations import Scope
 from maponce._identity.inspect import objects
-from maponce._identity.inspect.accesses import WHOLE, Access, How
+from maponce._identity.inspect.accesses import MUTATORS, WHOLE, Access, How
 from maponce._identity.inspect.bytecode import within
 from maponce._identity.inspect.origin import (
     is_module,
@@ -19,12 +20,11 @@ from maponce._identity.inspect.origin import (
 )
 from maponce._identity.settings import effects
 from maponce._identity.settings.relevance import Relevance
-from maponce._identity.settings.scripts import Script, scripts
+from maponce._identity.settings.scripts import Place, Script, called_by_name, place_of, scripts
 from maponce._identity.settings.statements import Does, Statement, may_assign, statements_of
 from maponce._identity.settings.targets import Aim, Target, callee_of
 
 _CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
-_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 
 class Reading:
@@ -34,10 +34,12 @@ class Reading:
         self._footprint = footprint
         self._relevance = relevance
         # What the function sets by itself is in its code, and may not have happened yet.
-        self._read = {
-            _place(code) for each in footprint.functions() for code in within(each.__code__)
+        self._own = {
+            place_of(code) for each in footprint.functions() for code in within(each.__code__)
         }
-        self._own = set(self._read)
+        self._read = set(self._own)
+        self._repeated: set[Place] = set()
+        self._named: set[str] = set()  # by the code that has run
         self._aim = Aim()
         self._later: list[Script] = []
         self._settings: dict[str, Edge] = {}
@@ -46,49 +48,72 @@ class Reading:
     def edges(self) -> tuple[list[Edge], list[Edge]]:
         """Those to the settings, and those to what the set-up calls were given."""
         found = scripts()
-        self._read.update(_place(script.code) for script in found)
+        self._read.update(place_of(script.code) for script in found)
         for position, script in enumerate(found):
             self._later = found[position + 1 :]
             self._read_script(script, is_certain=True)
+        for script in called_by_name(found, self._named, self._own | {*map(_frame_place, found)}):
+            if _may_set_up(script.code):
+                self._read_once(script, is_certain=False)
         for script in {id(each.namespace): each for each in found}.values():
             self._read_classes(script)
         for script in found:
-            for code in filter(may_assign, within(script.code)):
-                if _place(code) not in self._own:
-                    inner = Script(code, script.namespace)
-                    for statement, target in self._aim.statements(inner, inner.variables()):
-                        if statement.does is Does.ASSIGN and target:
-                            self._note_setting(target, in_place=False)
+            self._read_assignments(script)
         return [self._settings[name] for name in sorted(self._settings)], self._calls
 
     def _read_script(self, script: Script, *, is_certain: bool) -> None:
         reached = script.frame.f_lineno if script.frame else None
         variables = script.variables()
+        for name, line in statements_of(script.code, script.code.co_filename).loads.items():
+            if not reached or line <= reached:
+                self._named.add(name)
         for statement, target in self._aim.statements(script, variables):
             if reached and statement.line > reached and not statement.in_loop:
                 continue  # it is yet to run
-            if statement.does is Does.ENTER and reached not in statement.body:
-                continue
             certain = is_certain and (statement.is_certain or reached in statement.body)
             if target is None:
-                self._read_helper(callee_of(statement, variables), is_certain=certain)
-            elif statement.does is Does.ASSIGN:
-                self._note_setting(target, in_place=False)
-            elif statement.does is Does.ASSIGN_ANY:
-                for member in target.plain_members():
-                    self._note_setting(member, in_place=False)
-            elif statement.does is Does.CHANGE:
-                if isinstance(target.binding.read(), _CONTAINERS):
-                    self._note_setting(target, in_place=True)
-            elif self._is_configured_getter(statement, target, script):
-                held = statement._replace(inputs=((statement.alias, WHOLE),))
-                self._note_call(held, target, script, is_certain=certain)
-            elif self._is_unfollowed_set_up(statement.does, target):
-                self._note_call(statement, target, script, is_certain=certain)
+                is_under_way = statement.line == reached and not statement.in_loop
+                helper = None if is_under_way else callee_of(statement, variables)
+                self._read_helper(helper, is_certain=certain and not statement.in_loop)
+            elif statement.does is not Does.ENTER or reached in statement.body:
+                is_repeated = statement.in_loop or place_of(script.code) in self._repeated
+                is_last = reached is not None and effects.overwrites(target.name)
+                if is_repeated and statement.does is not Does.ENTER and not is_last:
+                    certain = False
+                self._note(statement, target, script, is_certain=certain)
         for inner in script.code.co_consts:
-            has_run = isinstance(inner, CodeType) and inner.co_firstlineno < (reached or 1 << 30)
-            if has_run and inner.co_name in _COMPREHENSIONS:
-                self._read_script(Script(inner, script.namespace), is_certain=False)
+            has_run = isinstance(inner, CodeType) and inner.co_firstlineno < (
+                reached or sys.maxsize
+            )
+            if has_run and inner.co_name.startswith("<"):  # a comprehension or a lambda
+                self._read_once(Script(inner, script.namespace), is_certain=False)
+
+    def _read_helper(self, helper: Any, *, is_certain: bool) -> None:
+        """Go on into a function of the user's that has been called, as `configure()` is."""
+        if not is_user_function(helper) or (place := place_of(helper.__code__)) in self._own:
+            return
+        script = Script(helper.__code__, helper.__globals__)
+        if place not in self._read:
+            if is_certain:
+                self._read_once(script, is_certain=True)
+        elif place not in self._repeated:
+            self._repeated.add(place)
+            if place not in map(_frame_place, self._later):
+                self._read_script(script, is_certain=False)
+
+    def _read_once(self, script: Script, *, is_certain: bool) -> None:
+        if (place := place_of(script.code)) not in self._read:
+            self._read.add(place)
+            self._read_script(script, is_certain=is_certain)
+
+    def _read_assignments(self, script: Script) -> None:
+        """A setting counts by its present value, so it does no harm if its function never ran."""
+        for code in filter(may_assign, within(script.code)):
+            if place_of(code) not in self._own:
+                inner = Script(code, script.namespace)
+                for statement, target in self._aim.statements(inner, inner.variables()):
+                    if statement.does is Does.ASSIGN and target:
+                        self._note_setting(target, in_place=False)
 
     def _read_classes(self, script: Script) -> None:
         """A base class may enter its subclasses in a registry, as `yaml.YAMLObject` does."""
@@ -101,11 +126,27 @@ class Reading:
                     where = f"class {value.__name__}"
                     self._footprint.set_up_calls.append(SetUpCall(base, where, True, ()))
 
-    def _read_helper(self, helper: Any, *, is_certain: bool) -> None:
-        """Go on into a function of the user's that has been called, as `configure()` is."""
-        if is_user_function(helper) and (place := _place(helper.__code__)) not in self._read:
-            self._read.add(place)
-            self._read_script(Script(helper.__code__, helper.__globals__), is_certain=is_certain)
+    def _note(
+        self, statement: Statement, target: Target, script: Script, *, is_certain: bool
+    ) -> None:
+        if statement.does is Does.ASSIGN:
+            self._note_setting(target, in_place=False)
+        elif statement.does is Does.ASSIGN_ANY:
+            for member in target.plain_members():
+                self._note_setting(member, in_place=False)
+        elif statement.does is Does.CHANGE:
+            if isinstance(target.binding.read(), _CONTAINERS):
+                self._note_setting(target, in_place=True)
+        elif statement.does is Does.ENTER and statement.alias:
+            if self._is_configured(statement, target, script):
+                self._note_call(statement, target, script, is_certain=False)
+        elif target.path[-1].startswith(("get", "current")) and self._is_configured(
+            statement, target, script
+        ):
+            held = statement._replace(inputs=((statement.alias, WHOLE),))
+            self._note_call(held, target, script, is_certain=is_certain)
+        elif self._is_unfollowed_set_up(statement.does, target):
+            self._note_call(statement, target, script, is_certain=is_certain)
 
     def _note_setting(self, target: Target, *, in_place: bool) -> None:
         if self._relevance.may_use(target.name):
@@ -113,10 +154,10 @@ class Reading:
             self._settings[target.name] = Edge(target.binding, target.name, [WHOLE], route)
             self._footprint.settings[target.binding.address] = in_place
 
-    def _is_configured_getter(self, call: Statement, target: Target, script: Script) -> bool:
-        """Whether it is `context = lib.get_context()`, and the script goes on to change that."""
+    def _is_configured(self, call: Statement, target: Target, script: Script) -> bool:
+        """Whether the script goes on to change its result, as after `ctx = lib.get_context()`."""
         name = target.name
-        if not (call.alias and target.path[-1].startswith(("get", "current"))):
+        if not call.alias:
             return False
         changes = any(
             each.root == call.alias
@@ -185,5 +226,10 @@ def _may_read_outside(value: Any, access: Access) -> bool:
     return is_user_function(value) or type(value) is objects.LRU_CACHE
 
 
-def _place(code: CodeType) -> tuple[str, int, str]:
-    return code.co_filename, code.co_firstlineno, code.co_name
+def _frame_place(script: Script) -> Place | None:
+    return place_of(script.code) if script.frame else None
+
+
+def _may_set_up(code: CodeType) -> bool:
+    """A quick test, since decoding every function of a large project would slow each hit."""
+    return any(name in MUTATORS or effects.may_set_up(name) for name in code.co_names)

@@ -6,11 +6,13 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from maponce._identity.inspect.bytecode import within
 from maponce._identity.inspect.origin import (
     STANDARD_LIBRARY,
     is_module,
@@ -20,6 +22,8 @@ from maponce._identity.inspect.origin import (
 from maponce._messages import OWN_FOLDER
 
 _SITE = f"site-packages{os.sep}"
+
+Place = tuple[str, int, str]
 
 
 class Script(NamedTuple):
@@ -65,6 +69,30 @@ def scripts() -> list[Script]:
         elif id(namespace) not in unfinished and (code := _code_of(namespace)):
             found.append(Script(code, namespace))
     return found + running[::-1]
+
+
+def called_by_name(
+    found: list[Script], names: set[str], known: Container[object]
+) -> Iterator[Script]:
+    """Yield the functions that these names may lead to, in any number of steps short of `known`."""
+    defined: dict[str, list[Script]] = defaultdict(list)
+    for script in found:
+        for code in within(script.code):
+            defined[code.co_name].append(Script(code, script.namespace))
+    pending, seen = sorted(names & defined.keys()), set(names)
+    while pending:
+        for script in defined[pending.pop()]:
+            is_class = not script.code.co_flags & inspect.CO_OPTIMIZED
+            for code in () if place_of(script.code) in known else within(script.code):
+                if not is_class or code.co_name.startswith("__"):
+                    yield Script(code, script.namespace)
+                    pending += sorted((defined.keys() & code.co_names) - seen)
+                    seen.update(code.co_names)
+
+
+def place_of(code: CodeType) -> Place:
+    """The same for a code object and for its twin from compiling the file again."""
+    return code.co_filename, code.co_firstlineno, code.co_name
 
 
 def _frames() -> Iterator[FrameType]:

@@ -45,13 +45,14 @@ class Statement(NamedTuple):
         frozenset()
     )  # lines that show it has run: its `with` block, or its branch
     place: int = -1  # of a call: its index among the instructions
-    alias: str = ""  # the variable that gets the value, or the result of a call with no arguments
+    alias: str = ""  # the variable that gets the value, as of a `with` or a call with no arguments
 
 
 class Statements(NamedTuple):
     found: list[Statement]
     imports: dict[str, tuple[str, ...]]  # for each variable, the dotted name that was imported
     stores: Counter[str]
+    loads: dict[str, int]  # the first line that uses each variable or attribute
 
 
 def _any_of(*names: str) -> bytes:
@@ -82,8 +83,10 @@ def statements_of(code: CodeType, _file: str) -> Statements:
     loads = (index for index, op in enumerate(ops) if op.name in LOADS)
     readers = (_changes_at, _calls_at)
     found = [each for index in loads for read in readers for each in read(ops, reader, index)]
+    named = (op for op in reversed(ops) if op.name in (*LOADS, "LOAD_ATTR"))
+    lines = {op.arg: op.line for op in named}
     stores = Counter(op.arg for op in ops if op.name in _STORES)
-    return Statements(list(_placed(found, ops, stores)), dict(_imports(ops)), stores)
+    return Statements(list(_placed(found, ops, stores)), dict(_imports(ops)), stores, lines)
 
 
 def _changes_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[Statement]:
@@ -124,9 +127,9 @@ def _calls_at(ops: list[Op], reader: AccessReader, start: int) -> Iterator[State
     is_first = not start or ops[start - 1].name.startswith(_BEFORE_A_STATEMENT + _PREAMBLE)
     defined = _decorated_after(ops, end) if is_first else None
     if defined or access.how is How.CALL:
-        body = _with_body(ops, end + 1)
+        body, alias = _with_block(ops, end + 1)
         does = Does.DECORATE if defined else Does.ENTER if body else _kind_of_call(ops, reader, end)
-        alias = ops[end + 1].arg if ops[end + 1].name in _STORES and first == end else ""
+        alias = ops[end + 1].arg if ops[end + 1].name in _STORES and first == end else alias
         where = Statement(does, root, access.path, line, body=body, alias=alias)
         yield _with_arguments(where, ops, reader, range(first, end + 1), defined)
 
@@ -153,11 +156,11 @@ def _with_arguments(
     return call._replace(spelling=spelling, inputs=tuple(inputs), place=arguments.start - 1)
 
 
-def _with_body(ops: list[Op], index: int) -> frozenset[int]:
-    """The lines of the `with` block that is entered here, unless it has an `as`."""
+def _with_block(ops: list[Op], index: int) -> tuple[frozenset[int], str]:
+    """The lines of the `with` block that is entered here, if any, and the name after its `as`."""
     entry = ops[index : index + 8]  # one instruction before Python 3.14, and several since
     if entry[0].name != "BEFORE_WITH" and "LOAD_SPECIAL" not in [op.name for op in entry[1:2]]:
-        return frozenset()
+        return frozenset(), ""
     first = entry[1] if entry[0].name == "BEFORE_WITH" else entry[6]
 
     def is_inside(op: Op) -> bool:
@@ -165,7 +168,7 @@ def _with_body(ops: list[Op], index: int) -> frozenset[int]:
             op = ops[op.handler[0]]
         return op.handler is not None
 
-    return frozenset(op.line for op in ops if first.name == "POP_TOP" and is_inside(op))
+    return frozenset(op.line for op in filter(is_inside, ops)), str(first.arg or "")
 
 
 def _decorated_after(ops: list[Op], end: int) -> str | None:
@@ -195,15 +198,15 @@ def _placed(
             continue
         in_loop = any(target <= each.place < at for at, target in jumps)
         ends = [target for at, target in jumps if at < each.place < target]
-        is_known = each.does is not Does.CONFIGURE and not in_loop
+        is_known = each.does is not Does.CONFIGURE
         is_known &= all(stores[name] < 2 for name, _ in each.inputs)
         if each.does is Does.ENTER:
             yield each._replace(in_loop=in_loop)
         elif is_known and ends:
             branch = frozenset(op.line for op in ops[each.place : min(ends)])
-            yield each._replace(in_loop=False, is_certain=False, body=branch)
+            yield each._replace(in_loop=in_loop, is_certain=False, body=branch)
         else:
-            yield each._replace(in_loop=in_loop, is_certain=is_known)
+            yield each._replace(in_loop=in_loop, is_certain=is_known and not in_loop)
 
 
 def _imports(ops: list[Op]) -> Iterator[tuple[str, tuple[str, ...]]]:

@@ -42,7 +42,7 @@ class Aim:
     def statements(
         self, script: Script, variables: Mapping[str, Any]
     ) -> Iterator[tuple[Statement, Target | None]]:
-        statements, imports, _ = statements_of(script.code, script.code.co_filename)
+        statements, imports, *_ = statements_of(script.code, script.code.co_filename)
         outer = self._globals.setdefault(id(script.namespace), {})
         own = outer if script.code.co_name == "<module>" else {}
         own.update(imports)
@@ -70,7 +70,8 @@ def callee_of(call: Statement, variables: Mapping[str, Any]) -> Any:
         else:
             found = objects.instance_dict(found).get(name, objects.lookup(type(found), name)[1])
     found = objects.lookup(found, "__init__")[1] if objects.is_class(found) else found
-    return found.__func__ if type(found) in (staticmethod, classmethod) else found
+    found = found.__func__ if type(found) in (staticmethod, classmethod) else found
+    return found.__wrapped__ if type(found) is objects.LRU_CACHE else found
 
 
 def _dotted_name(value: object, statement: Statement) -> tuple[str, ...] | None:

@@ -374,3 +374,22 @@ def test_a_filter_that_catches_errors_gets_a_real_dict():
         id: int
 
     assert Dataset.from_dict({"id": [0, 1, None, 2]}).filter(is_valid)["id"] == [1, 2]
+
+
+@pytest.mark.parametrize("options", [{}, {"writer_batch_size": 1}, {"batched": True}])
+def test_a_removed_column_is_never_kept_by_halves(options):
+    def keep_some(given):
+        return given if given["id"] in (0, [0]) else {"text": given["text"]}
+
+    source = on_disk(4)
+    options = {"remove_columns": "text", "batch_size": 1, **options}
+    assert source.map(keep_some, **options).column_names == ["id"]
+    assert source.skip(1).map(keep_some, **options).to_list() == records(3, 1)
+
+
+def test_a_call_on_one_row_may_return_a_table():
+    source = on_disk(3)
+    result = source.map(lambda row: pa.table({"m": pa.array([row["id"]], pa.int8())}))
+    assert (result[:], result.features) == ({"m": [0, 1, 2]}, {"m": Value("int8")})
+    with pytest.raises(ValueError, match="returned 2 rows for row 0"):
+        source.map(lambda row: pa.table({"m": [1, 2]}))

@@ -117,10 +117,11 @@ def _describe(workspace: Workspace, files: list[DataFile], usage: Usage, plan: L
         rows = sum(int(buffers.to_numpy(filed.batch[MASK]).sum()) for filed in stored)
     else:
         rows = sum(entry.rows for entry in entries)
+    halves = _half_removed(job, plan, stored)
     manifest = Manifest(
         shards=entries,
         features=plan.written,
-        columns=plan.columns,
+        columns=[name for name in plan.columns if name not in halves],
         rows=rows,
         files=dict(sorted(seen, key=lambda entry: entry[0])),
         state=sorted({name for piece in sources for name in piece.state}),
@@ -133,6 +134,14 @@ def _describe(workspace: Workspace, files: list[DataFile], usage: Usage, plan: L
     )
     returned = bool(coverage.failed) or any(piece.output["returned"] for piece in sources)
     return Assembly(manifest, returned, sorted(moved))
+
+
+def _half_removed(job: Job, plan: Layout, stored: list[FiledPiece]) -> set[str]:
+    """The removed columns that some calls put back, while others returned their input without."""
+    if job.spec.features is not None or not any(f.piece.output.get("removes") for f in stored):
+        return set()
+    names = plan.written.keys() & job.spec.remove_columns
+    return {name for name in names if any(filed.batch[name].null_count for filed in stored)}
 
 
 def _entry(file: DataFile) -> ShardEntry:

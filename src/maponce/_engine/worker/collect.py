@@ -22,6 +22,7 @@ from maponce._engine.worker import masks
 from maponce._engine.worker.encoding import Encoder
 from maponce._engine.worker.lazy_rows import (
     DELETED,
+    LazyBatch,
     LazyRow,
     MediaCells,
     Window,
@@ -49,6 +50,9 @@ class Collector:
         if self._job.spec.operation == "filter":
             return masks.of_rows(results, self._rows)
         found = None if self._window.edits else codec.columns_of(results)
+        if found is None and (table := self._stacked(results)) is not None:
+            return self._from_table(table)
+        removes = found is None and self._any_is_the_input(results)
         if found is None:
             found = self._merged_columns(results)
         for name in self._window.cells if self._job.gives_lazy_rows else ():
@@ -61,7 +65,7 @@ class Collector:
             for name, portion in output.written.items()
             if name in self._nulls
         }
-        return replace(output, written={**output.written, **marked}) if marked else output
+        return replace(output, written={**output.written, **marked}, removes=removes)
 
     def from_batch(self, result: Any) -> Output:
         if self._job.spec.operation == "filter":
@@ -79,7 +83,27 @@ class Collector:
         for name, values in self._window.lists.items():
             if name in self._job.kept:
                 found.setdefault(name, values)
-        return self._encoder.output(found, self._common_length(found))
+        output = self._encoder.output(found, self._common_length(found))
+        return replace(output, removes=self._any_is_the_input([result]))
+
+    def _any_is_the_input(self, results: list[Any]) -> bool:
+        """Whether a call returned its row or batch, where that takes columns away."""
+        kinds = map(type, results) if self._job.spec.remove_columns else ()
+        return not {LazyRow, LazyBatch}.isdisjoint(kinds)
+
+    def _stacked(self, results: list[Any]) -> pa.Table | None:
+        """The results as one table, if each call returned a table or a frame of its one row."""
+        tables = []
+        for row, result in zip(self._rows, results, strict=False):
+            if (table := _as_arrow(result, self._job)) is None:
+                return None
+            if len(table) != 1:
+                raise ValueError(
+                    f"the function returned {len(table)} rows for row {row}: "
+                    "to change the number of rows, pass batched=True"
+                )
+            tables.append(table)
+        return pa.concat_tables(tables, promote_options="permissive") if tables else None
 
     def _merged_columns(self, results: list[Any]) -> dict[str, Any]:
         """The columns that any call set or deleted, where the calls did more than return dicts."""

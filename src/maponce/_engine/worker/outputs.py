@@ -35,6 +35,7 @@ class Output:
     order: tuple[str, ...] | None = None  # of all columns, if the function returned a table
     returned: bool = True  # False if every call returned None
     resized: bool = False
+    removes: bool = False  # a call returned its input, and so left out all of `remove_columns`
 
     @classmethod
     def from_stored(cls, stored: Stored, features: Features, rows: Rows) -> "Output":
@@ -51,6 +52,7 @@ class Output:
             order=notes["order"] and tuple(notes["order"]),
             returned=notes["returned"],
             resized=notes["resized"],
+            removes=notes.get("removes", False),
         )
 
     def notes(self) -> dict[str, Any]:
@@ -61,6 +63,7 @@ class Output:
             "order": self.order,
             "returned": self.returned,
             "resized": self.resized,
+            "removes": self.removes,
         }
 
     @cached_property
@@ -133,6 +136,7 @@ def join(outputs: Sequence[Output], features: Features, job: Job) -> Output:
         next((output.order for output in outputs if output.order), None),
         any(output.returned for output in outputs),
         any(output.resized for output in outputs),
+        any(output.removes for output in outputs),
     )
 
 

@@ -12,6 +12,9 @@ SHARD_BYTES = 512 << 20
 # when looking at the run's folder is slow, as with many ranks on a network filesystem.
 TASK_SECONDS = 0.2
 LONGEST_TASK_SECONDS = 2.0
+# A window costs about 150 us for each column, whatever its rows. If a task were not well above
+# that, a very wide table would be mapped one row at a time.
+TASK_SECONDS_PER_COLUMN = 0.0005
 SHORTEST_TASK_SECONDS = 0.02  # handing one out takes about a millisecond
 FIRST_TASK_ROWS = 4096
 # An idle worker takes over rows only if they would keep their own worker busy for this long.

@@ -58,7 +58,8 @@ class Scheduler:
         self._crashes = Crashes(job)
         self._least_rows = tuning.FIRST_TASK_ROWS if is_concurrent(job, identity) else 0
         self._vouched = not may_keep_state(identity)
-        self._task_seconds = tuning.TASK_SECONDS
+        for_columns = tuning.TASK_SECONDS_PER_COLUMN * len(job.table.columns)
+        self._task_seconds = self._usual_seconds = max(tuning.TASK_SECONDS, for_columns)
 
     def events(self, final_types: Features) -> Iterator[Event]:
         """Ends when no row is missing, or another process has finished the run."""
@@ -104,7 +105,7 @@ class Scheduler:
 
     def _pace(self, looking_seconds: float) -> None:
         wanted = looking_seconds * max(1, len(self._lanes)) / _LOOKING_SHARE
-        wanted = min(max(wanted, tuning.TASK_SECONDS), tuning.LONGEST_TASK_SECONDS)
+        wanted = max(min(wanted, tuning.LONGEST_TASK_SECONDS), self._usual_seconds)
         self._task_seconds += (wanted - self._task_seconds) / 8
 
     def _assign(self, survey: Survey, final_types: Features) -> dict[int, Task]:

@@ -10,14 +10,16 @@ from typing import Any, Self
 from maponce._config import are_progress_bars_disabled
 from maponce._messages import logger, printable
 
+_QUIET_SECONDS = 1.0
+
 
 class Progress:
     """A bar that appears when it is first shown, at the count that the work has reached by then."""
 
     def __init__(
-        self, title: str, total: int | None, *, delay: float = 0, unit: str = " rows"
+        self, title: str, total: int | None, *, delay: float | None = None, unit: str = " rows"
     ) -> None:
-        self._due = time.monotonic() + delay
+        self._due = time.monotonic() + (_usual_delay() if delay is None else delay)
         self._title, self._total, self._unit = printable(title), total, unit
         self._bar: Any = None
         self._reused = self._done = self._failed = self._retries = 0
@@ -33,6 +35,8 @@ class Progress:
 
     def start_at(self, reused: int) -> None:
         self._reused = reused
+        if reused:
+            self._due = 0  # it is news however short the work
         self.show(reused)
 
     def count_trouble(self, failed: int, retries: int) -> None:
@@ -68,11 +72,21 @@ class Progress:
         return "; ".join(remarks)
 
 
+def _usual_delay() -> float:
+    """Someone who watches gets a bar at once. A log is spared those of short work.
+
+    So is the work itself: tqdm takes longer to import than a short map takes to run.
+    """
+    is_watched = "IPython" in sys.modules or getattr(sys.stderr, "isatty", bool)()
+    return 0 if is_watched else _QUIET_SECONDS
+
+
 def say(line: str) -> None:
     line = printable(line)
     logger.info(line)
     if not are_progress_bars_disabled():
-        _bar_class().write(line, file=sys.stderr)
+        write = _bar_class().write if "tqdm" in sys.modules else print  # around any bar
+        write(line, file=sys.stderr)
 
 
 @cache

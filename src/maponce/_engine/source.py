@@ -144,7 +144,7 @@ class Production:
 
     def _fill(self, part: Path) -> tuple[ShardWriter, int]:
         last = self.lineage[-1]
-        delay = _QUIET_LOAD_SECONDS if last.operation == "load" else 0
+        delay = _QUIET_LOAD_SECONDS if last.operation == "load" else None
         with Progress(str(last), None, delay=delay) as progress:
             while True:
                 with records.writing(part):

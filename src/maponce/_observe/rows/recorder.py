@@ -3,6 +3,7 @@
 import functools
 import os
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import accumulate
 
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from maponce._arrow import buffers
 from maponce._digest import FileStat
 from maponce._identity.code.footprint import Footprint
 from maponce._observe.files.log import FileLog
@@ -162,12 +164,21 @@ class Recorder:
 
 
 def _fields(cells: Mapping[str, pa.Array | pa.ChunkedArray], count: int) -> dict[Field, Values]:
-    fields: dict[Field, Values] = {}
+    """Chunks are not joined: that would copy all the text that was read, to look at a sample."""
+    parts: dict[Field, list[Values]] = defaultdict(list)
     for name, column in cells.items():
-        if isinstance(column, pa.ChunkedArray):
-            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        fields |= fields_of((name,), column, np.arange(count))
-    return fields
+        rows = np.arange(count)
+        for chunk in buffers.chunks_of(column):
+            for field, values in fields_of((name,), chunk, rows[: len(chunk)]).items():
+                parts[field].append(values)
+            rows = rows[len(chunk) :]
+    return {
+        field: Values(
+            pa.chunked_array([each.cells for each in found]),
+            np.concatenate([each.rows for each in found]),
+        )
+        for field, found in parts.items()
+    }
 
 
 def _calls(

@@ -46,7 +46,7 @@ _FORMS: dict[str, Callable[[str], str]] = {
 class Values(NamedTuple):
     """The strings or integers of one field, and the row that each lies in."""
 
-    cells: pa.Array
+    cells: pa.Array | pa.ChunkedArray
     rows: NDArray[np.int64]
 
     def texts(self, places: Iterable[int]) -> list[str]:
@@ -119,6 +119,7 @@ def fields_of(field: Field, cells: pa.Array, rows: NDArray[np.int64]) -> dict[Fi
     return {field: Values(cells, rows)} if len(cells) and not pa.types.is_nested(kind) else {}
 
 
+@functools.lru_cache(maxsize=256)
 def _has_text(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         return _has_text(kind.value_type)

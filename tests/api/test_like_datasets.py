@@ -67,6 +67,8 @@ PROGRAMS = {
     "filter rows are dicts": lambda lib: [
         sample(lib).filter(lambda row: "null" in json.dumps(row)),
         sample(lib).filter(lambda row: isinstance(row, dict)),
+        sample(lib).filter(lambda row: "null" in json.JSONEncoder().encode(row)),
+        sample(lib).filter(lambda row: dict.get(row, "n")),
     ],
     "lazy mask": lambda lib: sample(lib).filter(lambda b: (n > 6 for n in b["n"]), batched=True),
     "dict replaces a frame": lambda lib: (

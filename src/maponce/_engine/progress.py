@@ -14,12 +14,16 @@ _QUIET_SECONDS = 1.0
 
 
 class Progress:
-    """A bar that appears when it is first shown, at the count that the work has reached by then."""
+    """A bar that appears when it is first shown, at the count that the work has reached by then.
+
+    Work that ends within `delay` shows nothing. By default, it leaves one line.
+    """
 
     def __init__(
         self, title: str, total: int | None, *, delay: float | None = None, unit: str = " rows"
     ) -> None:
-        self._due = time.monotonic() + (_usual_delay() if delay is None else delay)
+        self._began, self._leaves_a_line = time.monotonic(), delay is None
+        self._due = self._began + (_usual_delay() if delay is None else delay)
         self._title, self._total, self._unit = printable(title), total, unit
         self._bar: Any = None
         self._reused = self._done = self._failed = self._retries = 0
@@ -32,11 +36,12 @@ class Progress:
             self.show(self._total or self._done)
         if self._bar is not None:
             self._bar.close()
+        elif error_type is None and self._leaves_a_line:
+            count = f"{self._done}{self._unit} in {time.monotonic() - self._began:.2f} s"
+            _write("; ".join(filter(None, [f"{self._title}: 100%, {count}", self._remarks(())])))
 
     def start_at(self, reused: int) -> None:
         self._reused = reused
-        if reused:
-            self._due = 0  # it is news however short the work
         self.show(reused)
 
     def count_trouble(self, failed: int, retries: int) -> None:
@@ -73,9 +78,9 @@ class Progress:
 
 
 def _usual_delay() -> float:
-    """Someone who watches gets a bar at once. A log is spared those of short work.
+    """Someone who watches gets a bar at once. In a log, short work needs none.
 
-    So is the work itself: tqdm takes longer to import than a short map takes to run.
+    That also saves time: tqdm takes longer to import than a short map takes to run.
     """
     is_watched = "IPython" in sys.modules or getattr(sys.stderr, "isatty", bool)()
     return 0 if is_watched else _QUIET_SECONDS
@@ -84,6 +89,10 @@ def _usual_delay() -> float:
 def say(line: str) -> None:
     line = printable(line)
     logger.info(line)
+    _write(line)
+
+
+def _write(line: str) -> None:
     if not are_progress_bars_disabled():
         write = _bar_class().write if "tqdm" in sys.modules else print  # around any bar
         write(line, file=sys.stderr)

@@ -12,13 +12,12 @@ from maponce._identity.advice import explain_fault
 from maponce._identity.blind_spots import blind_spots
 from maponce._identity.code import installed
 from maponce._identity.code.footprint import Footprint, Slot
-from maponce._identity.code.narrowing import argument_accesses
+from maponce._identity.code.narrowing import only_looks_into
 from maponce._identity.code.walk import Walk, walk_until_stable
 from maponce._identity.declarations import has_independent_rows
 from maponce._identity.fills import walk_past_fills
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.distributions import installed_version
-from maponce._identity.inspect.name_uses import usage_of
 from maponce._identity.settings.following import doubts_about, follow_settings
 from maponce._identity.summary import summarise
 from maponce._identity.values.bulk import SCALARS
@@ -70,15 +69,8 @@ class Identity:
 
     @cached_property
     def needs_real_dict(self) -> bool:
-        """Whether its row may reach code that takes nothing else, such as `json.dumps`.
-
-        A function that catches the error would answer wrongly, and nothing would show it.
-        """
-        if all(access.looks_up for access in argument_accesses(self.function, 0)):
-            return False
-        return not self.footprint.mentions.isdisjoint(
-            ("dump", "dumps", "safe_dump", "suppress")
-        ) or any(usage_of(function.__code__).catches for function in self.footprint.functions())
+        """Whether its row may reach code that takes nothing else, such as a JSON encoder."""
+        return not only_looks_into(self.function, 0)
 
     def lose_set_up_calls(self) -> None:
         """File the rows apart, since they come from workers that have not made those calls."""

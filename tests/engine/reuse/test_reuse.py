@@ -3,6 +3,7 @@
 import os
 import re
 import uuid
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -261,3 +262,20 @@ def test_an_interrupted_run_lends_its_rows_to_a_longer_input(capsys):
     set_switch("fail", False)
     assert again(on_disk(12), fragile) == list(range(6, 12))
     assert "6 reused, 6 to run" in capsys.readouterr().err
+
+
+def is_above(least, row):
+    return saw(row["id"]) or row["id"] > least
+
+
+class IsAbove:
+    def __call__(self, row):
+        return is_above(0, row)
+
+
+@pytest.mark.parametrize("keep", [lambda row: is_above(0, row), partial(is_above, 0), IsAbove()])
+def test_a_filter_that_only_looks_up_items_depends_on_those_alone(keep):
+    Dataset.from_dict({"id": [0, 1], "other": ["a", "b"]}).filter(keep)
+    calls()
+    assert Dataset.from_dict({"id": [0, 1], "other": ["c", "d"]}).filter(keep)["other"] == ["d"]
+    assert calls() == []

@@ -182,16 +182,6 @@ class LazyRow(Lazy):
     __slots__ = ()
 
 
-class FilterRow(LazyRow):
-    """`datasets` gives a filter real dicts, so this answers to `isinstance(row, dict)`."""
-
-    __slots__ = ()
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return dict
-
-
 class LazyBatch(Lazy):
     __slots__ = ()
 

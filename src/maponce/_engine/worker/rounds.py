@@ -12,7 +12,7 @@ from maponce._arrow import codec
 from maponce._arrow.schema import Features
 from maponce._engine.spec import Job, Rows
 from maponce._engine.worker.collect import Collector
-from maponce._engine.worker.lazy_rows import FilterRow, Lazy, LazyBatch, LazyRow, Window, views_of
+from maponce._engine.worker.lazy_rows import Lazy, LazyBatch, LazyRow, Window, views_of
 from maponce._engine.worker.outputs import Output
 from maponce._engine.worker.protocol import Task
 from maponce._identity import Identity
@@ -110,9 +110,8 @@ class Round:
     def _view_kind(self) -> type[Lazy] | None:
         if self._is_one_call:
             return LazyBatch
-        if self._job.spec.operation == "map":
-            return LazyRow
-        return None if self._identity.needs_real_dict else FilterRow
+        is_filter = self._job.spec.operation == "filter"  # to which `datasets` gives real dicts
+        return None if is_filter and self._identity.needs_real_dict else LazyRow
 
     def _plain(self) -> list[Iterable[Any]]:
         window, names = self.window, self._job.spec.input_columns

@@ -66,6 +66,19 @@ def argument_accesses(callee: object, parameter: str | int) -> Sequence[Access]:
     return _made_by(callee, parameter_accesses(callee, parameter) or ()) or [WHOLE]
 
 
+def only_looks_into(callee: Any, position: int) -> bool:
+    """Whether a callable does no more with an argument than look up its items."""
+    if type(callee) is functools.partial:
+        return only_looks_into(callee.func, position + len(callee.args))
+    if type(callee) is MethodType:
+        return only_looks_into(callee.__func__, position + 1)
+    if type(callee) is FunctionType:
+        accesses = parameter_accesses(callee, position)
+        return accesses is not None and all(each.looks_up for each in _made_by(callee, accesses))
+    call = lookup(type(callee), "__call__")[1]
+    return type(call) is FunctionType and only_looks_into(call, position + 1)
+
+
 def _variable_accesses(function: FunctionType, name: str) -> Sequence[Access]:
     return _made_by(function, usage_of(function.__code__).variables.get(name, ()))
 

@@ -35,9 +35,7 @@ class Distribution:
         return _read(self.folder, name)
 
     def requirements(self, *, extras: bool = False) -> list[str]:
-        headers = _read(self.folder, "METADATA").partition("\n\n")[0]
-        found = _REQUIREMENT.findall(headers)
-        return [_normalise(name) for name, extra in found if extras or not extra]
+        return [name for name, is_extra in _requirements(self.folder) if extras or not is_extra]
 
     def is_edited(self, file: str) -> bool:
         """Whether one of its files has been changed since it was installed."""
@@ -106,6 +104,12 @@ def _list_folders(root: str, _changed_at: int) -> dict[str, str]:
         for entry in sorted(os.listdir(root))
         if entry.endswith(suffixes)
     }
+
+
+@functools.cache  # the folder's name holds the version
+def _requirements(folder: str) -> list[tuple[str, bool]]:
+    headers = _read(folder, "METADATA").partition("\n\n")[0]
+    return [(_normalise(name), bool(extra)) for name, extra in _REQUIREMENT.findall(headers)]
 
 
 def _lists(folder: str, entry: str) -> bool:

@@ -6,10 +6,11 @@ from itertools import pairwise
 from types import FunctionType, MethodType
 from typing import Any
 
+from maponce._identity.inspect import objects
 from maponce._identity.inspect.accesses import Access, How
 from maponce._identity.inspect.bytecode import decode_if_known
 from maponce._identity.inspect.name_uses import usage_of
-from maponce._identity.inspect.origin import origin_of_name
+from maponce._identity.inspect.origin import is_user_class, origin_of_name
 from maponce._identity.settings import ambient
 from maponce._platform import pattern
 
@@ -72,9 +73,10 @@ def surely_sets_up(name: str, callee: Any) -> bool:
     return _returns_nothing(callee) or _changes_its_library(callee, depth=1)
 
 
+@objects.per_class
 def registering_base(cls: type) -> str | None:
-    """The dotted name of an installed base class that registers its subclasses, if there is one."""
-    for base in cls.__mro__[:0:-1]:
+    """The dotted name of an installed base that registers the user's class, if there is one."""
+    for base in cls.__mro__[:0:-1] if is_user_class(cls) else ():
         if origin_of_name(base.__module__).distribution:
             hooks = [getattr(vars(base).get("__init_subclass__"), "__func__", None)]
             hooks += [vars(type(base)).get(name) for name in ("__new__", "__init__")]

@@ -1,5 +1,6 @@
 """Read the user's code that has run, for the settings and set-up calls that may affect rows."""
 
+import functools
 import os
 import sys
 from collections.abc import MutableMapping, MutableSequence, MutableSet
@@ -15,14 +16,13 @@ from maponce._identity.inspect.accesses import MUTATORS, WHOLE, Access, How
 from maponce._identity.inspect.bytecode import within
 from maponce._identity.inspect.origin import (
     is_module,
-    is_user_class,
     is_user_function,
 )
 from maponce._identity.settings import effects
 from maponce._identity.settings.relevance import Relevance
 from maponce._identity.settings.scripts import Place, Script, called_by_name, place_of, scripts
-from maponce._identity.settings.statements import Does, Statement, may_assign, statements_of
-from maponce._identity.settings.targets import Aim, Target, callee_of
+from maponce._identity.settings.statements import Does, Statement, assigning_within, statements_of
+from maponce._identity.settings.targets import Aim, Target, callee_of, home_of
 
 _CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
 
@@ -52,9 +52,7 @@ class Reading:
         for position, script in enumerate(found):
             self._later = found[position + 1 :]
             self._read_script(script, is_certain=True)
-        for script in called_by_name(found, self._named, self._own | {*map(_frame_place, found)}):
-            if _may_set_up(script.code):
-                self._read_once(script, is_certain=False)
+        self._read_suspects(found)
         for script in {id(each.namespace): each for each in found}.values():
             self._read_classes(script)
         for script in found:
@@ -82,10 +80,8 @@ class Reading:
                     certain = False
                 self._note(statement, target, script, is_certain=certain)
         for inner in script.code.co_consts:
-            has_run = isinstance(inner, CodeType) and inner.co_firstlineno < (
-                reached or sys.maxsize
-            )
-            if has_run and inner.co_name.startswith("<"):  # a comprehension or a lambda
+            is_unnamed = isinstance(inner, CodeType) and inner.co_name.startswith("<")
+            if is_unnamed and inner.co_firstlineno < (reached or sys.maxsize):
                 self._read_once(Script(inner, script.namespace), is_certain=False)
 
     def _read_helper(self, helper: Any, *, is_certain: bool) -> None:
@@ -106,9 +102,24 @@ class Reading:
             self._read.add(place)
             self._read_script(script, is_certain=is_certain)
 
+    def _read_suspects(self, found: list[Script]) -> None:
+        """Read the other functions that name a verb and a library, if they may have been called."""
+        suspects = [
+            Script(code, script.namespace)
+            for script in found
+            for code in _with_verbs(script.code, script.code.co_filename)
+            if place_of(code) not in self._read
+            if any(self._relevance.may_use(home_of(n, script.namespace)) for n in code.co_names)
+        ]
+        known = self._own | {*map(_frame_place, found)}
+        called = called_by_name(found, self._named, known) if suspects else set()
+        for script in suspects:
+            if place_of(script.code) in called:
+                self._read_once(script, is_certain=False)
+
     def _read_assignments(self, script: Script) -> None:
         """A setting counts by its present value, so it does no harm if its function never ran."""
-        for code in filter(may_assign, within(script.code)):
+        for code in assigning_within(script.code, script.code.co_filename):
             if place_of(code) not in self._own:
                 inner = Script(code, script.namespace)
                 for statement, target in self._aim.statements(inner, inner.variables()):
@@ -117,14 +128,14 @@ class Reading:
 
     def _read_classes(self, script: Script) -> None:
         """A base class may enter its subclasses in a registry, as `yaml.YAMLObject` does."""
-        for value in list(script.namespace.values()):
-            if objects.is_class(value) and id(value) not in self._footprint.code:
-                base = effects.registering_base(value) if is_user_class(value) else None
-                if base and self._relevance.uses(base) and not self._is_ignored(base):
-                    edge = Edge(fixed(value, "input"), value.__name__, [WHOLE], NOWHERE)
-                    self._calls.append(edge)
-                    where = f"class {value.__name__}"
-                    self._footprint.set_up_calls.append(SetUpCall(base, where, True, ()))
+        for value in filter(objects.is_class, list(script.namespace.values())):
+            base = (
+                effects.registering_base(value) if id(value) not in self._footprint.code else None
+            )
+            if base and self._relevance.uses(base) and not self._is_ignored(base):
+                self._calls.append(Edge(fixed(value, "input"), value.__name__, [WHOLE], NOWHERE))
+                where = f"class {value.__name__}"
+                self._footprint.set_up_calls.append(SetUpCall(base, where, True, ()))
 
     def _note(
         self, statement: Statement, target: Target, script: Script, *, is_certain: bool
@@ -226,10 +237,15 @@ def _may_read_outside(value: Any, access: Access) -> bool:
     return is_user_function(value) or type(value) is objects.LRU_CACHE
 
 
+@functools.lru_cache(maxsize=4096)
+def _with_verbs(outer: CodeType, _file: str) -> list[CodeType]:
+    """A quick test, since decoding every function of a large project would slow each hit."""
+    return [
+        code
+        for code in within(outer)
+        if any(name in MUTATORS or effects.may_set_up(name) for name in code.co_names)
+    ]
+
+
 def _frame_place(script: Script) -> Place | None:
     return place_of(script.code) if script.frame else None
-
-
-def _may_set_up(code: CodeType) -> bool:
-    """A quick test, since decoding every function of a large project would slow each hit."""
-    return any(name in MUTATORS or effects.may_set_up(name) for name in code.co_names)

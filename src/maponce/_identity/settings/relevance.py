@@ -37,8 +37,10 @@ class Relevance:
         return library.name in self._direct if library else name.partition(".")[0] in self._tops
 
     def may_use(self, name: str) -> bool:
+        if name.partition(".")[0] not in sys.modules:
+            return False
         library = _distribution_of(name)
-        return self.uses(name) or bool(library and library.name in {*self._direct, *self._required})
+        return self.uses(name) or (library is not None and library.name in self._required)
 
     def is_extended_by(self, name: str) -> bool:
         """Whether it may be a plugin: its library builds on one that the function uses."""
@@ -61,7 +63,7 @@ class Relevance:
             new = set(pending.pop().requirements()) - found
             found |= new
             pending += filter(None, map(installed_distribution, new))
-        return found
+        return found.union(self._direct)
 
 
 def _distribution_of(name: str) -> Distribution | None:

@@ -37,10 +37,11 @@ class Script(NamedTuple):
         return name in (*self.code.co_varnames, *self.code.co_cellvars, *self.code.co_freevars)
 
     def variables(self) -> Mapping[str, Any]:
-        """The globals, with the locals of a call that is under way in place of those they hide."""
+        """The globals that it names, and its locals if it is under way."""
         if not self.code.co_flags & inspect.CO_OPTIMIZED:
             return self.namespace
-        found = {name: item for name, item in self.namespace.items() if not self.is_local(name)}
+        shared = (name for name in self.code.co_names if name in self.namespace)
+        found = {name: self.namespace[name] for name in shared if not self.is_local(name)}
         if self.frame:
             found.update(snapshot := self.frame.f_locals)
             # Before Python 3.13 the frame keeps this copy, and `del model` would free nothing.
@@ -57,11 +58,8 @@ def scripts() -> list[Script]:
         if _is_the_users(frame.f_globals)
     ]
     unfinished = {id(each.namespace) for each in running if each.code.co_name == "<module>"}
-    namespaces = map(namespace_of, filter(is_module, list(sys.modules.values())))
     found = []
-    for namespace in sorted(
-        filter(_is_the_users, namespaces), key=lambda n: str(n.get("__name__"))
-    ):
+    for namespace in _user_namespaces(len(sys.modules), id(list(sys.modules.values())[-1])):
         if "get_ipython" in namespace:
             latest_first = dict.fromkeys(namespace.get("In", ())[::-1])  # each cell only once
             cells = map(_compiled, list(latest_first)[:0:-1])  # the last is the one that is running
@@ -71,28 +69,33 @@ def scripts() -> list[Script]:
     return found + running[::-1]
 
 
-def called_by_name(
-    found: list[Script], names: set[str], known: Container[object]
-) -> Iterator[Script]:
-    """Yield the functions that these names may lead to, in any number of steps short of `known`."""
-    defined: dict[str, list[Script]] = defaultdict(list)
-    for script in found:
-        for code in within(script.code):
-            defined[code.co_name].append(Script(code, script.namespace))
-    pending, seen = sorted(names & defined.keys()), set(names)
+def called_by_name(found: list[Script], names: set[str], known: Container[object]) -> set[Place]:
+    """The functions that these names may lead to, in any number of steps short of `known`."""
+    defined: dict[str, list[CodeType]] = defaultdict(list)
+    for code in (code for script in found for code in within(script.code)):
+        defined[code.co_name].append(code)
+    pending, seen, called = names & defined.keys(), set(names), set()
     while pending:
-        for script in defined[pending.pop()]:
-            is_class = not script.code.co_flags & inspect.CO_OPTIMIZED
-            for code in () if place_of(script.code) in known else within(script.code):
+        for outer in defined[pending.pop()]:
+            is_class = not outer.co_flags & inspect.CO_OPTIMIZED
+            for code in () if place_of(outer) in known else within(outer):
                 if not is_class or code.co_name.startswith("__"):
-                    yield Script(code, script.namespace)
-                    pending += sorted((defined.keys() & code.co_names) - seen)
+                    called.add(place_of(code))
+                    pending.update(n for n in code.co_names if n in defined and n not in seen)
                     seen.update(code.co_names)
+    return called
 
 
 def place_of(code: CodeType) -> Place:
     """The same for a code object and for its twin from compiling the file again."""
     return code.co_filename, code.co_firstlineno, code.co_name
+
+
+@functools.lru_cache(maxsize=1)
+def _user_namespaces(_modules: int, _latest: int) -> list[dict[str, Any]]:
+    """The arguments change with each import, and so renew the answer."""
+    namespaces = map(namespace_of, filter(is_module, list(sys.modules.values())))
+    return sorted(filter(_is_the_users, namespaces), key=lambda each: str(each.get("__name__")))
 
 
 def _frames() -> Iterator[FrameType]:

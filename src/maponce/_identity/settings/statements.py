@@ -11,7 +11,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from maponce._identity.inspect.accesses import Access, AccessReader, How
-from maponce._identity.inspect.bytecode import Op, decode_if_known
+from maponce._identity.inspect.bytecode import Op, decode_if_known, within
 
 LOADS = ("LOAD_NAME", "LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF")
 _STORES = ("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_DEREF")
@@ -71,9 +71,10 @@ _ASSIGNMENT = re.compile(
 )
 
 
-def may_assign(code: CodeType) -> bool:
+@functools.lru_cache(maxsize=4096)
+def assigning_within(outer: CodeType, _file: str) -> list[CodeType]:
     """A quick test, since decoding every function of a large project would slow each hit."""
-    return _ASSIGNMENT.search(code.co_code[::2]) is not None
+    return [code for code in within(outer) if _ASSIGNMENT.search(code.co_code[::2])]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
 from maponce._identity.code import bindings, installed
 from maponce._identity.code.bindings import Binding
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.origin import is_module, origin_of_name
+from maponce._identity.settings import effects
 from maponce._identity.settings.scripts import Script
 from maponce._identity.settings.statements import Does, Statement, statements_of
 from maponce._identity.values.bulk import SCALARS
@@ -49,7 +51,10 @@ class Aim:
         for statement in statements:
             root = statement.root
             start = own.get(root) or (None if script.is_local(root) else outer.get(root))
-            start = start or _dotted_name(variables.get(root), statement) if root else ()
+            if not root:
+                start = ()
+            elif not start and root in variables and _may_matter(statement):
+                start = _dotted_name(variables[root], statement)
             target = None if start is None else target_of((*start, *statement.path))
             if statement.does is not Does.ALIAS:
                 yield statement, target
@@ -59,6 +64,23 @@ class Aim:
                 and target.binding.read() is variables[statement.alias]
             ):
                 own[statement.alias] = tuple(target.name.split("."))
+
+
+def _may_matter(statement: Statement) -> bool:
+    """Most statements only use what some call returns."""
+    is_use = statement.does is Does.USE and not statement.alias
+    return not is_use or effects.may_set_up((statement.root, *statement.path)[-1])
+
+
+def home_of(name: str, namespace: Mapping[str, Any]) -> str:
+    """The module that a global's value comes from. Any other name may be that of an import."""
+    if name not in namespace:
+        return name
+    value = namespace[name]
+    if is_module(value):
+        return objects.module_name(value)
+    is_code = objects.is_class(value) or type(value) in (FunctionType, BuiltinFunctionType)
+    return str((value if is_code else type(value)).__module__)
 
 
 def callee_of(call: Statement, variables: Mapping[str, Any]) -> Any:

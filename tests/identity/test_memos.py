@@ -114,6 +114,20 @@ print(json.dumps([list(on_disk(2).map(first).map(second)["b"]), calls()]))
     assert [run(source), run(source)] == [[[0, 4], [-1, -1, 0, 1]], [[0, 4], []]]
 
 
+def test_a_change_to_what_was_loaded_is_noticed_within_two_rows():
+    class Counter:
+        def __init__(self):
+            self.count = 0
+
+        def tick(self):
+            self.count += 1
+            return self.count
+
+    get = functools.cache(lambda: Counter())
+    with pytest.warns(StatefulWarning, match="get"):
+        on_disk(2).map(lambda row: {"n": get().tick()})
+
+
 def test_a_getter_that_a_map_has_filled_loads_again_when_its_file_changes():
     word = functools.cache(lambda: Path("word" + ".txt").read_text())
     data = on_disk(1)

@@ -55,6 +55,11 @@ class Observer:
         self._recorder = Recorder(footprint, files, texts)
         audit.install()
 
+    @property
+    def awaits_loads(self) -> bool:
+        """Whether to leave after one call, to see what it loads before others change it."""
+        return self._watch.awaits_loads
+
     def __enter__(self) -> Self:
         charging.enter(self._account)
         taps.update()

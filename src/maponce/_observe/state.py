@@ -47,7 +47,7 @@ class Watch:
         self.sentinels: dict[int, int] = {}
         self._footprint = footprint
         self._judge = LoadJudge(footprint)
-        self._awaits_loads = may_load(footprint)
+        self.awaits_loads = may_load(footprint)
         self._slots = {
             slot: holds_state(slot) for slot in footprint.slots.values() if _is_watched(slot)
         }
@@ -64,7 +64,7 @@ class Watch:
 
     def note_loads(self) -> None:
         """Look at what the first call has loaded, before later calls can change it."""
-        if self._awaits_loads:
+        if self.awaits_loads:
             self.mutations()
 
     def loaded_places(self) -> list[Place]:
@@ -72,7 +72,7 @@ class Watch:
 
     def mutations(self) -> tuple[str, ...]:
         """The user's names for what has changed."""
-        self._awaits_loads = False
+        self.awaits_loads = False
         self._is_first_look = False
         changed = [name for slot, now in self._look() for name in self._differences(slot, now)]
         changed += self._new_members()

@@ -36,7 +36,8 @@ class SerialCaller:
         self._again: deque[Call] = deque()
         self._read = job.table  # the columns that the last window read
         self._is_quick = False  # the last window
-        self._size = min(tuning.FIRST_WINDOW_ROWS, job.window_rows) if job.is_row_wise else job.unit
+        first = 1 if observer.awaits_loads else min(tuning.FIRST_WINDOW_ROWS, job.window_rows)
+        self._size = first if job.is_row_wise else job.unit
 
     @property
     def under_way(self) -> list[Rows]:

@@ -392,6 +392,7 @@ def test_a_file_that_the_function_waits_for_counts_as_it_found_it():
         saw(0)
         while not os.path.exists("READY".lower()):
             time.sleep(0.01)
+        return {"v": 1}
 
     data = Dataset.from_dict({"id": [0]})
     threading.Timer(0.2, put, ["ready"]).start()

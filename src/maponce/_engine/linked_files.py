@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from maponce._arrow.features import Audio, Image
 from maponce._arrow.traits import holds_media, linked_paths
 from maponce._digest import Hash, fresh_stat_of
+from maponce._observe.rows.entries import for_each
 from maponce._view.table import Table
 
 _ROWS_AT_ONCE = 8192
@@ -17,10 +18,8 @@ def linked_files_stamp(table: Table) -> str:
     for name, feature in table.features.items():
         if holds_media(feature):
             for start in range(0, len(table), _ROWS_AT_ONCE):
-                for path in _paths_in(
-                    table, name, range(len(table))[start : start + _ROWS_AT_ONCE]
-                ):
-                    stat = fresh_stat_of(path)
+                rows = range(len(table))[start : start + _ROWS_AT_ONCE]
+                for stat in for_each(fresh_stat_of, list(_paths_in(table, name, rows))):
                     stamp.update(repr(stat and stat.portable).encode())
                     wait = max(wait, stat.seconds_until_trusted() if stat else 0)
     time.sleep(wait)

@@ -12,7 +12,7 @@ from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from maponce._identity.code.footprint import Footprint
-from maponce._observe.files.spelling import endings_of, paths_within, spelled_files
+from maponce._observe.files.spelling import ENDING, endings_of, paths_within, spelled_files
 
 # Any string that names an existing file is a path. One that does not might be a secret, which
 # must not be recorded, so it also needs a suffix like these, or to be used as a path.
@@ -117,7 +117,11 @@ def files_named_in(path: str) -> list[str]:
     if path.endswith(_CONFIGURATIONS):
         with suppress(OSError), open(path, errors="replace") as file:
             words = paths_within(text) if len(text := file.read(1 << 16)) < 1 << 16 else []
-    names = [word for word in dict.fromkeys(words) if not word.endswith(_TEXTS)][:_MAX_NAMES]
+    names = [
+        word
+        for word in dict.fromkeys(words)
+        if ENDING.fullmatch(word) and not word.endswith(_TEXTS)
+    ][:_MAX_NAMES]
     beside = (os.path.join(os.path.dirname(path), name) for name in names)
     return list(filter(os.path.isfile, dict.fromkeys([*names, *beside])))
 

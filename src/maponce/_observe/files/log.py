@@ -63,6 +63,8 @@ class FileLog:
             self.folders.note_heard(absolute := os.path.abspath(path))
             for spelling in (path, *self.folders.through_links(absolute)):
                 self._note(spelling, charge)
+            for named in files_named_in(path) if self.held.reaches_native_code else ():
+                self.tested(named, charge, Asker.LIBRARY)
 
     def tested(self, path: str, charge: Charge, asker: Asker) -> None:
         """Code asks whether a file exists, or its size, as a library does before a native read."""
@@ -155,20 +157,12 @@ class FileLog:
         else:
             self._read.setdefault(path, found)
             self.folders.note_read(os.path.abspath(path))
-            for named in self._named_in(path, found):
-                self._held.setdefault(named, stat_of(named))
-
-    def _named_in(self, path: str, found: FileStat | None) -> list[str]:
-        """The files that a configuration names, which the function may hand to native code."""
-        named = files_named_in(path) if found and self.held.reaches_native_code else []
-        return [each for each in named if self.counts(each) and not self._is_log(stat_of(each))]
 
     def _keep(self, path: str, found: FileStat | None, caller: FrameType) -> Keeping:
         """If a loader that keeps its result is running, make this an input of later maps too."""
         if not self._keepers.keep({path: found}, caller):
             return Keeping.NOTHING
-        named = {each: stat_of(each) for each in self._named_in(path, found)}
-        return self._keepers.keep(self.folders.weights_around(path) | named, caller)
+        return self._keepers.keep(self.folders.weights_around(path), caller)
 
     def _is_log(self, found: FileStat | None) -> bool:
         return found is not None and found[:2] in self._logs

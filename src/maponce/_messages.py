@@ -45,3 +45,8 @@ def printable(text: str, keep: str = "") -> str:
 
 def rows_text(rows: "range | NDArray[Any]") -> str:
     return f"row {rows[0]}" if len(rows) == 1 else f"rows {rows[0]} to {rows[-1]}"
+
+
+def size_text(size: int) -> str:
+    power = min((len(str(size)) - 1) // 3, 5)
+    return f"{size / 1000**power:.1f} {' KMGTP'[power]}B" if power else f"{size} B"

@@ -83,7 +83,7 @@ def test_pull_resumes(command, new_machine, remote, monkeypatch):
     command("push")
     new_machine()
     (held,) = upkeep.Inventory(the_remote()).runs
-    first, *_, last = (remote / "v1" / blob.name for blob in held.entry.blobs)
+    first, *_, last = (remote / "v1" / blob.name for blob in held.entry.files[0].data)
     last.rename("aside"), last.mkdir()  # reading it fails as an outage would
     command("pull", status=1)
     last.rmdir(), os.rename("aside", last), first.unlink()

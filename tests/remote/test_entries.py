@@ -16,6 +16,7 @@ from maponce._store.origins import SourceNote
 KEY = b"the team's key"
 SHARD = ShardEntry("cache-f.arrow", 0, 1, 1, 4, "c" * 32)
 MANIFEST = Manifest([SHARD], Features({"n": Value("int64")}), ["n"], 1)
+FILE = File(0, SHARD.checksum, {}, [], [Blob.of(b"rows")], [])
 ENTRY = Entry(
     step_key="a" * 32,
     input_key="b" * 32,
@@ -23,7 +24,9 @@ ENTRY = Entry(
     step_record={},
     run_record={"fingerprint": "f", "lineage": [{"fingerprint": "f", "operation": "map"}]},
     manifest_record=MANIFEST.to_record(),
-    files={SHARD.name: File([Blob.of(b"rows")])},
+    files=[FILE],
+    failures=[],
+    input_digest=None,
     origins=["f"],
     sources=[SourceNote("d" * 32, ["/data/rows.jsonl"], "/data")],
 )
@@ -72,8 +75,9 @@ def test_a_newer_entry_is_told_from_a_damaged_one():
     [
         replace(ENTRY, step_key="../" + "a" * 29),
         replace(ENTRY, run_record={**ENTRY.run_record, "fingerprint": "../f"}),
-        replace(ENTRY, files={SHARD.name: File([Blob("../other", 4)])}),
-        replace(ENTRY, files={}),
+        replace(ENTRY, files=[FILE._replace(data=[Blob("../other", 4)])]),
+        replace(ENTRY, files=[FILE._replace(first_row="../shard")]),
+        replace(ENTRY, files=[]),
         replace(ENTRY, sources=[SourceNote("../note", [], "/")]),
         replace(ENTRY, sources=[SourceNote("d" * 32, [3], "/")]),
         with_shard(checksum="../shard"),

@@ -11,6 +11,7 @@ from typing import Any
 from maponce._arrow.decode import decode, rows_of
 from maponce._cli import units
 from maponce._cli.report import CommandError, Report, Summary, all_runs
+from maponce._messages import size_text
 from maponce._results.result import Result
 from maponce._store import failures, layout
 from maponce._store.contents import data_files
@@ -35,9 +36,7 @@ def list_runs(cache: Cache, arguments: Namespace) -> Report:
     table = [("STEP", "FINGERPRINT", "ROWS", "SIZE", "LAST USE", ""), *_tree(summaries)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table if summaries]
-    return Report(
-        data, [*lines, f"{len(summaries)} runs, {units.size_text(total)} in {cache.root}"]
-    )
+    return Report(data, [*lines, f"{len(summaries)} runs, {size_text(total)} in {cache.root}"])
 
 
 def show(cache: Cache, arguments: Namespace) -> Report:
@@ -45,8 +44,7 @@ def show(cache: Cache, arguments: Namespace) -> Report:
     run, manifest = summary.run, summary.run.read_manifest()
     data = {**summary.as_json(), "lineage": [link._asdict() for link in summary.lineage]}
     lines = [
-        f"{summary.step}: {_state(summary) or 'finished'}, "
-        f"{units.size_text(summary.size)} in {run.path}",
+        f"{summary.step}: {_state(summary) or 'finished'}, {size_text(summary.size)} in {run.path}",
         "lineage:",
     ]
     lines += [f"  {_link_text(link)}" for link in summary.lineage]
@@ -166,7 +164,7 @@ def _tree(summaries: list[Summary]) -> Iterator[tuple[str, ...]]:
         label = ("  " * (len(path) - 1) + str(link), link.fingerprint[:_SHORT_FINGERPRINT])
         for summary in runs[path]:
             age = units.age_text(time.time() - summary.last_used)
-            yield *label, f"{summary.rows:,}", units.size_text(summary.size), age, _state(summary)
+            yield *label, f"{summary.rows:,}", size_text(summary.size), age, _state(summary)
         if not runs[path]:
             yield *label, "", "", "", ""
         stack += reversed(children[path].items())

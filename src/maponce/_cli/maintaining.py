@@ -3,11 +3,12 @@
 from argparse import Namespace
 from typing import Any, NamedTuple
 
-from maponce._cli import sharing, units
+from maponce._cli import sharing
 from maponce._cli.naming import Names
 from maponce._cli.report import CommandError, Report, Summary, all_runs
 from maponce._config import max_cache_bytes
 from maponce._credentials import mask_urls
+from maponce._messages import size_text
 from maponce._remote import upkeep
 from maponce._remote.upkeep import Inventory
 from maponce._store import gc
@@ -124,12 +125,12 @@ def _account_of(sweep: gc.Sweep, before: dict[Entry, _Description]) -> Report:
         "kept_bytes": sweep.kept_bytes,
     }
     verb = "would remove" if sweep.dry_run else "removed"
-    lines = [f"{verb} {name} ({units.size_text(facts['bytes'])})" for facts, name in removed]
+    lines = [f"{verb} {name} ({size_text(facts['bytes'])})" for facts, name in removed]
     lines += [f"in use, so kept: {entry.name}" for entry in in_use]
     lines += [f"could not remove {entry.path}: {error}" for entry, error in sweep.failed]
     lines.append(
-        f"{verb} {len(removed)} runs, {units.size_text(sweep.freed_bytes)}; "
-        f"{units.size_text(sweep.kept_bytes)} remain"
+        f"{verb} {len(removed)} runs, {size_text(sweep.freed_bytes)}; "
+        f"{size_text(sweep.kept_bytes)} remain"
     )
     return Report(data, lines, ok=not sweep.failed)
 

@@ -11,14 +11,14 @@ from maponce._cli.naming import Names
 from maponce._cli.report import CommandError, Report, all_runs
 from maponce._config import remote_settings
 from maponce._engine.sharing import transfers
+from maponce._messages import size_text
 from maponce._remote.entries import Entry
 from maponce._remote.remote import Remote, connect
 from maponce._remote.store import Unusable
-from maponce._remote.upkeep import Held, Inventory, Removal
-from maponce._remote.upload import Upload, is_worth_sharing
-from maponce._store import gc, origins
+from maponce._remote.upkeep import Held, Inventory, Removal, undoubted
+from maponce._remote.upload import Upload, is_worth_sharing, stands_for
+from maponce._store import origins
 from maponce._store.layout import Cache
-from maponce._store.manifest import Manifest
 from maponce._store.records import Record
 from maponce._store.run import Run
 from maponce._store.step import Step
@@ -41,10 +41,10 @@ def push(cache: Cache, arguments: Namespace) -> Report:
     sent, problems, present = [], [], 0
     for run in (run for run in runs if run.record["fingerprint"] in wanted):
         _pin = run.try_pin()
-        if Upload(remote, run).is_complete():
+        if (upload := Upload(remote, run)).is_needless():
             remote.mark(run)
             present += 1
-        elif entry := transfers.send(remote, run):
+        elif entry := transfers.send(upload):
             sent.append(entry)
         elif run.is_finished:
             problems.append(f"{run.path} is damaged: run `maponce verify --repair`")
@@ -54,22 +54,20 @@ def push(cache: Cache, arguments: Namespace) -> Report:
 def pull(cache: Cache, arguments: Namespace) -> Report:
     remote = the_remote()
     inventory = Inventory(remote, checks_signatures=True)
-    latest_first = [held.entry for held in reversed(inventory.runs)]
+    latest_first = [held.entry for held in undoubted(inventory.runs[::-1])]
     records = [entry.run_record for entry in latest_first]
     wanted = _with_ancestors(arguments.runs, records, "`maponce ls --remote`")
     received, present = [], 0
     problems = [] if arguments.runs else _problems_in(inventory)
-    for entry in latest_first:
-        if entry.manifest and entry.fingerprint in wanted:
-            step = Step(cache, entry.step_key)
-            if any(_stands_for(run, entry.manifest) for run in step.runs_on(entry.input_key)):
-                present += 1
-                continue
-            try:
-                _receive(remote, entry, step)
-                received.append(entry)
-            except Unusable as error:
-                problems.append(f"{entry.link} {entry.fingerprint}: {error}")
+    for entry in (entry for entry in latest_first if entry.fingerprint in wanted):
+        if _is_here(cache, entry):
+            present += 1
+            continue
+        try:
+            transfers.pull(remote, entry, cache)
+            received.append(entry)
+        except Unusable as error:
+            problems.append(f"{entry.link} {entry.fingerprint}: {error}")
     return _account_of_transfers("pulled", received, present, problems)
 
 
@@ -81,7 +79,7 @@ def list_runs(cache: Cache, arguments: Namespace) -> Report:
     table = [("STEP", "FINGERPRINT", "ROWS", "SIZE", "UPLOADED", ""), *map(_row, inventory.runs)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table if inventory.runs]
-    summary = f"{len(inventory.runs)} runs, {units.size_text(total)} in {remote.label}"
+    summary = f"{len(inventory.runs)} runs, {size_text(total)} in {remote.label}"
     runs = list(map(_held_json, inventory.runs))
     data = {"root": remote.label, "bytes": total, "runs": runs, "unusable": problems}
     return Report(data, [*lines, *problems, summary])
@@ -104,8 +102,8 @@ def account_of_removal(remote: Remote, removal: Removal, *, dry_run: bool) -> Re
         "kept_bytes": removal.kept_bytes,
     }
     summary = (
-        f"{verb} {len(removal.runs)} runs, {units.size_text(removal.freed_bytes)}; "
-        f"{units.size_text(removal.kept_bytes)} remain in {remote.label}"
+        f"{verb} {len(removal.runs)} runs, {size_text(removal.freed_bytes)}; "
+        f"{size_text(removal.kept_bytes)} remain in {remote.label}"
     )
     return Report(data, [*(f"{verb} {_text(held.entry)}" for held in removal.runs), summary])
 
@@ -126,20 +124,15 @@ def _parents_first(run: Run) -> tuple[int, int]:
     return len(run.record["lineage"]), run.number
 
 
-def _stands_for(run: Run, theirs: Manifest) -> bool:
-    """Whether a local run is valid wherever this one would be."""
-    ours = None if run.is_retired else run.read_manifest()
-    is_alike = ours and (ours.files, ours.workers) == (theirs.files, theirs.workers)
-    return bool(is_alike) and run.has_all_shards()
-
-
-def _receive(remote: Remote, entry: Entry, step: Step) -> None:
-    finished = next((run for run in step.runs_on(entry.input_key) if run.is_finished), None)
-    run, _pin = step.open_run(
-        entry.input_key, entry.step_record, entry.run_record, private=False, after=finished
+def _is_here(cache: Cache, entry: Entry) -> bool:
+    """Whether a local result makes this entry needless."""
+    return any(
+        (ours := run.read_manifest())
+        and (not entry.manifest or stands_for(ours, entry.manifest))
+        and not run.is_retired
+        and run.has_all_shards()
+        for run in Step(cache, entry.step_key).runs_on(entry.input_key)
     )
-    transfers.receive(remote, entry, run)
-    gc.make_room(run)
 
 
 def _problems_in(inventory: Inventory) -> list[str]:
@@ -153,13 +146,13 @@ def _account_of_transfers(
     failed, size = list(problems), sum(entry.size for entry in moved)
     data = {verb: list(map(_json, moved)), "bytes": size, "present": present, "failed": failed}
     lines = [f"{verb} {_text(entry)}" for entry in moved] + [f"failed: {text}" for text in failed]
-    summary = f"{verb} {len(moved)} runs, {units.size_text(size)}; {present} were there already"
+    summary = f"{verb} {len(moved)} runs, {size_text(size)}; {present} were there already"
     return Report(data, [*lines, summary], ok=not failed)
 
 
 def _text(entry: Entry) -> str:
     state = "" if entry.manifest else ", unfinished"
-    return f"{entry.link} {entry.fingerprint} ({units.size_text(entry.size)}{state})"
+    return f"{entry.link} {entry.fingerprint} ({size_text(entry.size)}{state})"
 
 
 def _row(held: Held) -> tuple[str, ...]:
@@ -168,7 +161,7 @@ def _row(held: Held) -> tuple[str, ...]:
         str(entry.link),
         entry.fingerprint[:_SHORT_FINGERPRINT],
         f"{manifest.rows:,}" if manifest else "",
-        units.size_text(entry.size),
+        size_text(entry.size),
         units.age_text(time.time() - held.written),
         "" if manifest else "unfinished",
     )

@@ -5,7 +5,6 @@ from argparse import ArgumentTypeError
 
 from maponce._config import parse_size
 
-_PREFIXES = " KMGTP"
 _SECONDS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -27,11 +26,6 @@ def count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is not a count: write a whole number, 0 or more")
     return int(text)
-
-
-def size_text(size: int) -> str:
-    power = min((len(str(size)) - 1) // 3, len(_PREFIXES) - 1)
-    return f"{size / 1000**power:.1f} {_PREFIXES[power]}B" if power else f"{size} B"
 
 
 def age_text(seconds: float) -> str:

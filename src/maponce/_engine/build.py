@@ -14,6 +14,7 @@ from maponce._engine.plan import Plan
 from maponce._engine.progress import Progress, say
 from maponce._engine.reuse.lenders import lenders_for
 from maponce._engine.scheduling.executors import open_pool
+from maponce._engine.sharing.alone import Alone
 from maponce._engine.workspace import Workspace
 from maponce._results.result import Result
 from maponce._results.validity import examine
@@ -22,7 +23,6 @@ from maponce._store.gc import remove_if_unused
 from maponce._store.manifest import Manifest
 from maponce._store.pins import Pin
 from maponce._store.run import Run
-from maponce._view.subject import lineage_record
 from maponce.exceptions import CacheError, WorkerError
 
 _POLL_SECONDS = 0.1
@@ -34,9 +34,9 @@ class Built(NamedTuple):
     reused: int  # rows
 
 
-def build(plan: Plan, outdated: Run | None, account: Account, site: Site) -> Built:
+def build(plan: Plan, outdated: Run | None, account: Account, site: Site, team: Alone) -> Built:
     for attempt in range(_ATTEMPTS):
-        builder = _Builder(plan, account, site, alone=attempt > 0)
+        builder = _Builder(plan, account, site, team, alone=attempt > 0)
         if (built := builder.run(outdated)) is not None:
             return built
     raise CacheError(
@@ -45,8 +45,10 @@ def build(plan: Plan, outdated: Run | None, account: Account, site: Site) -> Bui
 
 
 class _Builder:
-    def __init__(self, plan: Plan, account: Account, site: Site, *, alone: bool) -> None:
-        self._plan, self._account, self._site = plan, account, site
+    def __init__(
+        self, plan: Plan, account: Account, site: Site, team: Alone, *, alone: bool
+    ) -> None:
+        self._plan, self._account, self._site, self._team = plan, account, site, team
         self._alone = alone or plan.options.force or not plan.is_kept
         self._opened: list[Run] = []
         self._workspace: Workspace
@@ -63,6 +65,7 @@ class _Builder:
                 del pin  # the workspace must be able to let go of it
                 with closing(self._workspace), Progress(plan.title, len(plan.table)) as progress:
                     self._workspace.take_stock(lenders)
+                    self._team.borrow(self._workspace)
                     for line in sampling.advice(plan, lenders, self._workspace.reused):
                         say(f"{plan.identity.name}: {line}")
                     progress.start_at(self._workspace.reused)
@@ -78,10 +81,7 @@ class _Builder:
     def _open_run(self, private: bool = True, outdated: Run | None = None) -> tuple[Run, Pin]:
         plan, step = self._plan, self._plan.output_step
         record = {
-            "fingerprint": plan.fingerprint,
-            "lineage": lineage_record(plan.lineage),
-            "input_stamp": plan.table.stamp,
-            "input_rows": len(plan.table),
+            **plan.run_record,
             "forced": plan.options.force,
             "reasons": list(self._account.reasons),
             "hints": list(self._account.hints),
@@ -104,7 +104,8 @@ class _Builder:
         workspace, final_types = self._workspace, Features()
         try:
             for attempts_left in reversed(range(_ATTEMPTS + 1)):
-                computation.run(final_types)
+                with self._team.uploading(workspace):
+                    computation.run(final_types)
                 if not workspace.wait_for_turn_to_assemble():
                     return None
                 can_recompute = bool(attempts_left) and not computation.state

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from maponce._digest import digest_of
 from maponce._engine.plan import Plan
 from maponce._identity import changes, spans_an_upgrade
-from maponce._messages import printable, user_frame
+from maponce._messages import printable, size_text, user_frame
 from maponce._results.validity import Lookup
 from maponce._store.records import Record
 from maponce._store.run import Run
@@ -35,12 +35,15 @@ class Explanation:
     hints: tuple[str, ...]
     rows_reused: int
     rows_to_run: int
+    bytes_to_download: int = 0  # from the team's cache, for rows that count as reused
 
     def __str__(self) -> str:
         verdict = "hit" if self.hit else "miss"
         lines = [
             f"{self.name}: {verdict}, {self.rows_reused} rows reused and {self.rows_to_run} to run"
         ]
+        if self.bytes_to_download:
+            lines.append(f"  would download {size_text(self.bytes_to_download)} from the remote")
         lines += [f"  because {reason}" for reason in self.reasons]
         lines += [f"  {hint}" for hint in self.hints]
         return "\n".join(map(printable, lines))

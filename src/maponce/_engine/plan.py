@@ -14,7 +14,7 @@ from maponce._results.validity import Demands, Lookup, look_up
 from maponce._store.layout import Cache
 from maponce._store.step import Step, temporary_cache
 from maponce._view.formats import Format
-from maponce._view.subject import LineageStep, Subject
+from maponce._view.subject import LineageStep, Subject, lineage_record
 from maponce._view.table import Table
 
 
@@ -74,6 +74,15 @@ class Plan:
             self.fingerprint, self.spec.operation, self.identity.name, self.options.reuse_from
         )
         return (*self.subject.lineage, own)
+
+    @property
+    def run_record(self) -> dict[str, Any]:
+        return {
+            "fingerprint": self.fingerprint,
+            "lineage": lineage_record(self.lineage),
+            "input_stamp": self.table.stamp,
+            "input_rows": len(self.table),
+        }
 
     @property
     def workers(self) -> int | None:

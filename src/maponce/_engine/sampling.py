@@ -22,9 +22,13 @@ from maponce.exceptions import CacheError
 
 
 def reusable_rows(plan: Plan, lenders: list[Run]) -> int:
+    return coverage_from(plan, lenders).answered
+
+
+def coverage_from(plan: Plan, lenders: list[Run]) -> Coverage:
     coverage = Coverage(len(plan.table))
     Search(plan.job, plan.input_key, Judge(plan.job, plan.demands), coverage).borrow_from(lenders)
-    return coverage.answered
+    return coverage
 
 
 def advice(plan: Plan, lenders: list[Run], reused: int) -> list[str]:

@@ -94,11 +94,9 @@ class Production:
             found = Lookup() if self.force else look_up(self.step, self.input_key)
             if found.hit:
                 return found.hit
-            last = self.lineage[-1]
             run, pin = self.step.open_run(
                 self.input_key,
-                {"operation": last.operation, "name": last.name},
-                {"fingerprint": last.fingerprint, "lineage": lineage_record(self.lineage)},
+                *records_of(self.lineage),
                 private=self.force,
                 after=found.outdated,
             )
@@ -157,6 +155,13 @@ class Production:
                 except BaseException:
                     file.close()
                     raise
+
+
+def records_of(lineage: Sequence[LineageStep]) -> tuple[records.Record, records.Record]:
+    """The records of the step and of the run with which a lineage ends."""
+    last = lineage[-1]
+    step = {"operation": last.operation, "name": last.name}
+    return step, {"fingerprint": last.fingerprint, "lineage": lineage_record(lineage)}
 
 
 def load_source(

@@ -17,6 +17,8 @@ from maponce._engine.progress import say
 from maponce._engine.recheck import recheck
 from maponce._engine.reuse.lenders import lenders_for
 from maponce._engine.scheduling.executors import starts_afresh
+from maponce._engine.sharing import team_for
+from maponce._engine.sharing.alone import Alone
 from maponce._engine.spec import Options, Policy, Spec
 from maponce._identity import Identity, identify
 from maponce._observe import memos
@@ -83,6 +85,9 @@ class Transform:
         lookup = plan.look_up()
         if lookup.hit and not plan.options.force:
             return Explanation(name, True, plan.fingerprint, (), (), total, 0)
+        offer = team_for(plan, self._site).offer()
+        if offer.is_result:
+            return Explanation(name, True, plan.fingerprint, (), (), total, 0, offer.size)
         reasons, hints = explain.account_for(plan, lookup, self._site, asked=True)
         lenders = lenders_for(plan)
         reused = sampling.reusable_rows(plan, lenders)
@@ -90,9 +95,8 @@ class Transform:
             reasons or [_plain_reason(plan)],
             [*hints, *sampling.advice(plan, lenders, reused)],
         )
-        return Explanation(
-            name, False, plan.fingerprint, tuple(reasons), tuple(hints), reused, total - reused
-        )
+        counts = reused + offer.rows, total - reused - offer.rows, offer.size
+        return Explanation(name, False, plan.fingerprint, tuple(reasons), tuple(hints), *counts)
 
     def partial(self, request: Request) -> Subject:
         plan = self._plan(request)
@@ -160,11 +164,13 @@ class Transform:
         )
 
     def _find_or_build(self, plan: Plan) -> tuple[Result | None, Outcome]:
-        lookup, total = plan.look_up(), len(plan.table)
+        team = team_for(plan, self._site)
+        lookup, total = team.look_up(plan.look_up()), len(plan.table)
         told = Outcome(plan.subject, name=plan.identity.name)
         if plan.options.repeats_state and plan.workers is None and lookup.hit:
             has_state = bool(lookup.hit.manifest.state)
             plan = replace(plan, options=replace(plan.options, force=True)) if has_state else plan
+            team = Alone() if has_state else team
         if lookup.hit and not plan.options.force:
             notices.moved_dependencies(plan, lookup.hit.manifest)
             if lookup.hit.manifest.state and plan.workers is None:
@@ -172,15 +178,18 @@ class Transform:
             if plan.options.recheck:
                 with memos.running(plan.identity):
                     recheck(plan, lookup.hit)
+            team.share(lookup.hit.run, is_new=False)
             return lookup.hit, replace(told, hit=True, rows_reused=total)
         account = explain.account_for(plan, lookup, self._site)
         if account.reasons:
             say(account.line(plan.identity.name))
         while self._skipped:
             replay, _ = self._skipped.pop(0)
-            build(replay.for_side_effects(), None, explain.Account(), self._site)
+            build(replay.for_side_effects(), None, explain.Account(), self._site, Alone())
         with memos.running(plan.identity):
-            result, reused = build(plan, lookup.outdated, account, self._site)
+            result, reused = build(plan, lookup.outdated, account, self._site, team)
+        if result:
+            team.share(result.run, is_new=True)
         if result and plan.is_kept:
             gc.make_room(result.run)
         reason = next(iter(account.reasons), "") if plan.is_cacheable else _plain_reason(plan)

@@ -56,3 +56,6 @@ GRACE_SECONDS = 2.0
 # A borrowed shard is linked if it is large. Small ones are merged, or daily appends would pile up.
 ALWAYS_LINKED_BYTES = 32 << 20
 ALWAYS_MERGED_BYTES = 64 << 10
+
+# A long map sends its finished rows to the team's cache this often.
+UPLOAD_SECONDS = 60.0

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from maponce._arrow.schema import Features
-from maponce._config import is_caching_enabled
+from maponce._config import is_caching_enabled, remote_settings
 from maponce._digest import HASH_EPOCH, digest_of, random_digest
 from maponce._engine import notices
 from maponce._engine.source import Production, Review
@@ -54,11 +54,18 @@ def from_generator(
     )
     if fingerprint is None and identity.failure:
         notices.unhashable(identity)
+    remote = remote_settings()
     if not is_caching_enabled() or (fingerprint is None and identity.failure):
-        step = Step(temporary_cache(), random_digest())
+        step, remote = Step(temporary_cache(), random_digest()), None
     link = LineageStep(fingerprint or step.key, "from_generator", identity.name)
     work = _Work(generator, dict(kwargs), declared, str(step.cache.root), step.key, link)
     count = min(num_proc, _shard_count(kwargs)) if num_proc and num_proc > 1 else 1
+    if remote:
+        from maponce._engine.sharing import generated
+
+        for shares in dict.fromkeys((1, count)):
+            if not (work.is_done(1) or work.is_done(count)):
+                generated.fetch(remote, step, _keys_of(shares), link)
     if work.is_done(1):  # what a serial run made is right for any num_proc
         count = 1
     if count > 1 and not work.is_done(count):
@@ -66,6 +73,8 @@ def from_generator(
         transform = Transform(_generate_shard, {"work": work, "count": count}, cached=False)
         transform.apply([Request(numbers, Spec("map"), Options(num_proc=count, desc=str(link)))])
     table = combining.stack([work.table(index, count) for index in range(count)], mixes=True)
+    if remote:
+        generated.send(remote, step, _keys_of(count))
     return begin(table, link.operation, link.name, fingerprint=link.fingerprint, root=root)
 
 
@@ -83,7 +92,7 @@ class _Work:
         return Step(Cache(Path(self.root)), self.step_key)
 
     def is_done(self, count: int) -> bool:
-        return all(look_up(self.step, digest_of(index, count)).hit for index in range(count))
+        return all(look_up(self.step, key).hit for key in _keys_of(count))
 
     def table(self, index: int, count: int) -> Any:
         kwargs = {name: _share(value, index, count) for name, value in self.kwargs.items()}
@@ -100,7 +109,12 @@ class _Work:
             files = outside.record_outside(cache, observers[-1].report().files)
             return Review(not outside.changed_outside(cache, files), files)
 
-        return Production(self.step, digest_of(index, count), (self.link,), produce, review).table()
+        return Production(self.step, _keys_of(count)[index], (self.link,), produce, review).table()
+
+
+def _keys_of(count: int) -> list[str]:
+    """The input key of each share, when so many workers share the work."""
+    return [digest_of(index, count) for index in range(count)]
 
 
 def _generate_shard(row: Mapping[str, int], work: _Work, count: int) -> None:

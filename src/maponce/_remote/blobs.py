@@ -12,7 +12,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from maponce._remote.store import Store, Unusable
+import pyarrow as pa
+
+from maponce._remote.store import RemoteError, Store, Unusable
 
 BLOB_BYTES = 8 << 20
 FOLDER = "blobs"
@@ -22,6 +24,12 @@ _WORTH_ASKING_BYTES = 1 << 20
 
 # Is told the size of each blob that is done.
 Advance: TypeAlias = Callable[[int], None]
+# A file that may be renamed at any moment is mapped first.
+Source: TypeAlias = Path | pa.Buffer
+
+
+class Vanished(RemoteError):
+    """A local file was removed before it could be sent."""
 
 
 class Blob(NamedTuple):
@@ -47,16 +55,28 @@ class Placed(NamedTuple):
     offset: int
     blob: Blob
 
-    def is_there(self) -> bool:
-        try:
-            return Blob.of(_read(self.path, self.offset, self.blob.size)) == self.blob
-        except FileNotFoundError:
-            return False
+
+class Rest(NamedTuple):
+    """A file to upload: the blobs that it begins with, and how far to go."""
+
+    source: Source
+    sent: list[Blob]
+    size: int
+
+
+def with_offsets(blobs: Sequence[Blob]) -> Iterator[tuple[int, Blob]]:
+    return zip(accumulate((blob.size for blob in blobs), initial=0), blobs, strict=False)
 
 
 def placed(path: Path, blobs: Sequence[Blob]) -> list[Placed]:
-    offsets = accumulate((blob.size for blob in blobs), initial=0)
-    return [Placed(path, offset, blob) for offset, blob in zip(offsets, blobs, strict=False)]
+    return [Placed(path, offset, blob) for offset, blob in with_offsets(blobs)]
+
+
+def is_at(source: Source, offset: int, blob: Blob) -> bool:
+    try:
+        return Blob.of(_read(source, offset, blob.size)) == blob
+    except FileNotFoundError:
+        return False
 
 
 def size_of(blobs: Iterable[Blob]) -> int:
@@ -70,22 +90,22 @@ class Blobs:
         self._store = store
         self._has_seen_damage = False
 
-    def send(self, stretches: Iterable[tuple[Path, range]], advance: Advance) -> Iterator[Placed]:
-        """Upload byte ranges of files, but for the blobs that the remote has."""
-        cuts = (
-            (path, span[start : start + BLOB_BYTES])
-            for path, span in stretches
-            for start in range(0, len(span), BLOB_BYTES)
-        )
-        for sent in self._store.gather(self._send_one, cuts):
-            advance(sent.blob.size)
-            yield sent
+    def send(self, rests: Iterable[Rest], advance: Advance) -> None:
+        """Upload what is left of some files, and add the blobs to their lists."""
+        cuts = [
+            (rest, range(rest.size)[start : start + BLOB_BYTES])
+            for rest in rests
+            for start in range(size_of(rest.sent), rest.size, BLOB_BYTES)
+        ]
+        for (rest, _), blob in zip(cuts, self._store.gather(self._send_one, cuts), strict=True):
+            rest.sent.append(blob)
+            advance(blob.size)
 
     def fetch(self, wanted: Iterable[Placed], advance: Advance) -> None:
         """Download blobs into their files. What an earlier attempt left there is kept."""
 
         def fetch_one(place: Placed) -> tuple[Placed, bytes | None]:
-            return place, None if place.is_there() else self._get(place.blob)
+            return place, None if is_at(*place) else self._get(place.blob)
 
         # Only this thread writes, so a request that was given up cannot touch a file later.
         for place, data in self._store.gather(fetch_one, wanted):
@@ -110,18 +130,23 @@ class Blobs:
             raise Unusable(f"{blob.name} is damaged")
         return data
 
-    def _send_one(self, cut: tuple[Path, range]) -> Placed:
-        path, span = cut
-        data = _read(path, span.start, len(span))
+    def _send_one(self, cut: tuple[Rest, range]) -> Blob:
+        rest, span = cut
+        try:
+            data = _read(rest.source, span.start, len(span))
+        except FileNotFoundError:
+            raise Vanished from None
         blob = Blob.of(data)
         # Sending a blob again mends it, and one damaged blob may have neighbours.
         goes_anyway = self._has_seen_damage or blob.size < _WORTH_ASKING_BYTES
         if goes_anyway or not self._has(blob):
             self._store.put(blob.name, data)
-        return Placed(path, span.start, blob)
+        return blob
 
 
-def _read(path: Path, offset: int, size: int) -> bytes:
-    with open(path, "rb") as file:
+def _read(source: Source, offset: int, size: int) -> bytes:
+    if not isinstance(source, Path):
+        return bytes(source[offset : offset + size])
+    with open(source, "rb") as file:
         file.seek(offset)
         return file.read(size)

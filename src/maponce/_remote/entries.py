@@ -15,6 +15,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from maponce._arrow.schema import Features
 from maponce._digest import digest_of
 from maponce._platform import cached_property
 from maponce._remote import blobs
@@ -40,8 +41,42 @@ class TooNew(Unusable):
     """An entry that a later maponce wrote. It is never replaced or removed."""
 
 
+class Extent(NamedTuple):
+    """Where a piece lies in its file."""
+
+    id: str
+    rows: int  # of input
+    start: int
+    stop: int
+
+
 class File(NamedTuple):
-    blobs: list[Blob]
+    """A shard, or the beginning of a part. It has no name, so it cannot choose a local path."""
+
+    first_row: int
+    checksum: str | None  # None for a part
+    features: Record
+    pieces: list[Extent]
+    data: list[Blob]
+    keys: list[Blob]
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(
+            record["first_row"],
+            record["checksum"],
+            Features(record["features"]).to_dict(),
+            [Extent(*piece) for piece in record["pieces"]],
+            *([Blob(*blob) for blob in record[part]] for part in ("data", "keys")),
+        )
+
+    def is_well_formed(self) -> bool:
+        numbers = [self.first_row, *(number for piece in self.pieces for number in piece[1:])]
+        return (
+            all(type(number) is int and number >= 0 for number in numbers)
+            and all(isinstance(piece.id, str) for piece in self.pieces)
+            and (self.checksum is None or bool(layout.DIGEST.fullmatch(self.checksum)))
+        )
 
 
 @dataclass(frozen=True)
@@ -54,7 +89,9 @@ class Entry:
     step_record: Record
     run_record: Record
     manifest_record: Record | None  # None if the run is unfinished
-    files: dict[str, File]
+    files: list[File]  # those of the manifest, if there is one, in its order
+    failures: list[Blob]
+    input_digest: str | None  # of the input's cells, where nothing less would let it be reused
     origins: list[str]
     sources: list[SourceNote]
 
@@ -76,7 +113,7 @@ class Entry:
 
     @property
     def blobs(self) -> list[Blob]:
-        return [blob for file in self.files.values() for blob in file.blobs]
+        return [*(b for file in self.files for b in (*file.data, *file.keys)), *self.failures]
 
     @property
     def size(self) -> int:
@@ -84,8 +121,8 @@ class Entry:
 
     def pack(self, name: str, key: bytes | None) -> bytes:
         body = {field: getattr(self, field) for field in self.__dataclass_fields__}
-        body["files"] = {name: file._asdict() for name, file in self.files.items()}
-        record = records.pack(body)
+        body["files"] = [file._asdict() for file in self.files]
+        record = records.pack(body, self.manifest.requires if self.manifest else ())
         return (_signature(name, record, key) if key else _UNSIGNED) + b"\n" + record
 
     @classmethod
@@ -109,10 +146,8 @@ class Entry:
     @classmethod
     def _from_record(cls, body: Record) -> Self:
         known: dict[str, Any] = {field: body[field] for field in cls.__dataclass_fields__}
-        known["files"] = {
-            name: File([Blob(*blob) for blob in file["blobs"]])
-            for name, file in body["files"].items()
-        }
+        known["files"] = list(map(File.from_record, body["files"]))
+        known["failures"] = [Blob(*blob) for blob in body["failures"]]
         known["sources"] = [SourceNote(*note) for note in body["sources"]]
         return cls(**known)
 
@@ -122,6 +157,7 @@ class Entry:
         local_names = [
             layout.ranged_shard_name(self.fingerprint, s.start, s.stop, s.checksum) for s in shards
         ]
+        held = [(file.checksum, blobs.size_of(file.data)) for file in self.files]
         noted = [text for note in self.sources for text in (note.working_folder, *note.paths)]
         is_sound = (
             NAME.fullmatch(self.name)
@@ -129,7 +165,8 @@ class Entry:
             and self.link.fingerprint == self.fingerprint
             and isinstance(self.step_record, dict)
             and all(layout.parse_shard_name(shard.name) == shard for shard in local_names)
-            and all(blobs.size_of(self.files[s.name].blobs) == s.size for s in shards)
+            and all(file.is_well_formed() for file in self.files)
+            and (not self.manifest or held == [(shard.checksum, shard.size) for shard in shards])
             and all(blob.is_well_formed() for blob in self.blobs)
             and all(isinstance(text, str) for text in (*self.origins, *self.link[:3], *noted))
             and all(origins.NOTE.fullmatch(note.file_name) for note in self.sources)
@@ -148,7 +185,8 @@ def result_name(step_key: str, input_key: str) -> str:
 
 def id_of(manifest: Manifest) -> str:
     """The same for every copy of a finished run, so that it is stored once."""
-    return digest_of({**manifest.to_record(), "shards": [s.checksum for s in manifest.shards]})
+    checksums = [shard.checksum for shard in manifest.shards]
+    return digest_of({**manifest.to_record(), "shards": checksums, "failures": None})
 
 
 def _signature(name: str, record: bytes, key: bytes) -> bytes:

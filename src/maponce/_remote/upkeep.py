@@ -6,7 +6,7 @@ mid-download finds a blob missing, which is a miss.
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from maponce import _drafts
@@ -103,6 +103,17 @@ class Inventory:
             self._remote.store.remove(item.name for item in items)
         freed = sum(item.size for item in (*tally.entries, *tally.blobs))
         return Removal(list(tally.runs.values()), freed, tally.kept_bytes)
+
+
+def undoubted(latest_first: Iterable[Held]) -> Iterator[Held]:
+    """As in the local cache, a forced run puts its step's earlier runs in doubt."""
+    doubted: set[str] = set()
+    for held in latest_first:
+        if held.entry.run_record.get("forced"):
+            doubted.add(held.entry.step_key)
+        elif held.entry.step_key in doubted:
+            continue
+        yield held
 
 
 def versions_of(shared: Iterable[Entry], source: SourcePath) -> set[str]:

@@ -1,18 +1,22 @@
 """Sending a local run to the remote: first its blobs, then the entry that names them."""
 
 from contextlib import suppress
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 
-from maponce._digest import digest_of
+import pyarrow as pa
+
+from maponce._digest import digest_of, stat_of
 from maponce._remote import blobs, entries
-from maponce._remote.blobs import Advance, Blob, Placed
-from maponce._remote.entries import Entry, File, TooNew
+from maponce._remote.blobs import Advance, Blob, Rest, Source, Vanished
+from maponce._remote.entries import Entry, Extent, File, TooNew
 from maponce._remote.remote import Remote
 from maponce._remote.store import Unusable
-from maponce._store import layout, locks, origins
+from maponce._store import locks, origins
+from maponce._store.contents import DataFile, data_files
 from maponce._store.manifest import Manifest
 from maponce._store.run import Run
+from maponce._store.shard import map_file
 from maponce._store.step import Step
 from maponce._view.subject import lineage_of
 
@@ -22,80 +26,95 @@ _WORTH_SHARING = ("map", "filter", "from_generator")
 
 def is_worth_sharing(run: Run) -> bool:
     lineage = lineage_of(run.record)
-    return bool(lineage) and lineage[-1].operation in _WORTH_SHARING and not run.is_retired
+    is_own = not run.is_retired and not run.record.get("borrowed")
+    return is_own and bool(lineage) and lineage[-1].operation in _WORTH_SHARING
 
 
 class Upload:
     """The uploads of one run, which may go on growing between them."""
 
     def __init__(self, remote: Remote, run: Run) -> None:
-        self._remote, self._run = remote, run
+        self.remote, self.run = remote, run
         # Ranks that share the run also share its unfinished entry.
         self._unfinished_id = digest_of(locks.host(), str(run.path))
         self._unfinished = entries.run_name(run.step_key, run.input_key, self._unfinished_id, False)
-        self._confirmed: set[Placed] = set()
+        self._described: dict[str, File] = {}  # by local name, as they were last sent
 
     def size(self) -> int:
-        return sum(self._sizes(self._run.read_manifest()).values())
+        files = [path for file in data_files(self.run) for path in (file.path, file.keys_path)]
+        return sum(stat.size for stat in map(stat_of, map(str, files)) if stat)
 
-    def is_complete(self) -> bool:
-        """Whether the remote holds the finished run, with all its blobs."""
-        run, manifest = self._run, self._run.read_manifest()
-        if manifest is None:
+    def is_needless(self) -> bool:
+        """Whether the remote holds this finished run, or one that serves the same calls."""
+        run, ours = self.run, self.run.read_manifest()
+        if ours is None:
             return False
-        name = entries.run_name(run.step_key, run.input_key, entries.id_of(manifest), True)
-        entry = self._read(name)
-        return entry is not None and self._remote.blobs.has_all(entry.blobs)
+        entry = self._read(entries.result_name(run.step_key, run.input_key))
+        if not (entry and entry.manifest and stands_for(entry.manifest, ours)) or (
+            run.record.get("forced") and entry.id != entries.id_of(ours)
+        ):
+            entry = self._read(
+                entries.run_name(run.step_key, run.input_key, entries.id_of(ours), True)
+            )
+        return entry is not None and self.remote.blobs.has_all(entry.blobs)
 
-    def send(self, advance: Advance = lambda size: None) -> Entry | None:
+    def send(
+        self, advance: Advance = lambda size: None, input_digest: str | None = None
+    ) -> Entry | None:
         """Upload the run as it stands. Return None if it holds nothing, or is damaged."""
-        run, manifest = self._run, self._run.read_manifest()
+        run, manifest = self.run, self.run.read_manifest()
         if run.is_finished and not run.has_all_shards():
             return None
-        if not (sizes := self._sizes(manifest)):
-            return None
         earlier = self._read(self._unfinished)
-        entry = self._entry(manifest, self._send_files(sizes, earlier, advance))
-        if entry == earlier:
-            return entry
-        self._remote.write(entry.name, entry)
+        files, rests = self._plan(earlier)
+        if not files and not manifest:
+            return None
+        failures: list[Blob] = []
+        if manifest and manifest.failures:
+            log = run.path / manifest.failures
+            rests.append(Rest(log, failures, log.stat().st_size))
+        advance(sum(blobs.size_of(rest.sent) for rest in rests))
+        try:
+            self.remote.blobs.send(rests, advance)
+        except Vanished:  # the map is putting its rows in order, and will send the result
+            return None
+        self._described = files
+        entry = self._entry(manifest, list(files.values()), failures, input_digest)
+        if entry != earlier:
+            self.remote.write(entry.name, entry)
         if manifest:
-            self._point_to(entry, run.input_key)
-            self._remote.store.remove([self._unfinished] if earlier else [])
-            self._remote.mark(run)
+            self._make_latest(entry)
+            self.remote.store.remove([self._unfinished] if earlier else [])
+            self.remote.mark(run)
         return entry
 
-    def _sizes(self, manifest: Manifest | None) -> dict[str, int]:
-        names = [shard.name for shard in manifest.shards] if manifest else []
-        names += filter(layout.KEYS.fullmatch, self._run.names())
-        return {name: (self._run.path / name).stat().st_size for name in names}
+    def _plan(self, earlier: Entry | None) -> tuple[dict[str, File], list[Rest]]:
+        """Describe each file, with the blobs that are already there, and list what is left."""
+        by_first_piece = {f.pieces[0].id: f for f in earlier.files if f.pieces} if earlier else {}
+        files, rests = {}, []
+        for local in data_files(self.run):
+            known = self._described.get(local.name) if earlier else None
+            if known and local.checksum:
+                files[local.name] = known
+            elif opened := _open(local):
+                file, data, keys = opened
+                before = known or by_first_piece.get(file.pieces[0].id if file.pieces else "")
+                if before:
+                    file.data.extend(before.data if known else _beginning(data, before.data))
+                    file.keys.extend(before.keys if known else _beginning(keys, before.keys))
+                size = _size(data) if local.checksum else file.pieces[-1].stop
+                files[local.name] = file
+                rests += [Rest(data, file.data, size), Rest(keys, file.keys, _size(keys))]
+        return files, rests
 
-    def _send_files(
-        self, sizes: dict[str, int], earlier: Entry | None, advance: Advance
-    ) -> dict[str, File]:
-        paths = {name: self._run.path / name for name in sizes}
-        sent = {name: self._beginning_in(earlier, path) for name, path in paths.items()}
-        advance(sum(map(blobs.size_of, sent.values())))
-        rests = [(paths[n], range(blobs.size_of(sent[n]), size)) for n, size in sizes.items()]
-        for place in self._remote.blobs.send(rests, advance):
-            self._confirmed.add(place)
-            sent[place.path.name].append(place.blob)
-        return {name: File(found) for name, found in sent.items()}
-
-    def _beginning_in(self, earlier: Entry | None, path: Path) -> list[Blob]:
-        """Return the blobs that an earlier upload has of this file, under whatever name."""
-        found: list[Placed] = []
-        for file in earlier.files.values() if earlier else ():
-            matching = list(takewhile(self._is_there, blobs.placed(path, file.blobs)))
-            found = max(found, matching, key=len)
-        self._confirmed.update(found)
-        return [place.blob for place in found]
-
-    def _is_there(self, place: Placed) -> bool:
-        return place in self._confirmed or place.is_there()
-
-    def _entry(self, manifest: Manifest | None, files: dict[str, File]) -> Entry:
-        run = self._run
+    def _entry(
+        self,
+        manifest: Manifest | None,
+        files: list[File],
+        failures: list[Blob],
+        input_digest: str | None,
+    ) -> Entry:
+        run = self.run
         fingerprints = origins.of_run(run)
         return Entry(
             step_key=run.step_key,
@@ -105,21 +124,64 @@ class Upload:
             run_record=run.record,
             manifest_record=manifest.to_record() if manifest else None,
             files=files,
+            failures=failures,
+            input_digest=input_digest,
             origins=sorted(fingerprints),
             sources=sorted(origins.source_notes(run.cache, fingerprints)),
         )
 
-    def _point_to(self, entry: Entry, key: str) -> None:
-        name = entries.result_name(entry.step_key, key)
+    def _make_latest(self, entry: Entry) -> None:
+        name = entries.result_name(entry.step_key, entry.input_key)
         try:
-            self._remote.read(name)
+            self.remote.read(name)
         except TooNew:
             return
         except Unusable:
             pass
-        self._remote.write(name, entry)
+        self.remote.write(name, entry)
 
     def _read(self, name: str) -> Entry | None:
         with suppress(Unusable):
-            return self._remote.read(name)
+            return self.remote.read(name)
         return None
+
+
+def stands_for(one: Manifest, other: Manifest) -> bool:
+    """Whether, of two results on one input, the first is valid wherever the second is."""
+    if entries.id_of(one) == entries.id_of(other):
+        return True
+    return not one.requires and (one.files, one.workers) == (other.files, other.workers)
+
+
+def _open(local: DataFile) -> tuple[File, Source, Source] | None:
+    """Describe a file, and give its data and its keys. None for a part that is empty or gone."""
+    if not local.pieces and not local.checksum:
+        return None
+    try:
+        data, keys = map_file(local.path), pa.py_buffer(b"")
+        with suppress(FileNotFoundError):  # the first release wrote none
+            keys = map_file(local.keys_path)
+    except FileNotFoundError:  # it has just become a shard
+        return None
+    if not local.checksum and not keys:
+        return None
+    pa.ipc.read_message(reader := pa.BufferReader(data))  # the schema
+    edges = pairwise([reader.tell(), *(filed.stored.end for filed in local.pieces)])
+    extents = [
+        Extent(filed.piece.id, filed.piece.rows, *span)
+        for filed, span in zip(local.pieces, edges, strict=True)
+    ]
+    features = local.features.to_dict() if extents else {}
+    file = File(local.start, local.checksum, features, extents, [], [])
+    # A shard stays where it is, and to read it through a mapping would swell the process.
+    return file, local.path if local.checksum else data, keys
+
+
+def _beginning(source: Source, sent: list[Blob]) -> list[Blob]:
+    """Return those of an earlier upload's blobs with which a file begins."""
+    same = takewhile(lambda place: blobs.is_at(source, *place), blobs.with_offsets(sent))
+    return [blob for _, blob in same]
+
+
+def _size(source: Source) -> int:
+    return source.stat().st_size if isinstance(source, Path) else len(source)

@@ -16,6 +16,7 @@ from maponce._results import outside, row_files
 from maponce._results.result import Result
 from maponce._store.contents import data_files
 from maponce._store.layout import Cache
+from maponce._store.manifest import Manifest
 from maponce._store.run import Run
 from maponce._store.shard import Piece
 from maponce._store.step import Step
@@ -59,7 +60,16 @@ def examine(run: Run, demands: Demands) -> Result | list[str]:
         if run.needs_newer_maponce():
             return ["the cached result needs a newer maponce"]
         return ["the cached result's manifest is damaged"] if run.is_finished else []
-    if changed := outside.changed_outside(run.cache, manifest.files):
+    if objections := objections_to(run.cache, manifest, demands):
+        return objections
+    if manifest.names_files and (changed := _changes_to_named_files(run)):
+        return changed
+    return Result.open(run, manifest, pin) or ["a file of the cached result is damaged or gone"]
+
+
+def objections_to(cache: Cache, manifest: Manifest, demands: Demands) -> list[str]:
+    """What speaks against a result, as far as its manifest tells."""
+    if changed := outside.changed_outside(cache, manifest.files):
         return [f"{outside.describe(path)} changed" for path in changed]
     if manifest.state and manifest.workers != demands.workers:
         return ["num_proc changed, and the function keeps state"]
@@ -69,9 +79,7 @@ def examine(run: Run, demands: Demands) -> Result | list[str]:
         return ["the cached result was made with independent_rows=True"]
     if manifest.failed > demands.most_failed:
         return [f"{manifest.failed} of its rows failed last time"]
-    if manifest.names_files and (changed := _changes_to_named_files(run)):
-        return changed
-    return Result.open(run, manifest, pin) or ["a file of the cached result is damaged or gone"]
+    return []
 
 
 def may_reuse(cache: Cache, piece: Piece, demands: Demands, written: Collection[str] = ()) -> bool:

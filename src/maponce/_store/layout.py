@@ -23,6 +23,7 @@
     <owner>.pin                        a process uses this run
     <digest>.origins                   where the rows that it was lent came from
     <digest>.download, turn.lock       a file on its way from the remote, and who fetches it
+    asked                              who has fetched the remote's rows for it, and where to
     <digest>.shared                    the remote with this digest has the run
 """
 
@@ -43,6 +44,7 @@ RUN_RECORD = "run.json"
 MANIFEST = "manifest.json"
 CONDEMNED_MANIFEST = "manifest.condemned"
 RETIRED_MARK = "retired"
+ASKED = "asked"
 
 _OWNER = r"[0-9a-f]{8}\.\d+\.[0-9a-f]{8}"
 _CLAIMANT = rf"{_OWNER}\.\d+"
@@ -52,8 +54,8 @@ OWNER_LOCK = re.compile(rf"({_OWNER})\.lock")
 PIN = re.compile(rf"({_OWNER})\.pin")
 CLAIMS = re.compile(rf"({_CLAIMANT})\.claims")
 ORIGINS = re.compile(r"[0-9a-f]{32}\.origins")
-DOWNLOAD = re.compile(r"[0-9a-f]{32}\.download")
-SHARING = re.compile(rf"{DOWNLOAD.pattern}|[0-9a-f]{{32}}\.shared|turn\.lock")
+_DOWNLOAD = re.compile(rf"[0-9a-f]{{32}}\.download|{ASKED}")
+SHARING = re.compile(r"[0-9a-f]{32}\.shared|turn\.lock")
 PART = re.compile(rf"(\d+)-({_CLAIMANT})-[0-9a-f]+\.part")
 KEYS = re.compile(r"[0-9a-f]{32}\.keys")
 _KEYS_OF_PART = re.compile(rf"\d+-{_CLAIMANT}-[0-9a-f]+\.keys")
@@ -131,7 +133,8 @@ def keys_of_part(part: Path) -> Path:
 def is_work(name: str) -> bool:
     """Whether a name is that of rows, keys or failures. A lone shard's plain name is not."""
     return any(
-        kind.fullmatch(name) for kind in (_RANGED_SHARD, PART, KEYS, _KEYS_OF_PART, FAILURES)
+        kind.fullmatch(name)
+        for kind in (_RANGED_SHARD, PART, KEYS, _KEYS_OF_PART, FAILURES, _DOWNLOAD)
     )
 
 

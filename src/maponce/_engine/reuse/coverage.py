@@ -33,6 +33,16 @@ class Coverage:
             self._mark(range(total), True)
             self._mark(only, False)
 
+    def copy(self) -> "Coverage":
+        """One with the same answers and failures, on which a search can be tried out."""
+        twin = Coverage(self.total)
+        for filed in self.stock.pieces:
+            twin.stock.numbers_of(filed)
+        twin.loans, twin.failures = [*self.loans], [*self.failures]
+        twin.answered, twin.failed, twin._wanted = self.answered, self.failed, self._wanted
+        twin._is_settled[:] = self._is_settled
+        return twin
+
     @property
     def missing_count(self) -> int:
         return self._wanted - self.answered - self.failed

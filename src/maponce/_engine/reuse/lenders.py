@@ -7,9 +7,14 @@ from maponce._store.step import Step, runs_named
 _FREE_ARGUMENTS = ("reuse_from", "new_fingerprint")
 
 
+def may_borrow(plan: Plan) -> bool:
+    has_state = plan.step.is_stateful or plan.carried_state
+    return plan.is_cacheable and not plan.options.force and not has_state
+
+
 def lenders_for(plan: Plan) -> list[Run]:
     """The best first."""
-    if plan.options.force or not plan.is_cacheable or plan.step.is_stateful or plan.carried_state:
+    if not may_borrow(plan):
         return []
     lenders = _undoubted(list(plan.step.runs()))
     return lenders if plan.options.reuse_from is None else lenders + _named(plan)

@@ -25,7 +25,15 @@ _MOST_ROUNDS = 8
 class Search:
     """Adds to a coverage whatever the given runs can lend to it."""
 
-    def __init__(self, job: Job, input_key: str, judge: Judge, coverage: Coverage) -> None:
+    def __init__(
+        self,
+        job: Job,
+        input_key: str,
+        judge: Judge,
+        coverage: Coverage,
+        files_of: Callable[[Run], Iterable[DataFile]] = data_files,
+    ) -> None:
+        self._files_of = files_of
         self._job, self._input_key, self._judge, self._coverage = job, input_key, judge, coverage
 
     def borrow_from(self, lenders: Iterable[Run]) -> None:
@@ -34,7 +42,7 @@ class Search:
         for lender in sorted(lenders, key=lambda run: run.input_key != self._input_key):
             if self._coverage.is_complete:
                 return
-            pieces = [] if lender.needs_newer_maponce() else self._accepted(data_files(lender))
+            pieces = [] if lender.needs_newer_maponce() else self._accepted(self._files_of(lender))
             if lender.input_key == self._input_key:
                 self._place_all(pieces)
             # Rows with one content may trade answers, so only one lender is taken at its word.

@@ -20,6 +20,7 @@ class _State:
     depth: int = 0  # of maps inside the functions of other maps
     previous: Any = None  # the handler that ours stands in for
     interrupt: Callable[[], None] | None = None
+    last_words: Callable[[], None] | None = None
 
 
 _state = _State()
@@ -70,11 +71,26 @@ def pass_on() -> None:
     if _state.depth > 1:
         raise Terminated  # the outer map has yet to commit
     _state.is_requested = False
-    signal.signal(signal.SIGTERM, _state.previous)
+    signal.signal(signal.SIGTERM, _state.previous)  # so a second signal cuts the last words short
+    if _state.last_words:
+        _state.last_words()
     try:
         signal.raise_signal(signal.SIGTERM)
     finally:
         _state.previous = signal.signal(signal.SIGTERM, _note)
+
+
+@contextmanager
+def last_words(action: Callable[[], None]) -> Iterator[None]:
+    """Within this, do something after the commit and before the signal is passed on."""
+    is_outermost = _is_main_thread() and not _state.depth
+    if is_outermost:
+        _state.last_words = action
+    try:
+        yield
+    finally:
+        if is_outermost:
+            _state.last_words = None
 
 
 @contextmanager

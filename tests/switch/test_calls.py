@@ -236,6 +236,19 @@ def test_splits_are_named_to_the_function(verdicts):
     assert verdicts() == ["computed"] * 2
 
 
+def test_a_split_lends_its_rows_unless_it_would_be_typed_otherwise(verdicts):
+    def tagged(row):
+        return {"tags": {f"tag {row['id']}": 1}}
+
+    splits = datasets.DatasetDict(train=Dataset.from_list(records(3)))
+    splits.map(measure), splits.map(tagged), calls()
+    some = splits["train"].select([2, 0])
+    assert (some.map(measure).to_list(), calls()) == (measured(some), [])
+    with switch_off():
+        expected = described(some.map(tagged))
+    assert described(some.map(tagged)) == expected
+
+
 def test_rows_pass_for_theirs(verdicts):
     source = Dataset.from_list(records(1))
     assert source.map(lambda row: {"is": isinstance(row, LazyRow)})[0]["is"]

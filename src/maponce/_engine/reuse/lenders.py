@@ -1,5 +1,9 @@
 """The runs whose rows a call may take."""
 
+from dataclasses import replace
+
+from maponce._arrow.features import Json
+from maponce._arrow.nesting import leaf_paths
 from maponce._engine.plan import Plan
 from maponce._store.run import Run
 from maponce._store.step import Step, runs_named
@@ -17,6 +21,8 @@ def lenders_for(plan: Plan) -> list[Run]:
     if not may_borrow(plan):
         return []
     lenders = _undoubted(list(plan.step.runs()))
+    if not any(run.record.get("forced") for run in lenders):
+        lenders += _with_other_merging(plan)
     return lenders if plan.options.reuse_from is None else lenders + _named(plan)
 
 
@@ -29,6 +35,23 @@ def _undoubted(runs: list[Run]) -> list[Run]:
             found += [run] if is_forced or not is_doubted else []
             is_doubted |= is_forced
     return found
+
+
+def _with_other_merging(plan: Plan) -> list[Run]:
+    """The runs that differ only in `on_mixed_types`, and wrote no dict on which it could bear.
+
+    In `datasets`, its default is not the same for a `Dataset` and for a `DatasetDict`.
+    """
+    step = replace(plan, spec=replace(plan.spec, merge_keys=not plan.spec.merge_keys)).step
+    runs = [] if step.is_stateful else _undoubted(list(step.runs()))
+    return [run for run in runs if _wrote_no_dicts(run)]
+
+
+def _wrote_no_dicts(run: Run) -> bool:
+    if (manifest := run.read_manifest()) is None:
+        return False
+    leaves = (entry for feature in manifest.features.values() for entry in leaf_paths(feature))
+    return all(set(path) <= {None} and leaf != Json() for path, leaf in leaves)
 
 
 def _named(plan: Plan) -> list[Run]:

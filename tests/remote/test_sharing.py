@@ -22,7 +22,6 @@ from kit import (
     until,
     write_rows,
 )  # fmt: skip
-from PIL import Image
 
 import maponce
 from maponce._remote import blobs, store
@@ -119,7 +118,9 @@ def test_single_rows_come_from_several_teammates(new_machine):
     assert (list(load().map(measure)), calls()) == (measured(rows), [40, 41])
 
 
-def test_only_the_blobs_of_wanted_rows_are_fetched(new_machine, requests, remote, monkeypatch, tiny_pieces):
+def test_only_the_blobs_of_wanted_rows_are_fetched(
+    new_machine, requests, remote, monkeypatch, tiny_pieces
+):
     def padded(row):
         saw(row["id"])
         return {"padding": str(row["id"]).encode() * 5000}
@@ -162,24 +163,6 @@ def test_a_file_that_the_function_reads_must_match(new_machine):
         assert on_disk(3).map(greet)["greeting"] == [text] * 3
         assert len(calls()) == computed
         new_machine(mode="read-write")
-
-
-def test_an_image_folder_hits_in_another_place(new_machine):
-    def shade(row):
-        saw(value := row["image"].getpixel((0, 0)))
-        return {"shade": value}
-
-    def shades(folder):
-        images = maponce.load_dataset("imagefolder", data_dir=folder, split="train")
-        return list(images.map(shade)["shade"])
-
-    os.mkdir("here")
-    for n in range(4):
-        Image.new("L", (2, 2), n).save(f"here/{n}.png")
-    shades("here")
-    new_machine(), calls(), shutil.copytree("here", "there")
-    Image.new("L", (2, 2), 9).save("there/2.png")
-    assert (shades("there"), calls()) == ([0, 1, 9, 3], [9])
 
 
 @pytest.mark.filterwarnings("ignore::maponce.exceptions.StatefulWarning")

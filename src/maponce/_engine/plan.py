@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from maponce._config import remote_settings
 from maponce._digest import HASH_EPOCH, digest_of, random_digest
 from maponce._engine import tuning
 from maponce._engine.linked_files import linked_files_stamp
+from maponce._engine.reuse import linked
 from maponce._engine.spec import Job, Options, Spec
 from maponce._identity import Identity, digest_of_value
 from maponce._observe.randomness import reaches_randomness
@@ -139,6 +141,8 @@ class Plan:
             keys_whole_rows=is_random or self.options.new_fingerprint is not None,
             window_rows=self.options.writer_batch_size or tuning.MOST_WINDOW_ROWS,
             independent_rows=self.independent_rows,
+            hides_folders=remote_settings() is not None
+            and linked.hides_folders(self.table, format, self.identity.footprint),
             is_random=is_random,
             policy=self.options.policy,
         )

@@ -31,6 +31,7 @@ class Piece:
     rows: int = 0  # of input
     id: str = ""
     read: list[str] | None = None  # the input columns that mattered; None for the whole row
+    links: str = ""  # "content" or "both", if keys cover the files behind images and sounds
     context: str = ""  # a digest of what else shaped the output, such as types to keep
     scattered: bool = False  # its rows need not follow each other: the ledger lists them
     gathered: bool = False  # its answers were copied from other pieces

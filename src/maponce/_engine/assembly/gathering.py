@@ -15,7 +15,7 @@ from maponce._arrow.schema import Features
 from maponce._arrow.traits import holds_media, same_feature
 from maponce._engine import tuning
 from maponce._engine.assembly.types import as_subset, kind_of, spread
-from maponce._engine.reuse import keys
+from maponce._engine.reuse import keys, linked
 from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.spec import Job, Rows
 from maponce._engine.worker import outputs
@@ -173,8 +173,11 @@ class Gatherer:
         self, rows: Numbers, picks: list[tuple[_Shelf, Numbers]], piece: Piece, order: Numbers
     ) -> Numbers:
         samples = [shelf.sample for shelf, _ in picks]
-        if any(one.ledger.keys is None or one.piece.read != piece.read for one in samples):
-            return keys.of_rows(self._job, as_range_if_unbroken(rows), piece.read)
+        basis = piece.read, piece.links
+        if any(
+            one.ledger.keys is None or (one.piece.read, one.piece.links) != basis for one in samples
+        ):
+            return keys.of_rows(self._job, as_range_if_unbroken(rows), *basis)
         found: Numbers = np.concatenate([shelf.keys(chosen) for shelf, chosen in picks])
         return found if len(picks) == 1 else found[order]
 
@@ -192,6 +195,7 @@ def _merged(
         id=os.urandom(8).hex(),
         read=None if None in reads else sorted(copied.union(*filter(None, reads))),
         context=keys.context(job, features, joined.resized) if lends else "",
+        links=linked.merged(job, {piece.links for piece in pieces}, copied),
         gathered=True,
         regrouped=job.spec.batched and job.independent_rows,
         names_files=any(piece.names_files for piece in pieces),

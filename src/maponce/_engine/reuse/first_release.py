@@ -2,10 +2,10 @@
 
 from maponce._arrow.features import to_json
 from maponce._arrow.hashing import ColumnHasher
-from maponce._arrow.media import read_linked
 from maponce._arrow.traits import linked_paths
 from maponce._digest import Hash, digest_of
 from maponce._engine.reuse.keys import names_read
+from maponce._engine.reuse.linked import content_of
 from maponce._engine.spec import Job
 from maponce._store.contents import FiledPiece
 
@@ -48,12 +48,5 @@ def _column_digest(job: Job, name: str, span: range) -> tuple[str, str]:
         column = view.read(span[at : at + _ROWS_AT_ONCE])
         values.update(column)
         for path in linked_paths(column, view.feature):
-            files.update(_linked_digest(path).encode())
+            files.update(content_of(path).encode())
     return values.hexdigest(), files.hexdigest()
-
-
-def _linked_digest(path: str) -> str:
-    try:
-        return Hash(read_linked(path)).hexdigest()
-    except OSError:
-        return "unreadable"

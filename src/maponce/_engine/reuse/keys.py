@@ -13,6 +13,7 @@ from maponce._arrow import buffers, codec
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.features import to_json
 from maponce._digest import Hash, digest_of
+from maponce._engine.reuse import linked
 from maponce._engine.spec import Job, Rows
 from maponce._view.selection import as_array
 
@@ -34,19 +35,21 @@ def of_cells(job: Job, rows: Rows, cells: Mapping[str, pa.ChunkedArray]) -> Numb
     return codec.row_keys(columns, len(rows), salt)
 
 
-def of_rows(job: Job, rows: Rows, read: Collection[str] | None) -> Numbers:
-    return np.concatenate([keys for _, keys in in_windows(job, rows, read)])
+def of_rows(
+    job: Job, rows: Rows, read: Collection[str] | None, links: str = linked.PATH
+) -> Numbers:
+    return np.concatenate([keys for _, keys in in_windows(job, rows, read, links)])
 
 
 def in_windows(
-    job: Job, rows: Rows, read: Collection[str] | None
+    job: Job, rows: Rows, read: Collection[str] | None, links: str = linked.PATH
 ) -> Iterator[tuple[Rows, Numbers]]:
     """Key any number of input rows in flat memory."""
     table = job.table.project({name: name for name in names_read(job, read)})
     while len(rows):
         window = rows[: table.rows_within(rows[:_MOST_ROWS_AT_ONCE])]
         cells = {name: view.read(window) for name, view in table.columns.items()}
-        yield window, of_cells(job, window, cells)
+        yield window, of_cells(job, window, linked.with_contents(job, cells, links))
         rows = rows[len(window) :]
 
 

@@ -21,6 +21,8 @@ _WORTH_LINING_UP_ROWS = 256
 _ROWS_AT_ONCE = 1 << 20
 _MOST_ROUNDS = 8
 
+_Basis = tuple[tuple[str, ...] | None, str]  # of a piece's keys: its `read` and its `links`
+
 
 class Search:
     """Adds to a coverage whatever the given runs can lend to it."""
@@ -38,7 +40,7 @@ class Search:
 
     def borrow_from(self, lenders: Iterable[Run]) -> None:
         """Those who come first are preferred."""
-        by_read: dict[tuple[str, ...] | None, list[FiledPiece]] = {}
+        by_basis: dict[_Basis, list[FiledPiece]] = {}
         for lender in sorted(lenders, key=lambda run: run.input_key != self._input_key):
             if self._coverage.is_complete:
                 return
@@ -50,9 +52,10 @@ class Search:
             for filed in filter(self._judge.may_lend, pieces):
                 if not self._take_in_place(filed, may_line_up):
                     names = filed.piece.read
-                    by_read.setdefault(None if names is None else tuple(names), []).append(filed)
-        for read, pieces in by_read.items():
-            self._take_by_key(read, pieces)
+                    basis = None if names is None else tuple(names), filed.piece.links
+                    by_basis.setdefault(basis, []).append(filed)
+        for basis, pieces in by_basis.items():
+            self._take_by_key(basis, pieces)
 
     def take_own(self, file: DataFile) -> None:
         """Take in a file that was written for this very input."""
@@ -107,7 +110,7 @@ class Search:
             return same
         inside = Loan(filed.rows, filed.rows).within(range(total)).rows
         if len(rows := inside[:most]):
-            now = keys.of_rows(self._job, rows, filed.piece.read)
+            now = keys.of_rows(self._job, rows, filed.piece.read, filed.piece.links)
             same[: len(rows)] = (now == filed.ledger.keys[: len(rows)]).all(axis=1)
         if most is None and self._is_by_batch:
             same, last = whole_calls(same, self._call_size(filed)), int(filed.rows[-1])
@@ -122,21 +125,19 @@ class Search:
             holds = self._judge.holding(filed, None if usable.all() else np.flatnonzero(usable))
             self._coverage.take(loan.where(whole_calls(holds, self._job.grid)))
 
-    def _take_by_key(self, read: tuple[str, ...] | None, pieces: list[FiledPiece]) -> None:
+    def _take_by_key(self, basis: _Basis, pieces: list[FiledPiece]) -> None:
         refused = np.zeros(0, np.int64)
         for _ in range(_MOST_ROUNDS):  # another answer may stand behind one that no longer holds
             if self._coverage.is_complete:
                 return
-            loan = self._join(read, pieces, refused)
+            loan = self._join(basis, pieces, refused)
             holds = self._holding(loan)
             self._coverage.take(loan.where(holds))
             if holds.all():
                 return
             refused = np.concatenate([refused, as_array(loan.answers)[~holds]])
 
-    def _join(
-        self, read: tuple[str, ...] | None, pieces: list[FiledPiece], refused: Numbers
-    ) -> Loan:
+    def _join(self, basis: _Basis, pieces: list[FiledPiece], refused: Numbers) -> Loan:
         coverage, grid = self._coverage, self._job.grid
         numbers = [coverage.stock.numbers_of(filed) for filed in pieces]
         offers = (
@@ -145,7 +146,7 @@ class Search:
         spent_ids = cache(self._spent_ids)
         found = np.full(-(-coverage.total // grid), -1)
         for rows, answers in join.join(
-            self._questions(read),
+            self._questions(basis),
             -(-coverage.missing_count // grid),
             offers,
             sum(map(len, numbers)) // grid,
@@ -157,11 +158,11 @@ class Search:
             found = found.ravel()[: coverage.total]
         return Loan(range(coverage.total), found).where(found >= 0)
 
-    def _questions(self, read: tuple[str, ...] | None) -> Iterator[Numbers]:
+    def _questions(self, basis: _Basis) -> Iterator[Numbers]:
         span, grid = range(self._coverage.total), self._job.grid
         most = max(1, _ROWS_AT_ONCE // grid) * grid
         while len(rows := self._coverage.missing(span, most)):
-            call_keys = self._call_keys(keys.of_rows(self._job, rows, read), grid)
+            call_keys = self._call_keys(keys.of_rows(self._job, rows, *basis), grid)
             yield join.entries(call_keys, as_array(rows)[::grid])
             span = range(rows[-1] + 1, span.stop)
 

@@ -9,7 +9,7 @@ from maponce._digest import Hash, digest_of
 from maponce._engine import explain, sampling, tuning
 from maponce._engine.explain import Site
 from maponce._engine.plan import Plan
-from maponce._engine.reuse import keys
+from maponce._engine.reuse import keys, linked
 from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.reuse.lenders import lenders_for, may_borrow
 from maponce._engine.sharing import results, transfers
@@ -141,7 +141,7 @@ class Team(Alone):
     @cached_property
     def _input_digest(self) -> str:
         plan, cells = self._plan, Hash()
-        for _, some in keys.in_windows(plan.job, range(len(plan.table)), None):
+        for _, some in keys.in_windows(plan.job, range(len(plan.table)), None, linked.BOTH):
             cells.update(some.tobytes())
         return digest_of(cells.hexdigest(), plan.carried_state)
 

@@ -8,7 +8,7 @@ from maponce._arrow.schema import Features
 from maponce._arrow.traits import same_feature
 from maponce._arrow.unify import MixedTypesError, unify
 from maponce._engine import tuning
-from maponce._engine.reuse import keys
+from maponce._engine.reuse import keys, linked
 from maponce._engine.spec import Job
 from maponce._engine.worker import outputs
 from maponce._engine.worker.lazy_rows import Window
@@ -128,6 +128,8 @@ class Committer:
         job, rows = self._job, joined.rows
         read = None if pending.saw_whole_row or not pending.read else sorted(pending.read | copied)
         cells = {name: pending.cells(name) for name in keys.names_read(job, read)}
+        links = linked.choose(job, cells, joined.arrays(features))
+        cells = linked.with_contents(job, cells, links)
         given = {name: cells[name] for name in pending.read}
         files = self._observer.files_of(rows, given, pending.rows_per_call())
         seen = self._observe(int(rows[0]))
@@ -135,6 +137,7 @@ class Committer:
             rows=len(rows),
             id=os.urandom(8).hex(),
             read=read,
+            links=links,
             context=keys.context(job, features, joined.resized) if self.lends else "",
             scattered=not is_next,
             regrouped=pending.is_regrouped,

@@ -104,6 +104,7 @@ def test_what_is_json_by_choice_or_by_nature_is_not_announced():
         ([[1.5], []], List(FLOAT)),
         ([{"a": 1}, {"a": 2}], {"a": INT}),
         ([{"a": 1}, {"b": 2}], Json()),
+        ([{"a": 1}, {"a": "x"}], Json()),
         ([2**53 + 1, 0.5], Json()),
         (["\ud800"], Json()),
         ([None], Json()),

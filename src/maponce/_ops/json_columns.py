@@ -8,11 +8,11 @@ from functools import cache, partial
 import pyarrow as pa
 
 from maponce._arrow.convert import Mode, convert
-from maponce._arrow.features import NULL, Feature, Json, Value
+from maponce._arrow.features import NULL, Feature, Json
 from maponce._arrow.gather import combine
 from maponce._arrow.nesting import Path, leaf_paths, with_leaves
 from maponce._arrow.schema import Features
-from maponce._arrow.traits import holds_media
+from maponce._arrow.traits import is_opaque
 from maponce._messages import warn
 from maponce._ops.chain import extend
 from maponce._ops.rewriting import produced
@@ -31,7 +31,8 @@ def settle(
     """Give a plain type to each `Json` column that a map or a filter has left with one.
 
     Dicts are often `Json` by choice. They become a struct only if the map wrote them, or if the
-    filter took out values of another kind.
+    filter took out values of another kind. A type that still needs `Json` somewhere is not worth
+    a change, which later steps see as a new input.
     """
     before, after = [s.table for s in inputs], [s.table for s in results]
     paths = _shared_paths([*after, *before])
@@ -41,8 +42,8 @@ def settle(
         if not may_be_struct and "dicts" in json_values.kinds_at(tables, path):
             return Json()
         found = json_values.own_feature(tables, path)
-        is_simple = all(not any(way) and type(leaf) is Value for way, leaf in leaf_paths(found))
-        return found if (may_be_struct or is_simple) and not holds_media(found) else Json()
+        has_struct = any(any(way) for way, _ in leaf_paths(found))
+        return Json() if is_opaque(found) or (has_struct and not may_be_struct) else found
 
     def decide(path: Path) -> Feature:
         was_mixed = filtered and len(json_values.kinds_at(before, path)) > 1

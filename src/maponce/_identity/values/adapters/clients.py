@@ -61,7 +61,7 @@ def _connector_options(connector: Any) -> dict[str, Any]:
     return options | {name: value for name, value in own.items() if value is not None}
 
 
-def _new_connector(cls: Any, options: dict[str, Any]) -> object:
+def _new_connector(cls: Any, options: dict[str, Any]) -> Any:
     return cls(loop=event_loop(), **options)
 
 

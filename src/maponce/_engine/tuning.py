@@ -5,6 +5,7 @@
 PIECE_SECONDS = 4.0
 PIECE_INPUT_BYTES = 64 << 20  # what was read is held until the commit, for its keys
 PIECE_BYTES = 4 << 20  # more would pay for fresh pages, and leave the processor's cache
+PIECE_ROWS = 1 << 16  # likewise, for their keys
 SOURCE_PIECE_BYTES = 32 << 20
 SHARD_BYTES = 512 << 20
 
@@ -27,7 +28,7 @@ EXTRA_WORKERS_AFTER_SECONDS = 0.3
 FIRST_WINDOW_ROWS = 16
 USUAL_WINDOW_ROWS = 512
 MOST_WINDOW_ROWS = 8192
-WINDOW_SECONDS = 0.008
+WINDOW_SECONDS = 0.004
 WINDOW_BYTES = 16 << 20
 
 # Looking for changed state takes at most about this share of the time, though pieces grow for it.

@@ -29,6 +29,7 @@ class Pending:
 
     def has_room_for(self, output: Output) -> bool:
         is_small = self._weight + output.weight <= tuning.PIECE_BYTES
+        is_small &= self.rows + len(output.rows) <= tuning.PIECE_ROWS
         return not self.rows or (is_small and self._input_weight <= tuning.PIECE_INPUT_BYTES)
 
     def add(self, window: Window, output: Output) -> None:

@@ -6,6 +6,7 @@ A contender loads its input untimed, and returns the call to time and a way to r
 import os
 from pathlib import Path
 
+import multiprocess.connection  # noqa: F401 (start-up: `datasets` imports it at once, maponce on use)
 import pyarrow as pa
 import pyarrow.parquet as pq
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import multiprocess.connection  # noqa: F401 (see contenders.py)
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq

@@ -26,10 +26,14 @@ from maponce.exceptions import UnsupportedError
 
 # Other extension types are read as their storage.
 _EXTENSIONS: dict[str, Feature] = {"arrow.json": Json(), "arrow.bool8": Value("bool")}
+# A shortcut for the types that a function's values usually get, which is asked for in each batch.
+_USUAL = {value.pa_type.id: value for value in map(value_of, (pa.int64(), pa.float64(), pa.utf8()))}
 
 
 def feature_of(kind: pa.DataType) -> Feature:
     """The feature that holds the values of an Arrow type."""
+    if (usual := _USUAL.get(kind.id)) is not None:
+        return usual
     if isinstance(kind, pa.BaseExtensionType):
         return _EXTENSIONS.get(kind.extension_name) or feature_of(kind.storage_type)
     if isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType):

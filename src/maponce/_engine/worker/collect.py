@@ -84,7 +84,7 @@ class Collector:
             if name in self._job.kept:
                 found.setdefault(name, values)
         output = self._encoder.output(found, self._common_length(found))
-        return replace(output, removes=self._any_is_the_input([result]))
+        return replace(output, removes=True) if self._any_is_the_input([result]) else output
 
     def _any_is_the_input(self, results: list[Any]) -> bool:
         """Whether a call returned its row or batch, where that takes columns away."""

@@ -33,7 +33,9 @@ class Pending:
         return not self.rows or (is_small and self._input_weight <= tuning.PIECE_INPUT_BYTES)
 
     def add(self, window: Window, output: Output) -> None:
-        cells = {name: array.slice(0, len(output.rows)) for name, array in window.arrays.items()}
+        cells = window.arrays.copy()
+        if len(output.rows) < len(window.rows):
+            cells = {name: array.slice(0, len(output.rows)) for name, array in cells.items()}
         self.read.update(cells)
         self.saw_whole_row |= window.saw_whole_row
         self.is_regrouped |= self._job.is_regrouped(output.rows)

@@ -234,6 +234,27 @@ def test_a_file_that_the_function_reads_must_be_the_drivers_or_an_equal_copy(far
     assert local == ["new", True]
 
 
+def test_a_file_that_a_cell_names_for_native_code_must_not_differ(far_lab):
+    far_lab.write("same.txt", "one", far="one")
+    far_lab.write("other.txt", "new", far="old")
+    far_lab.write("only_there.txt", far="there")
+    texts, is_hit, differs = far_lab.run(
+        """
+        import pyarrow.fs
+        def read(row):
+            file = pyarrow.fs.LocalFileSystem().open_input_file(os.path.abspath(row["path"]))
+            return {"text": file.read().decode()}
+        def naming(*stems):
+            return maponce.Dataset.from_dict({"path": [f"{stem}.txt" for stem in stems]})
+        report(naming("same", "only_there").map(read, executor=ONE_FAR)["text"][:])
+        report(naming("same", "only_there").explain(read).hit)
+        report(failure(lambda: naming("other").map(read, executor=ONE_FAR)))
+        """
+    )
+    assert (texts, is_hit) == (["one", "there"], True)
+    assert "other.txt differs between the driver and node" in differs
+
+
 def test_linked_images_are_fetched_if_absent_and_refused_if_different(far_lab):
     image = pytest.importorskip("PIL.Image")
     far_lab.far_folder.mkdir()

@@ -114,6 +114,12 @@ def test_a_variable_named_after_a_package_counts_unread(library, monkeypatch):
     assert answer(library.place)[1]
 
 
+def test_a_named_result_depends_on_no_variable(library, monkeypatch):
+    answer(library.mode, new_fingerprint="mine")
+    monkeypatch.setenv("SOME_MODE", "fast")
+    assert answer(library.mode, new_fingerprint="mine") == (None, False)
+
+
 def test_a_variable_that_the_run_sets_is_no_change(library):
     assert [answer(library.start) for _ in range(2)] == [("yes", True), ("yes", False)]
 

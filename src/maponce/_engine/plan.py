@@ -144,6 +144,7 @@ class Plan:
             hides_folders=remote_settings() is not None
             and linked.hides_folders(self.table, format, self.identity.footprint),
             is_random=is_random,
+            is_named=self.options.new_fingerprint is not None,
             policy=self.options.policy,
         )
 

@@ -118,6 +118,7 @@ class Job:
     independent_rows: bool = False  # no row's answer depends on its batch, its place or chance
     hides_folders: bool = False  # images and sounds are to be keyed by content, for a remote
     is_random: bool = False  # its own code draws random numbers, or reads the clock
+    is_named: bool = False  # by `new_fingerprint`
     policy: Policy = Policy()
     started_ns: int = field(default_factory=time.time_ns)
 

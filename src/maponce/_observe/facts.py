@@ -41,6 +41,10 @@ def is_fact(key: str) -> bool:
     return key.startswith(_MARK)
 
 
+def is_about_files(key: str) -> bool:
+    return not is_fact(key) or key.startswith((key_of("folder"), key_of("tree")))
+
+
 def describe(key: str) -> str:
     """Name a file or a fact in a sentence."""
     if not is_fact(key):

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from maponce._identity.identity import Identity
 from maponce._observe import audit
 from maponce._observe.events import charging, taps
-from maponce._observe.facts import Seen
+from maponce._observe.facts import Seen, is_about_files
 from maponce._observe.files.log import FileLog
 from maponce._observe.files.sources import Sources
 from maponce._observe.keepers import Keepers
 from maponce._observe.memos import set_up
 from maponce._observe.randomness import GlobalGenerators
-from maponce._observe.rows.recorder import Recorder
+from maponce._observe.rows.recorder import Reconcile, Recorder
 from maponce._observe.state import watch_of
 from maponce._observe.surroundings import FactLog
 from maponce._observe.texts import texts_used_by
@@ -40,8 +40,16 @@ class Observer:
     times, and what it has seen only grows.
     """
 
-    def __init__(self, identity: Identity, *, unwatched: Sequence[str] = ()) -> None:
-        footprint, self._identity = identity.footprint, identity
+    def __init__(
+        self,
+        identity: Identity,
+        *,
+        unwatched: Sequence[str] = (),
+        is_named: bool = False,
+        reconcile: Reconcile | None = None,
+    ) -> None:
+        """A result that the user has named depends on files, but on no variable or package."""
+        footprint, self._identity, self._is_named = identity.footprint, identity, is_named
         self._watch = watch_of(identity)
         self._generators = GlobalGenerators(footprint)
         self._is_set_up = False
@@ -52,13 +60,18 @@ class Observer:
         )
         code = frozenset(function.__code__ for function in footprint.functions())
         self._account = charging.Account(self._logs, code, footprint.holds_whole)
-        self._recorder = Recorder(footprint, files, texts)
+        self._recorder = Recorder(footprint, files, texts, reconcile)
         audit.install()
 
     @property
     def awaits_loads(self) -> bool:
         """Whether to leave after one call, to see what it loads before others change it."""
         return self._watch.awaits_loads
+
+    @property
+    def held_files(self) -> dict[str, Seen]:
+        """The inputs that are known before the function runs."""
+        return self._logs.files.known_beforehand()
 
     def __enter__(self) -> Self:
         charging.enter(self._account)
@@ -97,4 +110,7 @@ class Observer:
         changed = self._watch.mutations()
         self._logs.sources.catch_up()
         inputs, outputs = self._logs.files.inputs_and_outputs(self._recorder.examples)
-        return Observation(changed, inputs | self._logs.facts.inputs(), outputs, drew_random)
+        inputs |= self._logs.facts.inputs()
+        if self._is_named:
+            inputs = {key: seen for key, seen in inputs.items() if is_about_files(key)}
+        return Observation(changed, inputs, outputs, drew_random)

@@ -100,7 +100,8 @@ class _Work:
 
         def produce() -> Iterator[pa.Table]:
             identity = identify(self.generator, kwargs, hashed=False)
-            observers.append(Observer(identity, unwatched=[str(cache.base)]))
+            is_named = self.link.fingerprint != self.step_key
+            observers.append(Observer(identity, unwatched=[str(cache.base)], is_named=is_named))
             start = partial(self.generator, **kwargs)
             with running(identity):
                 yield from tables_of(start, observers[-1], self.features, self.step.path)

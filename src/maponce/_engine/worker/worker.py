@@ -17,6 +17,7 @@ from maponce._engine.worker.rounds import Caller, Round, bound_function, is_asyn
 from maponce._engine.worker.serial_calls import SerialCaller
 from maponce._identity import Identity
 from maponce._observe import Observation, Observer
+from maponce._observe.rows.recorder import Reconcile
 from maponce._results import outside
 from maponce._store import layout
 from maponce._store.part import PartWriter
@@ -31,9 +32,12 @@ class Worker:
         rank: int | None,
         open_sink: Callable[[Path], Sink] = NewFile,
         record_files: Callable[[Observation], dict[str, str | None]] | None = None,
+        reconcile: Reconcile | None = None,
     ) -> None:
         self._job, self._rank, self._open_sink = job, rank, open_sink
-        observer = Observer(identity, unwatched=[str(job.cache.base)])
+        observer = Observer(
+            identity, unwatched=[str(job.cache.base)], is_named=job.is_named, reconcile=reconcile
+        )
         record_files = record_files or (lambda seen: outside.record_outside(job.cache, seen.files))
         self._committer = Committer(job, observer, self._open_part, record_files)
         self._recovery = Recovery(job)

@@ -48,7 +48,7 @@ class Project:
         """`held` are the paths that the function holds. An absolute one is in its fingerprint."""
         folder = os.getcwd()
         is_a_project = folder not in (os.path.expanduser("~"), os.path.dirname(folder))
-        self._inside = (folder + os.sep,) if is_a_project else ()
+        self._inside: tuple[str, ...] = (folder + os.sep,) if is_a_project else ()
         self._fixed = tuple(
             path for path in held if path.startswith(self._inside) or path == folder
         )

@@ -122,6 +122,12 @@ class FileLog:
         """Whether a path may be an input: it is the user's, and the function did not write it."""
         return self._may_be_input(path) and not self._is_output(os.path.abspath(path))
 
+    def known_beforehand(self) -> dict[str, Seen]:
+        every = self._held | self._keepers.inherited
+        return {
+            key: seen for key, seen in every.items() if not self._is_output(os.path.abspath(key))
+        }
+
     def inputs_and_outputs(
         self, of_rows: Collection[str]
     ) -> tuple[dict[str, Seen], frozenset[str]]:

@@ -44,6 +44,19 @@ class Look(NamedTuple):
     stat: FileStat | None = None
 
 
+class Entry(NamedTuple):
+    """The fields of `ENTRY` that follow the path."""
+
+    size: int
+    stamp: int
+    digest: bytes | None
+
+
+def entry_of(path: str) -> Entry:
+    look = look_at(path)
+    return Entry(look.size, look.stamp, content_of(path, look) if look.stat else None)
+
+
 def look_at(path: str | bytes, *, fresh: bool = False) -> Look:
     if folder := folder_of_tree(path):
         return _look_at_tree(folder)

@@ -4,8 +4,9 @@ import functools
 import os
 import time
 from collections import defaultdict
-from collections.abc import Mapping
-from itertools import accumulate
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import accumulate, chain
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ from maponce._observe.rows.entries import (
     FOLDER,
     TREE,
     UNSURE,
+    Entry,
     Look,
     content_of,
     for_each,
@@ -37,11 +39,18 @@ _BYTES_A_SECOND = 400e6
 # A function that reads these gives other rows for a copy.
 _FILE_TIMES = ("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns")
 
+# On another machine than the script's: given a commit's entries and the paths that Python was heard
+# to use, it returns the entries to store in their place.
+Reconcile: TypeAlias = Callable[[dict[str, Entry], Collection[str]], dict[str, Entry]]
+
 
 class Recorder:
     """Finds the files of each row, and records them as they are."""
 
-    def __init__(self, footprint: Footprint, files: FileLog, texts: set[str]) -> None:
+    def __init__(
+        self, footprint: Footprint, files: FileLog, texts: set[str], reconcile: Reconcile | None
+    ) -> None:
+        self._reconcile = reconcile
         self._files, self._ledger = files, files.ledger
         self._templates = Templates(
             files.held.folders,
@@ -82,23 +91,13 @@ class Recorder:
         if not looks:
             return None
         digests = self._digests({path: looks[path] for path in looks if path not in unsure})
-        numbers = {path: number for number, path in enumerate(looks)}
-        distinct = pa.StructArray.from_arrays(
-            [
-                pa.array(map(os.fsencode, looks), pa.binary()),
-                pa.array([UNSURE if path in unsure else looks[path].size for path in looks], "i8"),
-                pa.array([look.stamp for look in looks.values()], pa.uint64()),
-                pa.array(map(digests.get, looks), pa.binary()),
-            ],
-            fields=list(ENTRY),
-        )
-        listed = [
-            [numbers[path] for path in shares.of_rows.get(row, ()) if path in numbers]
-            for row in range(len(rows))
-        ]
-        offsets = pa.array([0, *accumulate(map(len, listed))], pa.int32())
-        chosen = pa.array([number for numbers in listed for number in numbers], pa.int64())
-        return pa.ListArray.from_arrays(offsets, distinct.take(chosen))
+        entries = {
+            path: Entry(UNSURE if path in unsure else look.size, look.stamp, digests.get(path))
+            for path, look in looks.items()
+        }
+        if self._reconcile:
+            entries |= self._reconcile(entries, shares.heard)
+        return _lists(entries, [shares.of_rows.get(row, ()) for row in range(len(rows))])
 
     def _look(self, shares: Shares) -> dict[str, Look]:
         """Stat the rows' paths. A folder that a cell names stands for all that is in it."""
@@ -161,6 +160,18 @@ class Recorder:
         self._idle_since = time.monotonic()
         self._allowance = deadline - self._idle_since
         return dict(zip(present, digests, strict=True))
+
+
+def _lists(entries: dict[str, Entry], paths_of_rows: list[Iterable[str]]) -> pa.ListArray:
+    columns = [list(map(os.fsencode, entries)), *zip(*entries.values(), strict=True)]
+    arrays = [pa.array(column, field.type) for column, field in zip(columns, ENTRY, strict=True)]
+    numbers = {path: number for number, path in enumerate(entries)}
+    listed = [[numbers[path] for path in paths if path in numbers] for paths in paths_of_rows]
+    offsets = pa.array([0, *accumulate(map(len, listed))], pa.int32())
+    chosen = pa.array(chain.from_iterable(listed), pa.int64())
+    return pa.ListArray.from_arrays(
+        offsets, pa.StructArray.from_arrays(arrays, fields=list(ENTRY)).take(chosen)
+    )
 
 
 def _fields(cells: Mapping[str, pa.Array | pa.ChunkedArray], count: int) -> dict[Field, Values]:

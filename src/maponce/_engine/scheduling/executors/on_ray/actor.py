@@ -3,6 +3,7 @@
 import os
 import pickle
 import platform
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -75,12 +76,14 @@ class Actor:
         cache = briefing.job.cache if self._shares_cache else _NO_CACHE
         share_threads(identity, threads, forked=False)
         reseed()
+        outside = OutsideFiles(gateway, cache, briefing.held_files)
         return Worker(
             replace(briefing.job, table=table, cache=cache),
             identity,
             rank,
             open_sink=NewFile if self._shares_cache else partial(RelayedFile, gateway),
-            record_files=OutsideFiles(gateway, cache, briefing.held_files).record,
+            record_files=outside.record,
+            reconcile=outside.reconcile,
         )
 
     def _input(self, gateway: GatewayClient, briefing: Briefing, whole: Any) -> Table:
@@ -112,6 +115,7 @@ def _receive(function: bytes, briefing: Briefing) -> Identity:
     """The function, with the environment that is in its key and the GPUs that Ray has assigned."""
     gpus = {name: os.environ[name] for name in _GPU_VARIABLES if name in os.environ}
     identity = receive(function)
+    sys.argv = briefing.arguments
     # A function that computes a variable's name could find one that only this node has.
     for name in environment_of(identity.footprint).keys() - briefing.environment:
         os.environ.pop(name, None)

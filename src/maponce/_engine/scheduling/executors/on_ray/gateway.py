@@ -19,6 +19,7 @@ from maponce._arrow.media import read_linked
 from maponce._digest import FileStat, file_digest, stat_of
 from maponce._engine.scheduling.executors.on_ray.briefing import Briefing
 from maponce._engine.scheduling.executors.on_ray.session import load_ray
+from maponce._observe.rows.entries import Entry, entry_of, for_each, look_at
 from maponce._results.outside import outside_digest
 from maponce._view.parts import InMemory
 from maponce._view.selection import Positions
@@ -92,6 +93,14 @@ class Gateway:
 
     def outside_digests(self, paths: list[str]) -> dict[str, str | None]:
         return {path: outside_digest(self._job.cache, path) for path in paths}
+
+    def other_entries(self, stamps: dict[str, int]) -> dict[str, Entry]:
+        """The entries of the files that are not the very ones with these stamps."""
+        looks = for_each(look_at, list(stamps))
+        others = [
+            path for path, look in zip(stamps, looks, strict=True) if look.stamp != stamps[path]
+        ]
+        return dict(zip(others, for_each(entry_of, others), strict=True))
 
     def linked_digests(self, paths: list[str]) -> dict[str, str | None]:
         return {path: linked_digest(path) for path in paths}

@@ -11,7 +11,7 @@ EXTENSION = setup.py $(wildcard src/maponce/_arrow/codec/c/*)
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
 
-demo: $(VENV)/.core ## Tokenise and pack real text: cold, hit, append, edit (FILES=... for your own)
+demo: $(VENV)/.core ## Tokenise and pack real text: cold, hit, append, shuffle, edits (FILES=... for your own)
 	$(VENV)/bin/python docs/examples/demo.py $(FILES)
 
 test: $(VENV)/.test ## Run the tests that need no torch

@@ -1,4 +1,4 @@
-"""Tokenise and pack real text, four times over, each in a new process.
+"""Tokenise and pack real text, six times over, each in a new process.
 
 python demo.py [FILE ...]      without files, the text is this Python's standard library
 """
@@ -21,6 +21,7 @@ WORD = re.compile(r"\w+|[^\w\s]")
 VOCABULARY_SIZE = int(os.environ.get("VOCABULARY_SIZE", "50000"))
 
 
+@datasets.transform(independent_rows=True)
 def tokenize(batch):
     lines = (WORD.findall(line) for line in batch["text"])
     return {
@@ -34,11 +35,20 @@ def pack(batch):
     return {"input_ids": [ids[end - BLOCK_SIZE : end] for end in ends]}
 
 
-def prepare(files):
+def edit_some(row, index):
+    return {"text": row["text"] + f"  # edit {index}" * (index % 5000 == 0)}
+
+
+def prepare(files, change):
     started = time.perf_counter()
     text = datasets.load_dataset("text", data_files=files, split="train")
-    to_run = text.explain(tokenize, batched=True, remove_columns=["text"]).rows_to_run
-    tokens = text.map(tokenize, batched=True, remove_columns=["text"], num_proc=4)
+    if change == "shuffle":
+        text = text.shuffle(seed=0)
+    elif change == "edit":
+        text = text.map(edit_some, with_indices=True)
+    options = {"batched": True, "remove_columns": ["text"], "num_proc": 4}
+    to_run = text.explain(tokenize, **options).rows_to_run
+    tokens = text.map(tokenize, **options)
     blocks = tokens.map(pack, batched=True, num_proc=4)
     seconds = time.perf_counter() - started
     print(
@@ -61,24 +71,26 @@ def main(files):
         files = files or [write_standard_library(folder / "corpus.txt")]
         more = folder / "more.txt"
         more.write_text("".join(f"This is new line number {n}.\n" for n in range(5000)))
-        for title, given, vocabulary in (
-            ("Cold: nothing is cached", files, 50_000),
-            ("Again, in a new process: a hit", files, 50_000),
-            ("With 5,000 more lines: only they and one short batch run", [*files, more], 50_000),
-            ("After an edit: a miss that says why", [*files, more], 32_000),
+        for title, given, change, vocabulary in (
+            ("Cold: nothing is cached", files, "none", 50_000),
+            ("Again, in a new process: a hit", files, "none", 50_000),
+            ("With 5,000 more lines: only they are tokenised", [*files, more], "none", 50_000),
+            ("Shuffled: no line is", [*files, more], "shuffle", 50_000),
+            ("With one line in 5,000 edited: only those are", [*files, more], "edit", 50_000),
+            ("With another vocabulary: a miss that says why", [*files, more], "none", 32_000),
         ):
             print(f"\n{title}", flush=True)
             settings = {
                 "MAPONCE_CACHE_DIR": str(folder / "cache"),
                 "VOCABULARY_SIZE": str(vocabulary),
             }
-            command = [sys.executable, __file__, "--prepare", *map(str, given)]
+            command = [sys.executable, __file__, "--prepare", change, *map(str, given)]
             if subprocess.run(command, env=os.environ | settings).returncode:
                 sys.exit(1)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--prepare"]:
-        prepare(sys.argv[2:])
+        prepare(sys.argv[3:], sys.argv[2])
     else:
         main(sys.argv[1:])

@@ -92,3 +92,10 @@ def combine(column: pa.ChunkedArray) -> pa.Array:
     if column.num_chunks == 1:
         return column.chunk(0)
     return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
+
+
+def spread(starts: Numbers, lengths: Numbers) -> Numbers:
+    """All the numbers of these ranges, end to end."""
+    ends = np.cumsum(lengths)
+    places: Numbers = np.repeat(starts - (ends - lengths), lengths) + np.arange(lengths.sum())
+    return places

@@ -12,6 +12,7 @@ from maponce._engine.computing import Computation, OutOfOrder
 from maponce._engine.explain import Account, Site
 from maponce._engine.plan import Plan
 from maponce._engine.progress import Progress, say
+from maponce._engine.reuse import catalog
 from maponce._engine.reuse.lenders import lenders_for
 from maponce._engine.scheduling.executors import open_pool
 from maponce._engine.sharing.alone import Alone
@@ -94,6 +95,8 @@ class _Builder:
             after=outdated,
         )
         step.note_call(explain.call_key(plan, self._site))
+        if plan.options.force:
+            catalog.forget(step)
         if not plan.is_kept:
             pin.at_end(run.delete_unless_shared)
         self._opened.append(run)

@@ -52,9 +52,8 @@ class Step:
 
     def runs(self, skipped_inputs: Container[str] = ()) -> Iterator[Run]:
         """Those on the latest input first."""
-        for input_key in newest_first(self.path):
-            if input_key not in skipped_inputs:
-                yield from self.runs_on(input_key)
+        for input_key in newest_first(self.path, skipped_inputs):
+            yield from self.runs_on(input_key)
 
     def open_run(
         self,
@@ -117,10 +116,11 @@ def runs_named(cache: Cache, fingerprint: str) -> list[Run]:
     return [run for run in runs if run.record.get("fingerprint") in names]
 
 
-def newest_first(folder: Path) -> list[str]:
+def newest_first(folder: Path, skipped: Container[str] = ()) -> list[str]:
     """The entries that are named by a digest."""
     times = {}
-    for name in filter(layout.DIGEST.fullmatch, layout.names_in(folder)):
+    wanted = (name for name in layout.names_in(folder) if name not in skipped)
+    for name in filter(layout.DIGEST.fullmatch, wanted):
         with suppress(OSError):
             times[name] = os.stat(os.path.join(folder, name)).st_mtime_ns
     return sorted(times, key=times.__getitem__, reverse=True)

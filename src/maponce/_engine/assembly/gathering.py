@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from maponce._arrow.buffers import Numbers
-from maponce._arrow.gather import Chunks, combine, grouped
+from maponce._arrow.gather import Chunks, combine, grouped, spread
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import holds_media, same_feature
 from maponce._engine import tuning
-from maponce._engine.assembly.types import as_subset, kind_of, spread
+from maponce._engine.assembly.types import as_subset, kind_of
 from maponce._engine.reuse import keys, linked
 from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.spec import Job, Rows

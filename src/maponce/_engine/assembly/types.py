@@ -9,7 +9,7 @@ import numpy as np
 
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
-from maponce._arrow.gather import Chunks, combine
+from maponce._arrow.gather import Chunks, combine, spread
 from maponce._arrow.portion import Portion
 from maponce._arrow.traits import same_feature
 from maponce._engine.assembly import subsets
@@ -121,13 +121,6 @@ def _cut(filed: FiledPiece, whole: Output, rows: Positions) -> Output:
         for name, one in whole.written.items()
     }
     return replace(whole, rows=as_array(whole.rows)[rows], length=len(places), written=written)
-
-
-def spread(starts: Numbers, lengths: Numbers) -> Numbers:
-    """All the numbers of these ranges, end to end."""
-    ends = np.cumsum(lengths)
-    places: Numbers = np.repeat(starts - (ends - lengths), lengths) + np.arange(lengths.sum())
-    return places
 
 
 def _notes(output: Output) -> object:

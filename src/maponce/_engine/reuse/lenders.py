@@ -5,6 +5,7 @@ from dataclasses import replace
 from maponce._arrow.features import Json
 from maponce._arrow.nesting import leaf_paths
 from maponce._engine.plan import Plan
+from maponce._engine.reuse import catalog
 from maponce._store.run import Run
 from maponce._store.step import Step, runs_named
 
@@ -20,7 +21,8 @@ def lenders_for(plan: Plan) -> list[Run]:
     """The best first."""
     if not may_borrow(plan):
         return []
-    lenders = _undoubted(list(plan.step.runs()))
+    unrelated = catalog.unrelated_inputs(plan.step, plan.job) - {plan.input_key}
+    lenders = _undoubted(list(plan.step.runs(unrelated)))
     if not any(run.record.get("forced") for run in lenders):
         lenders += _with_other_merging(plan)
     return lenders if plan.options.reuse_from is None else lenders + _named(plan)

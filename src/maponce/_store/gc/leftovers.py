@@ -49,7 +49,7 @@ def _remove_empty_steps(cache: Cache) -> None:
                 folder.rmdir()
         if not _matching(step.path, layout.DIGEST):
             with suppress(OSError):
-                for name in (layout.STEP_RECORD, layout.STATEFUL_MARK):
+                for name in (layout.STEP_RECORD, layout.STATEFUL_MARK, layout.CATALOG):
                     (step.path / name).unlink(missing_ok=True)
                 step.path.rmdir()
     for call in _matching(cache.calls, layout.DIGEST):

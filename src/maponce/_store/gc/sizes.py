@@ -51,7 +51,7 @@ def _removed_with(entry: Entry) -> dict[int, int]:
     if isinstance(entry, Annex):
         return sizes_below(entry.path, entry.notes)
     step = entry.path.parent.parent
-    around = [entry.path, entry.path.parent, step, step / layout.STEP_RECORD]
+    around = [entry.path, entry.path.parent, step, step / layout.STEP_RECORD, step / layout.CATALOG]
     return _sizes([*entry.own_files(), *around], descend=False)
 
 

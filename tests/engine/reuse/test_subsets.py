@@ -1,0 +1,105 @@
+"""Any selection of stored rows gets the values, types and column order of a cold run."""
+
+import datetime
+import decimal
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import Phase, assume, given, settings
+from hypothesis import strategies as st
+from kit import calls, exactly, saw
+
+import maponce
+from maponce import Dataset
+
+pytestmark = pytest.mark.filterwarnings("ignore::maponce.exceptions.DataWarning")
+
+LACKING = "lacking"
+FAMILIES = [
+    [None, 1, 2.5, 3.0, "x", True, LACKING],
+    [None, 1, 2**40, np.int8(2), np.float32(0.5), 0.25],
+    [None, [], [1], [None], [1.5, 2], ["x"], [[]], LACKING],
+    [None, {"a": 1}, {"a": None}, {"a": 0.5}, {"b": "x"}, {"a": [1]}, {"a": []}],
+    [None, decimal.Decimal("1.5"), decimal.Decimal("100.25"), LACKING],
+    [None, datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC), LACKING],
+    [None, np.zeros(2, np.float32), np.ones(1, np.int32), np.zeros(0)],
+]
+_serial = itertools.count()
+
+
+def answer(row, family, names, serial):
+    saw(row["id"])
+    values = (FAMILIES[family][pick % len(FAMILIES[family])] for pick in row["picks"])
+    return {name: value for name, value in zip(names, values, strict=True) if value is not LACKING}
+
+
+@settings(max_examples=settings().max_examples // 2, phases=[Phase.generate])
+@given(
+    family=st.integers(0, len(FAMILIES) - 1),
+    picks=st.lists(st.lists(st.integers(0, 7), min_size=2, max_size=2), min_size=2, max_size=7),
+    names=st.sampled_from([("new", "other"), ("old", "input_ids")]),
+    window=st.sampled_from([1, 2, 100]),
+    merges_keys=st.booleans(),
+    data=st.data(),
+)
+def test_selections_one_after_the_other(family, picks, names, window, merges_keys, data):
+    source = Dataset.from_dict({"id": range(len(picks)), "picks": picks, "old": [7] * len(picks)})
+    options = {
+        "fn_kwargs": {"family": family, "names": names, "serial": next(_serial)},
+        "writer_batch_size": window,
+        "on_mixed_types": None if merges_keys else "use_json",
+    }
+    assume(names[0] == "new" or family not in (4, 5))  # no type holds these beside the old numbers
+    source.map(answer, **options)
+    # Where a column has both None and gaps, it is not recorded which row was the first to have it.
+    has_both = LACKING in map(str, FAMILIES[family]) and any(
+        pick % len(FAMILIES[family]) == 0 for pair in picks for pick in pair
+    )
+    order = sorted if has_both else list
+    rows = st.lists(st.integers(0, len(picks) - 1), min_size=1, unique=True)
+    for _ in range(3):
+        chosen = source.select(data.draw(rows))
+        warm = chosen.map(answer, **options)
+        cold = chosen.map(answer, **options, load_from_cache_file=False, keep_in_memory=True)
+        assert order(warm.column_names) == order(cold.column_names)
+        assert warm.features == cold.features
+        assert list(warm) == list(cold)
+        assert merges_keys or all(
+            exactly(list(warm[n])) == exactly(list(cold[n])) for n in warm.features
+        )
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2.5, None, 4],
+        [np.float32(0.5), 1, 2, 3],
+        [decimal.Decimal("1.5"), decimal.Decimal("22.25"), None, None],
+        [1, "x", [2], None],
+        [LACKING, None, 1, 2],
+    ],
+)
+def test_shuffles_of_all_the_rows_never_run_again(values):
+    def look_up(row):
+        saw(row["id"])
+        return {} if values[row["id"]] is LACKING else {"value": values[row["id"]]}
+
+    source = Dataset.from_dict({"id": range(4)})
+    for order in ([0, 1, 2, 3], [3, 2, 1, 0], [1, 0, 3, 2], [2, 0, 3, 1]):
+        source.select(order).map(look_up)
+    assert calls() == [0, 1, 2, 3]
+
+
+def test_a_subset_runs_again_only_if_its_cells_leave_its_type_open():
+    def score(row):
+        saw(row["id"])
+        return {"score": [1, 2.5, 3, None][row["id"]], **({"note": "!"} if row["id"] == 2 else {})}
+
+    source = Dataset.from_dict({"id": range(4)})
+    source.map(score)
+    calls()
+    assert source.select([1, 0]).map(score).to_dict() == {"id": [1, 0], "score": [2.5, 1.0]}
+    assert calls() == []
+    assert source.select([2, 0]).map(score).features["score"] == maponce.Value("int64")
+    assert calls() == [0, 2]

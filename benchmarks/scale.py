@@ -22,6 +22,7 @@ import maponce
 SMALL, LARGE, TINY = 2_000_000, 20_000_000, 20_000
 OTHER_RUNS = 10_000
 CORPUS_ROWS = 1_000_000
+LOOKUP_ROWS = 100_000
 
 
 def load(*files):
@@ -71,14 +72,39 @@ def timed(action):
         done.set()
 
 
+def tokenizing():
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
+    return lambda batch: tokenizer(batch["text"])
+
+
+def lookup_share(earlier_runs):
+    """The seconds of a lookup that finds nothing, and of the whole map that it is a part of.
+
+    `explain` makes the same lookup, and also hashes the function, which is taken off.
+    """
+    function, options = tokenizing(), {"batched": True, "independent_rows": True}
+    texts = [f"{n} {text}" for n, text in enumerate(paragraphs(LOOKUP_ROWS * 2))]
+    new = maponce.Dataset.from_dict({"text": texts[:LOOKUP_ROWS]})
+
+    def explaining():
+        return min(timed(lambda: new.explain(function, **options))[0] for _ in range(5))
+
+    alone, size = explaining(), LOOKUP_ROWS // earlier_runs
+    for start in range(LOOKUP_ROWS, len(texts), size):
+        maponce.Dataset.from_dict({"text": texts[start : start + size]}).map(function, **options)
+    return explaining() - alone, timed(lambda: new.map(function, **options))[0]
+
+
 def child(task, *arguments):
     if task == "load":
         return timed(lambda: load(*arguments))
     if task == "tokenize":
-        from transformers import AutoTokenizer
-
-        tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
-        return timed(lambda: load(*arguments).map(lambda b: tokenizer(b["text"]), batched=True))
+        function = tokenizing()
+        return timed(lambda: load(*arguments).map(function, batched=True))
+    if task == "lookup":
+        return lookup_share(int(arguments[0]))
     if task == "hit":
         return timed(lambda: len(load(*arguments).map(length)))
     if task == "bare":
@@ -88,6 +114,8 @@ def child(task, *arguments):
         return timed(
             lambda: [data.take(1).map(lambda row, n=n: {"n": n}) and 0 for n in range(OTHER_RUNS)]
         )
+    if task == "reuse":
+        return timed(lambda: data.shuffle(seed=0).map(length))
     if task == "deduplicate":
         return timed(data.drop_duplicates)
     if task == "rewrite":
@@ -115,8 +143,8 @@ def write(name, texts, mode="w"):
 
 
 def short_rows(count):
-    some = [text[:40] for text in paragraphs(TINY)]
-    return write(f"{count}.jsonl", (some[n % TINY] for n in range(count)))
+    some = [text[:32] for text in paragraphs(TINY)]
+    return write(f"{count}.jsonl", (f"{n} {some[n % TINY]}" for n in range(count)))
 
 
 def compare(what, bar, first, second, more=""):
@@ -125,9 +153,10 @@ def compare(what, bar, first, second, more=""):
 
 def rows():
     small, large, tiny = map(short_rows, (SMALL, LARGE, TINY))
-    for task in ("load", "map", "iterate", "deduplicate"):
+    for task in ("load", "map", "reuse", "iterate", "deduplicate"):
         (few, _), (many, heap) = run(task, small), run(task, large)
-        what = f"{task.title()}: 20 million rows against 2 million"
+        name = "Reuse after a shuffle" if task == "reuse" else task.title()
+        what = f"{name}: 20 million rows against 2 million"
         yield compare(what, "at most 12", many, few, f"; heap {heap:.0f} MB")
     run("map", tiny)
     few, many = (run("hit", file, repeats=5)[0] for file in (tiny, large))
@@ -152,6 +181,13 @@ def runs():
     yield compare("Hit: among 10,000 other runs against alone", "under 3", crowded, alone)
 
 
+def lookups():
+    for count, among in (1, "one earlier run"), (1000, "1,000 earlier runs"):
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            what = f"A lookup that finds nothing in {among}, against GPT-2 on 100,000 rows"
+            yield compare(what, "under 0.05", *run("lookup", count))
+
+
 def workers():
     file = short_rows(TINY)
     tasks = [("spin", file, 1), ("spin", file, 2), ("spin", file, 16), ("bare", 1), ("bare", 2)]
@@ -170,7 +206,7 @@ def append():
     yield compare("GPT-2 on 1 million rows: 1% appended against cold", "under 0.05", warm, cold)
 
 
-PARTS = {part.__name__: part for part in (rows, columns, runs, workers, append)}
+PARTS = {part.__name__: part for part in (rows, columns, runs, lookups, workers, append)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -65,8 +65,9 @@ def test_links_lead_somewhere(name):
 
 
 def test_the_demo_runs_on_a_users_file():
-    Path("mine.txt").write_text("some words in a line\n" * 2500)
+    Path("mine.txt").write_text("".join(f"some words in line {n}\n" for n in range(2500)))
     command = [sys.executable, ROOT / "docs" / "examples" / "demo.py", "mine.txt"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert re.findall(r"tokenised ([\d,]+)", done.stdout) == ["2,500", "0", "5,500", "7,500"]
+    counts = re.findall(r"tokenised ([\d,]+)", done.stdout)
+    assert counts == ["2,500", "0", "5,000", "0", "2", "7,500"]
     assert "recomputing because VOCABULARY_SIZE changed" in done.stderr

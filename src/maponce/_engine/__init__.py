@@ -1,5 +1,4 @@
-"""Running a transform once: find its result, or cover its input with shards and publish them.
+"""Running a transform once: find its result, or get an answer for each row and publish them.
 
-A call goes down through `transform` (hit or miss), `build` (one run), `schedule` (who does which
-rows), `worker` (pieces and parts) and `calls` (the user's function).
+Start at `transform.py`, and go on to `build.py` for a miss. docs/architecture.md has a glossary.
 """

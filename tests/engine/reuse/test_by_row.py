@@ -10,7 +10,8 @@ from kit import calls, load, measure, measured, on_disk, own_files, records, saw
 
 from maponce import Dataset
 from maponce._engine import tuning
-from maponce._engine.reuse import catalog, search
+from maponce._engine.reuse import catalog
+from maponce._store import contents
 from maponce.exceptions import CacheError
 
 
@@ -165,11 +166,11 @@ def test_among_many_runs_only_those_that_know_a_row_are_opened(cache, monkeypatc
     rows = [*records(2, 6), *records(2, 57), *records(1, 99)]
     opened = set()
     with monkeypatch.context() as patch:
-        files_of = search.data_files
-        patch.setattr(search, "data_files", lambda run: opened.add(run) or files_of(run))
+        read = contents.read_pieces
+        patch.setattr(contents, "read_pieces", lambda path: opened.add(path.parent) or read(path))
         assert list(Dataset.from_list(rows).map(measure)) == measured(rows)
     assert calls() == [99]
-    assert 2 <= len(opened) <= 5
+    assert 3 <= len(opened) <= 6  # its own, two lenders, and those not yet listed
     (file,) = cache.rglob("catalog")
     file.write_bytes(file.read_bytes()[:-9])
     assert list(Dataset.from_list(records(60)).map(measure)) == measured(records(60))

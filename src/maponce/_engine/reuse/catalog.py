@@ -77,7 +77,8 @@ def _extended(step: Step, old: Catalog, present: set[str], unlisted: list[str]) 
     size = len(lots[0])
     for name, run in listable.items():
         pieces = [filed for file in data_files(run) for filed in file.pieces]
-        found = [filed.ledger.keys for filed in pieces if filed.ledger.keys is not None]
+        by_path = (filed.ledger.keys for filed in pieces if not filed.piece.links)
+        found = [row_keys for row_keys in by_path if row_keys is not None]
         if (
             found
             and len(found) == len(pieces)

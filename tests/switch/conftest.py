@@ -11,7 +11,7 @@ from maponce._switch.methods import replace_methods
 def verdicts(monkeypatch):
     """Put the switch on for one test. Returns a function that gives the new lines of the tally."""
     monkeypatch.setattr(os, "environ", os.environ)  # their map with workers rebinds it
-    for name in ("map", "filter", "_get_cache_file_path"):
+    for name in ("map", "filter", "cleanup_cache_files", "_get_cache_file_path"):
         monkeypatch.setattr(datasets.Dataset, name, getattr(datasets.Dataset, name))
     monkeypatch.setattr(datasets.Dataset, "_maps_through_maponce", False, raising=False)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", Path(os.environ["HF_DATASETS_CACHE"]))

@@ -1,6 +1,7 @@
 """`datasets` under the switch, beside `datasets` without it."""
 
 import contextlib
+import gc
 import os
 import pickle
 import random
@@ -149,6 +150,16 @@ def test_many_scattered_rows_are_put_in_order_on_disk(verdicts):
 def test_what_they_derive_stays_out_of_our_runs(verdicts, cache):
     result = on_disk().map(measure, remove_columns=["id", "text"]).shuffle(seed=0)
     assert Path(result.cache_files[-1]["filename"]).parent == cache / "named"
+
+
+def test_cleaning_up_removes_the_results_that_nothing_uses(verdicts):
+    source = on_disk(3)
+    kept = source.map(measure, remove_columns=source.column_names)
+    source.map(lambda row: {"m": 1})
+    gc.collect()
+    assert (kept.cleanup_cache_files(), source.cleanup_cache_files()) == (1, 0)
+    verdicts(), source.map(lambda row: {"m": 1})
+    assert (verdicts(), pickle.loads(pickle.dumps(kept))[:]) == (["computed"], kept[:])
 
 
 def test_no_slice_can_overwrite_the_folder_that_it_reads_from(verdicts):

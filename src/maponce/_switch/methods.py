@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from maponce._config import cache_root
-from maponce._ops.bridging import origins_of
+from maponce._ops import upkeep
+from maponce._ops.bridging import from_hf, origins_of
 from maponce._store.annexes import Annex
 from maponce._store.layout import Cache
 from maponce._switch.versions import check_version
@@ -24,6 +25,7 @@ def replace_methods(datasets: Any) -> None:
     kind._maps_through_maponce = True
     kind.map = _through_maponce("map", kind.map)
     kind.filter = _through_maponce("filter", kind.filter)
+    kind.cleanup_cache_files = _cleaning_ours_too(kind.cleanup_cache_files)
     kind._get_cache_file_path = _outside_our_runs(kind._get_cache_file_path)
 
 
@@ -62,5 +64,19 @@ def _outside_our_runs(original: Method) -> Method:
         if not Path(path).is_relative_to(cache.base):
             return path
         return Annex.lend_path(cache, fingerprint, origins_of(self))
+
+    return method
+
+
+def _cleaning_ours_too(original: Method) -> Method:
+    """They empty the folder of the first file, which must not be one of our runs."""
+
+    @functools.wraps(original)
+    def method(self: Any) -> Any:
+        if not (files := self.cache_files):
+            return 0
+        subject = from_hf(self.with_format(None), cache_root())
+        is_ours = Path(files[0]["filename"]).is_relative_to(subject.cache.root)
+        return upkeep.remove_unused_relatives(subject) + (0 if is_ours else original(self))
 
     return method

@@ -106,7 +106,7 @@ def plan_for(ds, **changes):
 def message_cost():
     plan, rounds = plan_for(numbers(10)), 1000
     with closing(RayPool(plan.job, plan.identity, maponce.RayExecutor(num_workers=1))) as pool:
-        while not pool.lanes():
+        while not pool.lanes(1):
             pool.wait(0.1)
         began = time.process_time()
         for _ in range(rounds):
@@ -126,7 +126,7 @@ class SimulatedPool:
         self._end = self._began + seconds / 2
         self._due, self._rows = {}, {}
 
-    def lanes(self):
+    def lanes(self, calls_left):
         return range(SIMULATED_WORKERS)
 
     def submit(self, lane, task):

@@ -13,6 +13,7 @@ from maponce._engine.worker import termination
 from maponce._engine.worker.protocol import Pool, Reply
 from maponce._engine.worker.recovery import failure_of
 from maponce._engine.workspace import Workspace
+from maponce._messages import printable
 from maponce._store.failures import Failure
 from maponce._store.pins import Pin
 from maponce._store.run import Run
@@ -45,6 +46,7 @@ class Computation:
 
     def run(self, final_types: Features) -> None:
         """Return when no row is missing, or another process has finished the run."""
+        self._keep_to_max_errors()
         with termination.deferred():
             try:
                 for event in self._scheduler.events(final_types):
@@ -63,6 +65,7 @@ class Computation:
                 done = coverage.answered + coverage.failed + unsealed + survey.unsealed_rows
                 self._progress.count_trouble(coverage.failed, self._retries)
                 self._progress.show(done, [] if is_busy else survey.peers)
+                self._keep_to_max_errors()
             case Replied(reply, held):
                 self._hear(reply, held)
             case Died(lane):
@@ -93,10 +96,7 @@ class Computation:
         workspace, coverage = self._workspace, self._workspace.coverage
         workspace.set_aside(failures)
         self._progress.count_trouble(coverage.failed, self._retries)
-        if coverage.failed > self._plan.most_failed:
-            limit = self._plan.job.policy.max_errors
-            last_error.add_note(f"{coverage.failed} rows have failed, past max_errors={limit}")
-            raise last_error
+        self._keep_to_max_errors(last_error)
         is_fruitless = not self._has_answered and coverage.answered == workspace.reused
         if (
             is_fruitless
@@ -108,6 +108,17 @@ class Computation:
                 "outage, so on_error does not set them aside"
             )
             raise last_error
+
+    def _keep_to_max_errors(self, error: BaseException | None = None) -> None:
+        """Failures count whoever met them, so that all ranks and later calls agree."""
+        coverage, limit = self._workspace.coverage, self._plan.job.policy.max_errors
+        if coverage.failed > self._plan.most_failed:
+            last = coverage.failures[-1]
+            error = error or RuntimeError(
+                f"row {last.rows[0]} failed in another call, with {printable(last.summary)}"
+            )
+            error.add_note(f"{coverage.failed} rows have failed, past max_errors={limit}")
+            raise error
 
     def _go_on_alone(self, since: int, held: list[range]) -> None:
         """Rows made before any change of state are still right, but none after it."""

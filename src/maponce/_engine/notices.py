@@ -20,7 +20,6 @@ from maponce.exceptions import (
 )
 
 _MOST_NAMES = 5
-_MOST_CHARACTERS = 500
 
 
 def unhashable(identity: Identity) -> None:
@@ -80,16 +79,18 @@ def drew_random(plan: Plan, source: str) -> None:
     )
 
 
-def failed(plan: Plan, failures: Sequence[Failure]) -> None:
+def failed(plan: Plan, failures: Sequence[Failure], rows_in_result: int) -> None:
     first, count = failures[0], sum(len(failure.rows) for failure in failures)
-    fate = "were kept with None" if plan.options.policy.keeps_failed else "were left out"
+    fate = "were left out"
     if plan.options.policy.keeps_failed and plan.spec.operation == "filter":
         fate = "were kept"
+    elif plan.options.policy.keeps_failed and rows_in_result == len(plan.table):
+        fate = "were kept with None"
     retry = "the same call" if plan.options.policy.retry_failed else "retry_failed=True"
     warn(
         f"{plan.identity.name} failed on {count} of {len(plan.table)} rows, which {fate}. "
         f"failures() lists them, and {retry} tries them again. The first is row {first.rows[0]}, "
-        f"with {first.error}: {printable(first.message[:_MOST_CHARACTERS])}",
+        f"with {printable(first.summary)}",
         FailureWarning,
     )
 

@@ -147,9 +147,9 @@ class Transform:
         manifest = result.manifest
         if manifest.drew_random and plan.is_cacheable:
             notices.drew_random(plan, manifest.drew_random)
-        if result.failures:
-            notices.failed(plan, result.failures)
         subject = _subject_of(plan, result)
+        if result.failures:
+            notices.failed(plan, result.failures, len(subject.table))
         if manifest.state and plan.workers is None:
             self._carried_state = digest_of(self._carried_state, subject.table.stamp)
         is_plain = plan.is_cacheable and not (

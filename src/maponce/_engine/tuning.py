@@ -3,6 +3,7 @@
 # A piece is what a kill can cost. Opening a result costs about 6 us for each piece and 70 us for
 # each file, so both are large.
 PIECE_SECONDS = 4.0
+SLOW_CALL_SECONDS = 1.0  # the answer to such a call is committed at once
 PIECE_INPUT_BYTES = 64 << 20  # what was read is held until the commit, for its keys
 PIECE_BYTES = 4 << 20  # more would pay for fresh pages, and leave the processor's cache
 PIECE_ROWS = 1 << 16  # likewise, for their keys

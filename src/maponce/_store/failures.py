@@ -8,12 +8,18 @@ from maponce import _drafts
 from maponce._store import layout, records
 from maponce._store.run import Run
 
+_SUMMARY_CHARACTERS = 500
+
 
 class Failure(NamedTuple):
     rows: list[int]  # of the input
     error: str  # the name of the exception's class
     message: str
     traceback: str
+
+    @property
+    def summary(self) -> str:
+        return f"{self.error}: {self.message[:_SUMMARY_CHARACTERS]}"
 
 
 def append(path: Path, failures: Iterable[Failure]) -> None:

@@ -8,6 +8,7 @@ from maponce.exceptions import WorkerError
 
 _OUT_OF_MEMORY = ("SIGKILL", "OOM", "memory")  # in the words of the system, and of Ray
 _NARROWING = 8
+_NARROWING_AFTER_TIMEOUT = 64  # each further death costs a whole timeout
 _TRIES_PER_CALL = 3
 _DEATHS_WITHOUT_PROGRESS = 20
 
@@ -17,6 +18,7 @@ class Crashes:
         self._policy = job.policy
         self._unit = job.grid if job.policy.is_tolerant else job.unit
         self._suspects: list[range] = []
+        self._narrowing = _NARROWING
         self._fruitless, self._settled = 0, 0
 
     def note(
@@ -26,6 +28,7 @@ class Crashes:
         ends = [int(rows[at]) for rows in (task_rows, under_way) if len(rows) for at in (0, -1)]
         rows = range(min(ends), max(ends) + 1) if ends else range(0)
         self._suspects.append(rows)
+        self._narrowing = _NARROWING_AFTER_TIMEOUT if death.timed_out else _NARROWING
         settled, before = coverage.answered + coverage.failed, self._settled
         self._fruitless, self._settled = self._fruitless + 1 if settled == before else 1, settled
         tries = self._suspects.count(rows)
@@ -43,7 +46,7 @@ class Crashes:
         """A smaller task, if these rows have killed a worker."""
         for suspect in sorted(self._suspects, key=len):
             if rows.start in suspect:
-                rows = rows[: max(1, len(suspect) // (_NARROWING * self._unit)) * self._unit]
+                rows = rows[: max(1, len(suspect) // (self._narrowing * self._unit)) * self._unit]
                 return self._up_to_next_suspect(rows)
         shorter = self._up_to_next_suspect(rows)
         return shorter if shorter != rows else None

@@ -1,5 +1,6 @@
 """What the scheduler knows of each worker, and which rows it gives to one that is idle."""
 
+import math
 import time
 from dataclasses import dataclass, field
 
@@ -66,7 +67,9 @@ class Dealer:
         return ahead if ahead or (lane.held and not lane.under_way) else self._fresh_stretch()
 
     def task_size(self, lane: Lane, seconds: float, least: int) -> int:
-        size = max(int(lane.rows_per_second * seconds * 1.5) or tuning.FIRST_TASK_ROWS, least)
+        # Finding a stuck call among the rows of a large task would take several timeouts.
+        first = 0 if self._job.policy.timeout else tuning.FIRST_TASK_ROWS
+        size = max(math.ceil(lane.rows_per_second * seconds * 1.5) or first, least)
         if self._sharers > 1:  # leave some for those who are idle, unless it is too little to share
             left = min(sum(map(len, self._free)), self._coverage.missing_count)
             share = -(-left // self._sharers)

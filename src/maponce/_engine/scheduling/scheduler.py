@@ -15,7 +15,7 @@ from maponce._engine.scheduling.lanes import Dealer, Lane
 from maponce._engine.spec import Job
 from maponce._engine.worker import termination
 from maponce._engine.worker.protocol import Death, Pool, Reply, Task
-from maponce._engine.worker.worker import is_concurrent
+from maponce._engine.worker.rounds import calls_at_once
 from maponce._engine.workspace import Workspace
 from maponce._identity import Identity
 from maponce._observe.state import may_keep_state
@@ -56,7 +56,7 @@ class Scheduler:
         self._job, self._workspace, self._pool = job, workspace, pool
         self._lanes: dict[int, Lane] = {}
         self._crashes = Crashes(job)
-        self._least_rows = tuning.FIRST_TASK_ROWS if is_concurrent(job, identity) else 0
+        self._least_rows = calls_at_once(job, identity.function) * job.unit
         self._vouched = not may_keep_state(identity)
         for_columns = tuning.TASK_SECONDS_PER_COLUMN * len(job.table.columns)
         self._task_seconds = self._usual_seconds = max(tuning.TASK_SECONDS, for_columns)
@@ -110,7 +110,8 @@ class Scheduler:
 
     def _assign(self, survey: Survey, final_types: Features) -> dict[int, Task]:
         coverage = self._workspace.coverage
-        offered = {number: self._lanes.setdefault(number, Lane()) for number in self._pool.lanes()}
+        numbers = self._pool.lanes(-(-coverage.missing_count // self._job.unit))
+        offered = {number: self._lanes.setdefault(number, Lane()) for number in numbers}
         # A function with state has to see the rows in order, so one process tries it first.
         self._vouched |= survey.vouched or bool(coverage.answered)
         if not self._vouched and survey.taken and not self._holds_rows():
@@ -158,10 +159,10 @@ class Scheduler:
     def _await_news(self, seconds: float) -> Iterator[Event]:
         # All the lanes first: the builder may raise at any event, and then winds down the rest.
         events = [e for number, news in self._pool.wait(seconds) for e in self._hear(number, news)]
-        yield from sorted(events, key=_may_end_the_map)
         for number in [number for number, lane in self._lanes.items() if self._is_stuck(lane)]:
             self._pool.dismiss(number)
-            yield from self._hear(number, Death("did not answer", timed_out=True))
+            events += self._hear(number, Death("did not answer", timed_out=True))
+        yield from sorted(events, key=_may_end_the_map)
 
     def _is_stuck(self, lane: Lane) -> bool:
         if (timeout := self._job.policy.timeout) is None or not (lane.task and lane.reply):

@@ -8,16 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from maponce._engine import tuning
 from maponce._engine.spec import Job, Rows
 from maponce._engine.worker import termination
 from maponce._engine.worker.protocol import Task
 from maponce._engine.worker.recovery import Call, Recovery
-from maponce._engine.worker.rounds import Emit, Round, is_async
-from maponce._engine.worker.runners import Flight, Runner, Tasks, Threads
+from maponce._engine.worker.rounds import Emit, Round, calls_at_once, is_async
+from maponce._engine.worker.runners import TICK_SECONDS, Flight, Runner, Tasks, Threads
 from maponce._observe import Observer
-
-_TICK_SECONDS = 0.05  # the longest that a timeout or a signal goes unnoticed
 
 
 class ConcurrentCaller:
@@ -33,15 +30,14 @@ class ConcurrentCaller:
         emit: Emit,
     ) -> None:
         self._job, self._new_round = job, new_round
-        self._observer, self._recovery, self._emit = observer, recovery, emit
+        self._recovery, self._emit = recovery, emit
         kind = Tasks if is_async(function) else Threads
         self._runner: Runner = kind(function, observer)
-        usual = max(2, min(tuning.ASYNC_CALLS, tuning.ASYNC_ROWS // job.unit))
-        self._limit = job.policy.max_concurrency or (usual if kind is Tasks else 1)
-        self._flying: dict[Flight, None] = {}  # oldest first, so also by deadline
+        self._limit = calls_at_once(job, function)
+        self._flying: dict[Flight, None] = {}  # oldest first
         self._again: list[tuple[float, int, Call]] = []  # a heap
         self._serial = itertools.count()
-        self._task: Task | None = None
+        self._task: Task
 
     @property
     def under_way(self) -> list[Rows]:
@@ -52,12 +48,7 @@ class ConcurrentCaller:
         return self._runner.abandoned
 
     def run(self, task: Task) -> int:
-        is_first, self._task = self._task is None, task
-        if is_first:
-            with self._observer:  # which runs `setup=`, once and against no clock
-                pass
-            if self._job.policy.timeout is not None:
-                return 0  # from this answer on, silence means that the worker is stuck
+        self._task = task
         started, deadline = 0, time.monotonic() + task.seconds
         while True:
             started += self._launch(task.rows[started:])
@@ -92,29 +83,27 @@ class ConcurrentCaller:
         return taken
 
     def _start(self, call: Call) -> None:
-        deadline = time.monotonic() + (self._job.policy.timeout or math.inf)
-        flight = Flight(call, self._new_round(call.rows), deadline)
+        flight = Flight(call, self._new_round(call.rows))
         self._flying[flight] = None
         self._runner.start(flight)
 
     def _seconds_to_wait(self, deadline: float) -> float:
         may_retry = self._again and len(self._flying) < self._limit
         until = min(deadline, self._again[0][0] if may_retry else math.inf)
-        return max(0.0, min(until - time.monotonic(), _TICK_SECONDS))
+        return max(0.0, min(until - time.monotonic(), TICK_SECONDS))
 
     def _land(self, seconds: float) -> None:
         self._runner.wait(seconds)
         while (flight := self._runner.next_landed()) is not None:
             if flight in self._flying:  # and has not been given up
                 self._settle(flight)
-        now = time.monotonic()
-        for flight in list(itertools.takewhile(lambda each: each.deadline < now, self._flying)):
+        limit = self._job.policy.timeout or math.inf
+        too_early = time.monotonic() - limit
+        for flight in list(itertools.takewhile(lambda each: each.began < too_early, self._flying)):
             if self._runner.cancel(flight):
-                limit = self._job.policy.timeout
                 self._fail(flight, TimeoutError(f"no answer within timeout={limit:g} seconds"))
 
     def _settle(self, flight: Flight) -> None:
-        assert self._task is not None
         if flight.error is not None:
             self._fail(flight, flight.error)
             return

@@ -60,7 +60,9 @@ class Death(NamedTuple):
 class Pool(Protocol):
     """Workers, each in a numbered lane. A lane whose worker has died gets a new one."""
 
-    def lanes(self) -> Iterable[int]: ...
+    def lanes(self, calls_left: int) -> Iterable[int]:
+        """Those that may be given a task now."""
+
     def submit(self, lane: int, task: Task) -> None: ...
     def wait(self, seconds: float) -> list[tuple[int, Reply | Death]]: ...
 

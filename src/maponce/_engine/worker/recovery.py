@@ -10,6 +10,7 @@ from maponce._credentials import scrub
 from maponce._engine import tuning
 from maponce._engine.spec import Job, Rows
 from maponce._engine.worker.protocol import Reply, Task
+from maponce._engine.worker.termination import Terminated
 from maponce._messages import OWN_FOLDER
 from maponce._store.failures import Failure
 from maponce._view.selection import as_array
@@ -30,7 +31,7 @@ class Recovery:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._failures: list[Failure] = []
-        self._last_error: Exception | None = None
+        self._last_error: BaseException | None = None
         self._failed_rows = self._retries = 0
 
     def has_much_to_report(self, task: Task) -> bool:
@@ -48,7 +49,7 @@ class Recovery:
         `may_pass` is False for a fault in what was returned, which another try would only repeat.
         """
         policy = self._job.policy
-        if not isinstance(error, Exception) or isinstance(error, CacheError):
+        if not is_failure(error):
             raise error
         if may_pass and call.failed < policy.retries:
             self._retries += 1
@@ -66,6 +67,11 @@ class Recovery:
         self._failed_rows += len(call.rows)
         self._last_error = error
         return []
+
+
+def is_failure(error: BaseException) -> bool:
+    """Whether it is the call's. A Rust panic and a cancelled task are, though no `Exception`."""
+    return not isinstance(error, KeyboardInterrupt | SystemExit | Terminated | CacheError)
 
 
 def failure_of(rows: Rows, error: BaseException) -> Failure:
@@ -89,7 +95,7 @@ def _delay(error: BaseException, failed: int) -> float:
     if (asked := _retry_after(error)) is None:
         return _jitter.uniform(limit / 2, limit)
     jitter = _jitter.uniform(0, tuning.FIRST_BACKOFF_SECONDS / 2)
-    return min(max(asked, 0), tuning.LONGEST_RETRY_AFTER_SECONDS) + jitter
+    return min(max(0.0, asked), tuning.LONGEST_RETRY_AFTER_SECONDS) + jitter
 
 
 def _retry_after(error: Any) -> float | None:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeAlias
 
 from maponce._arrow import codec
 from maponce._arrow.schema import Features
+from maponce._engine import tuning
 from maponce._engine.spec import Job, Rows
 from maponce._engine.worker.collect import Collector
 from maponce._engine.worker.lazy_rows import Lazy, LazyBatch, LazyRow, Window, views_of
@@ -143,6 +144,11 @@ class Round:
 def bound_function(identity: Identity) -> Callable[..., Any]:
     function: Callable[..., Any] = identity.function
     return partial(function, **identity.kwargs) if identity.kwargs else function
+
+
+def calls_at_once(job: Job, function: Callable[..., Any]) -> int:
+    usual = max(2, min(tuning.ASYNC_CALLS, tuning.ASYNC_ROWS // job.unit))
+    return job.policy.max_concurrency or (usual if is_async(function) else 1)
 
 
 def is_async(function: Any) -> bool:

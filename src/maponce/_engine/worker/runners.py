@@ -2,9 +2,11 @@
 
 import asyncio
 import contextvars
+import math
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +21,8 @@ from maponce._identity.settings import ambient
 from maponce._observe import Observer, current_call
 from maponce._platform import event_loop
 
+TICK_SECONDS = 0.05  # the longest that a timeout or a signal goes unnoticed
+
 
 @dataclass(eq=False)
 class Flight:
@@ -26,7 +30,7 @@ class Flight:
 
     call: Call
     round: Round
-    deadline: float
+    began: float = math.inf  # by `time.monotonic`; waiting for its turn is not the call's time
     result: Any = None
     error: BaseException | None = None
     has_landed: bool = False
@@ -59,6 +63,7 @@ class Runner:
 
     @contextmanager
     def _flying(self, flight: Flight) -> Iterator[None]:
+        flight.began = time.monotonic()
         try:
             with self._observer:
                 token = current_call.set(int(flight.call.rows[0]))
@@ -134,6 +139,10 @@ class Threads(Runner):
             self._has_news.set()
 
 
+class _Pause(SystemExit):
+    """Leaves the loop between two tasks, as only this base class and `KeyboardInterrupt` do."""
+
+
 class Tasks(Runner):
     """The loop runs only inside `wait`, so nothing that the function shares needs a lock."""
 
@@ -141,53 +150,50 @@ class Tasks(Runner):
         super().__init__(function, observer)
         self._loop = event_loop()
         self._tasks: dict[Flight, asyncio.Task[None]] = {}
-        self._news: asyncio.Future[None] | None = None
-        # This thread may be running a loop already: a notebook's, or that of an outer map.
-        self._driver = ThreadPoolExecutor(1) if asyncio._get_running_loop() else None
-        if self._driver and self._loop.is_running():
-            self._loop = self._driver.submit(event_loop).result()
+        self._until = 0.0
+        self._driver: ThreadPoolExecutor | None = None
+        if asyncio._get_running_loop():  # a notebook's, or that of an outer map
+            self._driver = ThreadPoolExecutor(1, initializer=ambient.thread_initializer())
+            if self._loop.is_running():
+                self._loop = self._driver.submit(event_loop).result()
 
     def start(self, flight: Flight) -> None:
         self._tasks[flight] = self._loop.create_task(self._fly(flight))
 
     def wait(self, seconds: float) -> None:
-        self._drive(self._until_news(seconds))
+        if self._driver is None:
+            with termination.interrupting(lambda: asyncio.current_task(self._loop) is not None):
+                self._run_loop(seconds)
+        else:
+            self._driver.submit(self._run_loop, seconds).result()
 
     def cancel(self, flight: Flight) -> bool:
         return not flight.has_landed and self._tasks[flight].cancel()
 
     def finish(self) -> list[Flight]:
         landed = super().finish()  # first: a function that catches everything answers a cancel too
-        if self._tasks:
-            self._drive(self._cancel_all())
+        tasks, self._tasks = [task for task in self._tasks.values() if task.cancel()], {}
+        deadline = time.monotonic() + tuning.GRACE_SECONDS / 2
+        while not all(task.done() for task in tasks) and time.monotonic() < deadline:
+            self.wait(TICK_SECONDS)
         self._landed.clear()
         return landed
 
     async def _fly(self, flight: Flight) -> None:
         with self._flying(flight):
             flight.result = await self._call(flight)
-        self._tasks.pop(flight, None)
-        self._wake()
+        task = self._tasks.pop(flight, None)
+        self._loop.stop()
+        # That first runs every task that is ready, which takes long if the function blocks.
+        if task and (time.monotonic() > self._until + TICK_SECONDS or termination.has_come()):
+            raise _Pause(task)
 
-    async def _until_news(self, seconds: float) -> None:
-        self._news = self._loop.create_future()
-        timer = self._loop.call_later(0 if self._landed else seconds, self._wake)
-        await self._news
-        timer.cancel()
-
-    def _wake(self) -> None:
-        if self._news is not None and not self._news.done():
-            self._news.set_result(None)
-
-    async def _cancel_all(self) -> None:
-        tasks, self._tasks = list(self._tasks.values()), {}
-        for task in tasks:
-            task.cancel()
-        if tasks:
-            await asyncio.wait(tasks, timeout=tuning.GRACE_SECONDS / 2)
-
-    def _drive(self, work: Coroutine[Any, Any, None]) -> None:
-        if self._driver is None:
-            self._loop.run_until_complete(work)
-        else:
-            self._driver.submit(self._loop.run_until_complete, work).result()
+    def _run_loop(self, seconds: float) -> None:
+        self._until = time.monotonic() + seconds
+        timer = self._loop.call_later(seconds, self._loop.stop)
+        try:
+            self._loop.run_forever()
+        except _Pause as pause:
+            pause.args[0].exception()  # or asyncio would log that nobody has looked at it
+        finally:
+            timer.cancel()

@@ -11,7 +11,7 @@ from maponce._engine import tuning
 from maponce._engine.spec import Job, Rows
 from maponce._engine.worker import termination
 from maponce._engine.worker.protocol import Task
-from maponce._engine.worker.recovery import Call, Recovery
+from maponce._engine.worker.recovery import Call, Recovery, is_failure
 from maponce._engine.worker.rounds import Emit, Round
 from maponce._memory import QUICK_SECONDS, collecting_rarely
 from maponce._observe import Observer, current_call
@@ -79,7 +79,7 @@ class SerialCaller:
             self._size = len(call.rows) // 2  # the bad cell may be another row's: look closer
             return done
         failed = call._replace(rows=round_.rows_of_call(done))
-        if error is not None and (fault is None or not isinstance(error, Exception)):
+        if error is not None and (fault is None or not is_failure(error)):
             round_.blame(error, len(results))
             again = self._recovery.after(failed, error)
         else:
@@ -94,9 +94,10 @@ class SerialCaller:
         results: list[Any] = []
         trusted: list[int] = []  # a function that catches everything would answer even an interrupt
 
-        def break_off() -> None:
+        def break_off() -> bool:
             trusted.append(len(results))
             stop.append(True)
+            return True
 
         with self._observer:
             token = current_call.set(lambda: int(round_.rows_of_call(len(results))[0]))

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from maponce._arrow.schema import Features
+from maponce._engine import tuning
 from maponce._engine.spec import Job
 from maponce._engine.worker import termination
 from maponce._engine.worker.committer import Committer
@@ -35,7 +36,7 @@ class Worker:
         reconcile: Reconcile | None = None,
     ) -> None:
         self._job, self._rank, self._open_sink = job, rank, open_sink
-        observer = Observer(
+        observer = self._observer = Observer(
             identity, unwatched=[str(job.cache.base)], is_named=job.is_named, reconcile=reconcile
         )
         record_files = record_files or (lambda seen: outside.record_outside(job.cache, seen.files))
@@ -50,13 +51,14 @@ class Worker:
             self._accept,
         )
         self._answered, self._has_returned = 0, False
+        self._is_set_up = False
         self._task: Task
 
     def run(self, task: Task) -> Reply:
         """Never raises: an error comes back in the reply, with the work before it sealed."""
         self._task, reply = task, Reply()
         self._committer.lends &= not task.final_types
-        is_last = task.stop
+        is_last = task.stop or termination.is_requested()
         try:
             is_last = is_last or self._work(task, reply)
         except termination.Terminated:
@@ -74,13 +76,19 @@ class Worker:
 
     def _work(self, task: Task, reply: Reply) -> bool:
         """Return whether all that was taken on is done, with nothing to follow it."""
+        if not self._is_set_up:
+            with termination.interrupting(lambda: True), self._observer:
+                self._is_set_up = True  # entering it has run `setup=`, against no clock
+            if self._job.policy.timeout is not None:
+                return False  # from this answer on, silence means that the worker is stuck
         began, before = time.monotonic(), self._answered
         if self._is_spent():
             task = task.without_rows()
         reply.started = self._caller.run(task)
         if done := self._answered - before:
             reply.rows_per_second = max(done, reply.started) / max(time.monotonic() - began, 1e-6)
-        if task.commit:
+        # After a slow call, the next may be one that nothing can break off.
+        if task.commit or time.monotonic() - began > task.seconds + tuning.SLOW_CALL_SECONDS:
             self._committer.commit()
         else:
             self._committer.commit_if_due()
@@ -115,14 +123,14 @@ class Worker:
         return PartWriter(self._task.folder / name, features, start, self._open_sink)
 
 
-def is_concurrent(job: Job, identity: Identity) -> bool:
+def _is_concurrent(job: Job, identity: Identity) -> bool:
     policy = job.policy
     has_threads = (policy.max_concurrency or 1) > 1 or policy.timeout is not None
     return has_threads or is_async(identity.function)
 
 
 def _caller_class(job: Job, identity: Identity) -> Callable[..., Caller]:
-    if not is_concurrent(job, identity):
+    if not _is_concurrent(job, identity):
         return SerialCaller
     from maponce._engine.worker.concurrent_calls import ConcurrentCaller  # asyncio is slow to load
 

@@ -3,13 +3,14 @@
 import os
 from dataclasses import replace
 
+from maponce._engine.progress import say
 from maponce._engine.scheduling.executors.inline import InlinePool
 from maponce._engine.scheduling.executors.on_ray.executor import RayExecutor
 from maponce._engine.spec import Job, Options
 from maponce._engine.worker.protocol import Pool
 from maponce._engine.worker.rounds import is_async
 from maponce._identity import Identity
-from maponce._messages import logger, warn
+from maponce._messages import warn
 from maponce._observe.state import may_keep_state
 from maponce.exceptions import FailureWarning
 
@@ -58,14 +59,14 @@ def _needs_a_process(job: Job, identity: Identity) -> bool:
     declared = identity.footprint.declarations
     has_effects = may_keep_state(identity) or any(each.pure or each.ignore for each in declared)
     would_show = has_effects or job.spec.with_rank or may_spawn(identity, job.format.type)
-    if not would_show and not is_async(identity.function):
+    if not would_show:
         return True
     line = (
         f"{identity.name} runs in this process, where timeout= cannot end a call that is stuck in "
         "native code. Pass num_proc=1 if that may happen"
     )
-    if is_async(identity.function):  # it waits in `await`, where it can be cancelled
-        logger.info(line)
+    if is_async(identity.function):  # it mostly waits in `await`, where it can be cancelled
+        say(line)
     else:
         warn(line, FailureWarning)
     return False

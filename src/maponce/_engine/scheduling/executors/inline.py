@@ -15,7 +15,7 @@ class InlinePool:
         self._loans = borrowed_clients(identity)
         self._task: Task | None = None
 
-    def lanes(self) -> range:
+    def lanes(self, calls_left: int) -> range:
         return range(1)
 
     def submit(self, lane: int, task: Task) -> None:

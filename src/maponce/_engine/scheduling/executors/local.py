@@ -19,6 +19,7 @@ from maponce._engine.scheduling.executors import forking
 from maponce._engine.scheduling.executors.child import serve
 from maponce._engine.scheduling.executors.errors import unpack_reply
 from maponce._engine.spec import Job
+from maponce._engine.worker import termination
 from maponce._engine.worker.protocol import Death, Reply, Task
 from maponce._identity import Identity
 from maponce._observe.state import watch_of
@@ -53,7 +54,7 @@ class LocalPool:
         if shipment := forking.shipment_unless_forked(job, identity):
             self._shipment = [pickle.dumps(job), shipment]
 
-    def lanes(self) -> range:
+    def lanes(self, calls_left: int) -> range:
         """Return the lanes that may take work. Those beyond the cores join only a long job."""
         is_long = len(self._job.table) > self._size * tuning.FIRST_TASK_ROWS
         is_young = time.monotonic() - self._began < tuning.EXTRA_WORKERS_AFTER_SECONDS
@@ -74,7 +75,8 @@ class LocalPool:
 
     def wait(self, seconds: float) -> list[tuple[int, Reply | Death]]:
         while self._unsent:
-            self._send(*self._unsent.popitem())
+            with termination.allowing_ctrl_c():
+                self._send(*self._unsent.popitem())
         ends = [
             end
             for child in self._children.values()

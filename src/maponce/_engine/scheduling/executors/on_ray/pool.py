@@ -1,6 +1,5 @@
 """One Ray actor in each lane. A lane is offered only once its actor is ready to work."""
 
-import math
 import pickle
 import time
 from collections import Counter
@@ -14,6 +13,7 @@ from maponce._engine.scheduling.executors.on_ray.executor import RayExecutor
 from maponce._engine.scheduling.executors.on_ray.gateway import start_gateway
 from maponce._engine.scheduling.executors.on_ray.session import Capacity, connect
 from maponce._engine.spec import Job
+from maponce._engine.worker import termination
 from maponce._engine.worker.protocol import Death, Reply, Task
 from maponce._identity import Identity
 from maponce._shipping import ship
@@ -38,9 +38,11 @@ class RayPool:
         self._calls: dict[Any, int] = {}  # the lane of each answer that is awaited
         self._failed_starts: Counter[int] = Counter()
         self._next_census = 0.0
+        self._calls_left = 0
         self._has_failed = False  # the map is ending: hire nobody, and raise nothing further
 
-    def lanes(self) -> list[int]:
+    def lanes(self, calls_left: int) -> list[int]:
+        self._calls_left = calls_left
         return sorted(self._ready)
 
     def submit(self, lane: int, task: Task) -> None:
@@ -87,16 +89,23 @@ class RayPool:
         self._stored["gateway"] = start_gateway(ray)
 
     def _hire(self) -> None:
-        """Fill the empty lanes. An actor that Ray cannot place yet is what an autoscaler heeds."""
+        """Fill the empty lanes, though with no more workers than there are calls to make.
+
+        An autoscaler adds nodes for actors that Ray cannot place. So unless the user has named a
+        number, only the first worker is asked for without there being free room for it.
+        """
         if self._ray is None:
-            self._open()
-        room = self._capacity.measure(has_worker=bool(self._ready))
-        calls = math.ceil(len(self._job.table) / self._job.unit)
+            with termination.allowing_ctrl_c():
+                self._open()
+        free = self._capacity.measure(has_worker=bool(self._ready))
+        wanted = min(
+            self._executor.num_workers or max(1, len(self._ready) + free), self._calls_left
+        )
         threads = max(1, int(self._executor.num_cpus))
-        for lane in range(min(self._executor.num_workers or max(1, room), calls)):
-            if lane not in self._actors:
-                actor = self._actors[lane] = self._actor_class.remote()
-                self._calls[actor.start.remote(__version__, lane, threads, self._stored)] = lane
+        empty = [lane for lane in range(wanted) if lane not in self._actors]
+        for lane in empty[: max(0, wanted - len(self._actors))]:
+            actor = self._actors[lane] = self._actor_class.remote()
+            self._calls[actor.start.remote(__version__, lane, threads, self._stored)] = lane
         self._next_census = time.monotonic() + _CENSUS_SECONDS
 
     def _answered(self, seconds: float) -> list[Any]:

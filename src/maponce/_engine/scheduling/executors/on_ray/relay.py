@@ -1,6 +1,5 @@
 """A worker's input and output, when its node cannot reach the driver's files."""
 
-from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,7 +36,7 @@ class _Blocks:
     def __init__(self, gateway: GatewayClient, name: str, length: int) -> None:
         self._gateway, self._name, self._all_rows = gateway, name, range(length)
         self.bytes_per_row = 0  # in the latest block
-        self._kept: deque[_Block] = deque(maxlen=_KEPT_BLOCKS)
+        self._kept: tuple[_Block, ...] = ()  # replaced whole, since threads share it
 
     def chunks(self, rows: range) -> list[pa.Array]:
         found: list[pa.Array] = []
@@ -67,8 +66,9 @@ class _Blocks:
             : max(len(rows), _READ_AHEAD * max(before, default=0))
         ]
         values = self._ask(wanted)
-        self._kept.append(_Block(wanted[: len(values)], values))
-        return self._kept[-1]
+        block = _Block(wanted[: len(values)], values)
+        self._kept = (*self._kept, block)[-_KEPT_BLOCKS:]
+        return block
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,7 +47,7 @@ class Capacity:
         self._worker = f"a worker that needs {' and '.join(needs) or 'no resources'}"
 
     def measure(self, *, has_worker: bool) -> int:
-        """How many workers the live nodes could hold. Raises if none ever will."""
+        """How many more workers would fit now. Raises if no node will ever hold one."""
         nodes = {node["NodeID"]: node["Resources"] for node in self._ray.nodes() if node["Alive"]}
         room = sum(room_on(resources, self._executor) for resources in nodes.values())
         now = time.monotonic()
@@ -62,7 +62,9 @@ class Capacity:
                 f"waiting for Ray to start {self._worker}. If other jobs hold those resources, "
                 "`ray status` shows it"
             )
-        return room
+        # By node, since what is free in the whole cluster may be too scattered to use.
+        free = self._ray._private.state.available_resources_per_node()
+        return sum(room_on(free.get(node, {}), self._executor) for node in nodes)
 
     def _report_lack(self, nodes: dict[str, dict[str, float]], waited: float) -> None:
         most = " and ".join(

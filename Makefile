@@ -67,6 +67,7 @@ bench: $(FULL_VENV)/.bench ## Time maponce beside its peers, and rewrite the tab
 	$(FULL_VENV)/bin/python benchmarks/switch.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/scale.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/remote.py --write-docs
+	$(FULL_VENV)/bin/python benchmarks/long_tail.py --write-docs
 	$(FULL_VENV)/bin/python benchmarks/ray_scaling.py
 
 dist: $(VENV)/.test ## Build a wheel and an sdist in dist/

@@ -17,8 +17,6 @@ from unittest import mock
 
 import maponce
 from maponce._engine import tuning
-from maponce._engine.progress import Progress
-from maponce._engine.reuse.coverage import Board
 from maponce._engine.scheduling.executors.on_ray.briefing import Briefing
 from maponce._engine.scheduling.executors.on_ray.gateway import (
     Gateway,
@@ -31,6 +29,7 @@ from maponce._engine.scheduling.scheduler import Scheduler
 from maponce._engine.spec import Options, Spec
 from maponce._engine.transform import Request, Transform
 from maponce._engine.worker.protocol import Reply, Task
+from maponce._engine.workspace import Workspace
 from maponce._platform import usable_cores
 from maponce._view.selection import Selection
 from maponce._view.table import Table
@@ -110,7 +109,7 @@ def message_cost():
             pool.wait(0.1)
         began = time.process_time()
         for _ in range(rounds):
-            pool.submit(0, Task(range(0), Path(), ""))
+            pool.submit(0, Task(range(0), Path(), "", seconds=1))
             while not pool.wait(1):
                 pass
         seconds = (time.process_time() - began) / rounds
@@ -132,7 +131,7 @@ class SimulatedPool:
     def submit(self, lane, task):
         now = time.monotonic()
         due = self._due[lane] = now + task.seconds * random.uniform(0.9, 1.1)
-        self._rows[lane] = range(self._rows.get(lane, task.rows).start, task.rows.stop)
+        self._rows[lane] = len(task.rows)
         self.busy_seconds += max(0, min(due, self._end) - max(now, self._began))
         self.tasks += self._began < now < self._end
 
@@ -144,18 +143,18 @@ class SimulatedPool:
         done = [lane for lane, due in self._due.items() if due <= now]
         for lane in done:
             del self._due[lane]
-        return [(lane, Reply(self._rows[lane], rows_per_second=1000)) for lane in done]
+        return [(lane, Reply(self._rows[lane], unsealed=1, rows_per_second=1000)) for lane in done]
 
 
 def scheduler_load():
-    rows, seconds, ds = 10_000_000_000, 12, numbers(1)
+    rows, seconds, ds = 200_000_000, 12, numbers(1)
     unread = replace(ds._subject.table.columns["n"], selection=Selection.of(range(rows)))
-    plan = plan_for(ds, table=Table({"n": unread}, "unread"))
+    plan, pool = plan_for(ds, table=Table({"n": unread}, "unread")), SimulatedPool(seconds)
     run, pin = plan.step.open_run(plan.input_key, {}, {}, private=False, after=None)
-    board, pool = Board(run, pin, plan.fingerprint, plan.judge), SimulatedPool(seconds)
-    scheduler = Scheduler(plan.job, plan.identity, board, pool, Progress("", rows), lambda *_: None)
-    with suppress(TimeoutError):
-        scheduler.cover()
+    workspace = Workspace(plan.job, run, pin, plan.fingerprint, plan.demands)
+    with closing(workspace), suppress(TimeoutError):
+        for _ in Scheduler(plan.job, plan.identity, workspace, pool).events(maponce.Features()):
+            pass
     share = pool.busy_seconds / (SIMULATED_WORKERS * seconds / 2)
     show(f"Scheduler, {SIMULATED_WORKERS} simulated workers, share of time at work", f"{share:.0%}")
     show("Scheduler, the same, tasks handed out", f"{pool.tasks / (seconds / 2):.0f} /s")

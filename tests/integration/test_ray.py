@@ -360,6 +360,51 @@ def test_a_row_that_kills_its_worker_is_named(lab):
     assert "on row 1 " in error
 
 
+@both_paths
+def test_failures_of_every_kind_are_set_aside_and_only_they_are_tried_again(lab, on):
+    script = """
+        import ctypes
+        @maponce.transform(ignore=[SHARED])
+        def ask(row):
+            note_call(row["n"])
+            trouble = row["n"] if not os.path.exists(os.path.join(SHARED, "hurry")) else None
+            if trouble == 1:
+                raise PermissionError("bad key " + os.environ["SHOP_API_KEY"])
+            if trouble == 3:
+                time.sleep(600)
+            if trouble == 5 and RAY is NEAR:
+                ctypes.PyDLL(None).sleep(600)  # holds the GIL
+            return {"m": row["n"]}
+        ds = numbers(8).map(ask, executor=RAY, on_error="skip", timeout=2, max_concurrency=2)
+        report(ds["m"][:]), report(ds.failures()["error"][:]), report(ds.failures()["message"][:1])
+        """
+    lost = [1, 3, 5] if on == "near" else [1, 3]
+    assert lab.run(script, on, SHOP_API_KEY="sk-0123456789") == [
+        [n for n in range(8) if n not in lost],
+        ["PermissionError"] + ["TimeoutError"] * (len(lost) - 1),
+        ["bad key ***"],
+    ]
+    before = len(lab.calls())
+    (lab.shared / "hurry").touch()
+    assert lab.run(script, on, SHOP_API_KEY="sk-9876543210") == [list(range(8)), [], []]
+    assert sorted(call.row for call in lab.calls()[before:]) == lost
+
+
+def test_sigterm_to_the_driver_keeps_the_rows_of_a_worker_that_is_in_a_long_call(lab):
+    script = """
+        @maponce.transform(ignore=[SHARED])
+        def ask(row):
+            note_call(row["n"])
+            time.sleep(600 if row["n"] == 5 else 0)
+            return {"m": row["n"]}
+        """
+    driver = lab.start(script + "numbers(9).map(ask, executor=ONE_FAR)")
+    wait_until(lambda: len(lab.calls()) == 6)
+    driver.terminate()
+    assert driver.wait(60) != 0
+    assert lab.run(script + "report(numbers(9).partial(ask)['m'][:])") == [[0, 1, 2, 3, 4]]
+
+
 def test_a_worker_that_is_slow_to_start_holds_nothing_up(lab):
     (rows,) = lab.run(
         """
@@ -456,6 +501,28 @@ def test_resources_that_no_node_has_are_reported_at_once_and_then_refused(lab):
     )
     assert "Waiting up to 1 s" in lab.stderr
     assert "needs 1 CPU and 3 GPU: the most on one node is 2 CPU and 2 GPU" in error
+
+
+def test_a_map_asks_only_for_workers_that_fit_and_have_rows_to_do(lab):
+    assert lab.run(
+        """
+        import ray
+        ray.init()
+        def workers_for(rows, executor):
+            def count():
+                actors = ray._private.state.actors().values()
+                return sum(actor["ActorClassName"] == "Actor" for actor in actors)
+            before = count()
+            numbers(rows).map(dawdle, executor=executor, load_from_cache_file=False)
+            return count() - before
+        other_job = ray.util.placement_group([{"CPU": 1}])
+        other_job.wait(60)
+        while ray.available_resources().get("CPU") != 1:
+            time.sleep(0.1)
+        report(workers_for(50, NEAR))
+        report(workers_for(1, maponce.RayExecutor(num_workers=8)))
+        """
+    ) == [1, 1]
 
 
 def test_without_a_cluster_one_is_started_on_this_machine(lab):

@@ -55,8 +55,7 @@ class Dealer:
             self.reserve(span)
 
     def reserve(self, span: range) -> None:
-        tiling.reserve(self._free, span)
-        self._free = [gap for gap in self._free if self._coverage.first_missing(gap) < gap.stop]
+        tiling.reserve(self._free, span, lambda gap: self._coverage.first_missing(gap) < gap.stop)
 
     def stretch_for(self, lane: Lane) -> range:
         """A worker goes on from where it is, and seals before it starts elsewhere.

@@ -1,7 +1,7 @@
 """Arithmetic on ranges of rows: what is free, and where to work next."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import attrgetter
 
 _stop_of = attrgetter("stop")
@@ -23,13 +23,13 @@ def free_from(free: Sequence[range], position: int) -> range:
     return range(position, free[at].stop) if is_free else range(0)
 
 
-def reserve(free: list[range], rows: range) -> None:
+def reserve(free: list[range], rows: range, has_work: Callable[[range], bool] = bool) -> None:
     """Take rows out of a list of gaps, without a look at the gaps that they do not touch."""
     first = bisect_right(free, rows.start, key=_stop_of)
     last = bisect_left(free, rows.stop, key=attrgetter("start"))
     if first < last:
         rest = range(free[first].start, rows.start), range(rows.stop, free[last - 1].stop)
-        free[first:last] = filter(None, rest)
+        free[first:last] = filter(has_work, rest)
 
 
 def fresh_start(free: Sequence[range], fronts: Collection[int], unit: int) -> range:

@@ -3,8 +3,10 @@
 import os
 import pickle
 import platform
+import signal
 import sys
-from contextlib import suppress
+import threading
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +21,7 @@ from maponce._engine.scheduling.executors.on_ray.gateway import Gateway, Gateway
 from maponce._engine.scheduling.executors.on_ray.mirror import OutsideFiles, with_linked_files
 from maponce._engine.scheduling.executors.on_ray.relay import RelayedFile, relayed_table
 from maponce._engine.scheduling.executors.on_ray.session import load_ray
+from maponce._engine.worker import termination
 from maponce._engine.worker.protocol import Reply
 from maponce._engine.worker.worker import Worker
 from maponce._identity import Identity
@@ -32,13 +35,17 @@ from maponce.exceptions import WorkerError
 
 _NO_CACHE = Cache(Path(os.devnull))  # cannot be written, so nothing is left on the node's own disk
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_ASKING_SECONDS = 0.5
 
 
 class Actor:
     """Each method answers with a packed reply, so an exception arrives as a local worker's does."""
 
-    _worker: Worker
-    _shares_cache = False
+    def __init__(self) -> None:
+        self._shares_cache = False
+        self._for_life = ExitStack()
+        self._worker: Worker
+        self._gateway: GatewayClient
 
     def start(self, version: str, rank: int, threads: int, stored: dict[str, Any]) -> bytes:
         """`stored` holds handles and references, so nothing is unpickled before the check."""
@@ -50,21 +57,35 @@ class Actor:
         try:
             limit_thread_pools(threads)
             self._worker = self._set_up(rank, threads, stored)
+            self._for_life.enter_context(termination.deferred())
         except BaseException as error:
             error.add_note(f"while starting a worker on node {platform.node()}")
             return pack_reply(Reply(error=error))
         return pack_reply(Reply())
 
-    def run(self, task: bytes) -> bytes:
-        reply = self._worker.run(pickle.loads(task))
+    def run(self, message: bytes, number: int) -> bytes:
+        task, done = pickle.loads(message), threading.Event()
+        watch = partial(self._heed_the_driver, number, task.seconds, done)
+        threading.Thread(target=watch, name="maponce-recall", daemon=True).start()
+        reply = self._worker.run(task)
+        done.set()
         if isinstance(reply.error, OSError) and not self._shares_cache:
             reply.error.add_note(
                 f"on node {platform.node()}, which does not share the driver's files"
             )
         return pack_reply(reply)
 
+    def _heed_the_driver(self, number: int, seconds: float, done: threading.Event) -> None:
+        """Ray cannot signal an actor. So one whose task is overdue asks whether to break it off."""
+        done.wait(seconds)
+        with suppress(WorkerError):
+            while not done.wait(_ASKING_SECONDS):
+                if self._gateway.ask(Gateway.is_recalled, number):
+                    return os.kill(os.getpid(), signal.SIGTERM)
+
     def _set_up(self, rank: int, threads: int, stored: dict[str, Any]) -> Worker:
         ray, gateway = load_ray(), GatewayClient(stored)
+        self._gateway = gateway
         briefing: Briefing = ray.get(stored["briefing"])
         self._shares_cache = _shares_cache(briefing.landmark, gateway)
         # A `working_dir` that Ray has copied here beats a folder that only has the driver's name.

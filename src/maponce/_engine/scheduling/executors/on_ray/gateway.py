@@ -53,6 +53,7 @@ class Gateway:
             )
         os.chdir(briefing.working_folder)
         self._job, self._table = briefing.job, table
+        self._recalled: set[int] = set()
 
     def outline(self) -> Outline:
         table = self._table
@@ -87,6 +88,12 @@ class Gateway:
         except FileNotFoundError:
             return False
         return True
+
+    def recall(self, task_number: int) -> None:
+        self._recalled.add(task_number)
+
+    def is_recalled(self, task_number: int) -> bool:
+        return task_number in self._recalled
 
     def stats(self, paths: list[str]) -> dict[str, FileStat | None]:
         return {path: stat_of(path) for path in paths}
@@ -152,18 +159,23 @@ def start_gateway(ray: Any) -> Any:
 
 
 class GatewayClient:
-    """A worker's way to the gateway: calls that block, and raise what the gateway raised."""
+    """The way to the gateway. `ask` blocks, and raises what the gateway raised."""
 
     def __init__(self, stored: dict[str, Any]) -> None:
         self._ray, self._handle = load_ray(), stored["gateway"]
         self._job = [stored["briefing"], stored["table"]]
 
+    def tell(
+        self, method: Callable[Concatenate[Gateway, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Any:
+        """Without waiting for the answer."""
+        return self._handle.serve.remote(self._job, method.__name__, *args, **kwargs)
+
     def ask(
         self, method: Callable[Concatenate[Gateway, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        call = self._handle.serve.remote(self._job, method.__name__, *args, **kwargs)
         try:
-            answer: T = self._ray.get(call)
+            answer: T = self._ray.get(self.tell(method, *args, **kwargs))
         except self._ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except self._ray.exceptions.RayError as error:

@@ -1,5 +1,6 @@
 """One Ray actor in each lane. A lane is offered only once its actor is ready to work."""
 
+import itertools
 import pickle
 import time
 from collections import Counter
@@ -10,7 +11,11 @@ from maponce._engine.scheduling.executors.errors import unpack_reply
 from maponce._engine.scheduling.executors.on_ray.actor import Actor
 from maponce._engine.scheduling.executors.on_ray.briefing import Briefing
 from maponce._engine.scheduling.executors.on_ray.executor import RayExecutor
-from maponce._engine.scheduling.executors.on_ray.gateway import start_gateway
+from maponce._engine.scheduling.executors.on_ray.gateway import (
+    Gateway,
+    GatewayClient,
+    start_gateway,
+)
 from maponce._engine.scheduling.executors.on_ray.session import Capacity, connect
 from maponce._engine.spec import Job
 from maponce._engine.worker import termination
@@ -39,6 +44,8 @@ class RayPool:
         self._failed_starts: Counter[int] = Counter()
         self._next_census = 0.0
         self._calls_left = 0
+        self._numbers = itertools.count()
+        self._latest: dict[int, int] = {}  # the number of each lane's task
         self._has_failed = False  # the map is ending: hire nobody, and raise nothing further
 
     def lanes(self, calls_left: int) -> list[int]:
@@ -46,7 +53,8 @@ class RayPool:
         return sorted(self._ready)
 
     def submit(self, lane: int, task: Task) -> None:
-        self._calls[self._actors[lane].run.remote(pickle.dumps(task))] = lane
+        number = self._latest[lane] = next(self._numbers)
+        self._calls[self._actors[lane].run.remote(pickle.dumps(task), number)] = lane
 
     def wait(self, seconds: float) -> list[tuple[int, Reply | Death]]:
         try:
@@ -63,7 +71,8 @@ class RayPool:
             raise
 
     def interrupt(self, lane: int) -> None:
-        pass  # an actor cannot be signalled
+        if (number := self._latest.pop(lane, None)) is not None:
+            GatewayClient(self._stored).tell(Gateway.recall, number)
 
     def dismiss(self, lane: int) -> None:
         self._ray.kill(self._actors.pop(lane))

@@ -15,7 +15,6 @@ from maponce._observe.files.spelling import paths_within
 
 # A constant that one of these takes is a key or a label, as in `row["images"]`.
 _TAKE_LABELS = ("BINARY_SUBSCR", "STORE_SUBSCR", "BUILD_MAP", "COMPARE_OP", "CONTAINS_OP")
-_SUBSCRIPT = "BINARY_OP", 26  # from Python 3.14
 _MOST_ITEMS = 64
 _DEPTH = 3
 _LONGEST = 10_000
@@ -61,9 +60,9 @@ def _constants_passed_on(ops: list[Op]) -> Iterator[str]:
             depth = 1
             for taker in islice(ops, index + 1, None):
                 depth += -1 if taker.name == "JUMP" else taker.effect  # past one of two branches
-                if depth < 1 or (depth == 1 and "JUMP" not in taker.name):
-                    is_label = taker.name in _TAKE_LABELS or (taker.name, taker.arg) == _SUBSCRIPT
-                    yield from () if is_label else (op.arg,)
+                drops_a_test = "JUMP" in taker.name or taker.name == "POP_TOP"  # as in `a or b`
+                if depth < 1 or (depth == 1 and not drops_a_test):
+                    yield from () if taker.name in _TAKE_LABELS else (op.arg,)
                     break
 
 

@@ -5,13 +5,15 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 import maponce
 
 PACKAGE = Path(maponce.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
     "_version", "exceptions", "_platform", "_memory", "_messages", "_credentials", "_drafts",
-    "_litter",
+    "_litter", "_frozen",
     "_extras", "_config", "_digest", "_arrow", "_identity", "_observe", "_shipping", "_store",
     "_view", "_results", "_remote", "_engine", "_io", "_ops", "_api", "_compat", "_switch", "_cli",
     "features", "fingerprint", "utils", "__init__", "__main__",
@@ -106,3 +108,10 @@ print(sorted(eager | slow & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "[]", done.stderr
+
+
+@pytest.mark.parametrize("before", ["pass", "gc.disable()", "gc.freeze()"])
+def test_importing_leaves_the_cycle_collector_as_it_was(before):
+    state = "gc.isenabled(), gc.get_threshold(), bool(gc.get_freeze_count())"
+    script = f"import gc; {before}; was = {state}; import maponce; assert was == ({state})"
+    subprocess.run([sys.executable, "-c", script], check=True)

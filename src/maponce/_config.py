@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from maponce._frozen import frozen
+
 
 @dataclass
 class _Switches:
@@ -105,7 +107,7 @@ def max_cache_bytes() -> int | None:
         raise ValueError(f"MAPONCE_MAX_SIZE: {error}") from None
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoteSettings:
     """Where a team shares its results, and what this process may do there."""
 

@@ -1,13 +1,14 @@
 """Drafts: a file or folder is written under a private name, and renamed once it is whole."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-NAME = re.compile(r"\.[0-9a-f]{16}\.draft")
+from maponce._platform import pattern
+
+NAME = pattern(r"\.[0-9a-f]{16}\.draft")
 
 
 def new_name() -> str:

@@ -2,7 +2,9 @@
 
 import re
 
-_NAME = re.compile(
+from maponce._platform import pattern
+
+_NAME = pattern(
     r"""\.DS_Store | \._.* | \.localized | \.AppleDouble | __MACOSX | Icon\r
       | \.Spotlight-V100 | \.Trashes | \.fseventsd | \.TemporaryItems
       | (?i: (eh)?thumbs\.db | desktop\.ini | \$recycle\.bin ) | .*:Zone\.Identifier

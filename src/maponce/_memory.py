@@ -28,6 +28,21 @@ def collecting_rarely(is_quick: bool) -> Iterator[None]:
         gc.set_threshold(young, *older)
 
 
+@contextmanager
+def making_no_garbage() -> Iterator[None]:
+    """Spare the cycle collector objects that will all live on, as those of imports do."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # or it would undo the user's own freeze
+            gc.freeze()
+            gc.unfreeze()  # they are now in the oldest generation, which is seldom looked at
+        if was_enabled:
+            gc.enable()
+
+
 @functools.cache
 def _keep_freed_memory() -> None:
     """Spare each batch the page faults of getting its buffers from the system anew.

@@ -1,7 +1,6 @@
 """A dataset's preview in a notebook. All text in it is escaped."""
 
 import base64
-import html
 import io
 from typing import Any
 
@@ -58,4 +57,6 @@ def _thumbnail(cell: dict[str, Any]) -> str | None:
 def _text(text: str) -> str:
     short = text if len(text) <= _CHARACTERS else text[:_CHARACTERS] + "…"
     # Notebooks typeset what stands between dollar signs, unless they are in separate elements.
+    import html  # slow to import
+
     return html.escape(printable(short, keep="\n")).replace("$", "<span>$</span>")

@@ -5,7 +5,7 @@ it, and else the union of the types that the values have by themselves.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Literal
@@ -34,12 +34,13 @@ from maponce._arrow.features import (
 from maponce._arrow.infer import infer
 from maponce._arrow.traits import holds_media, is_opaque, item_feature, same_feature
 from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
+from maponce._frozen import frozen
 from maponce._platform import cached_property
 
 _INT_AMONG_FLOATS = Value("int64"), Value("float64")
 
 
-@dataclass(frozen=True)
+@frozen
 class Portion:
     """Some rows of an output column, encoded before the column's final type is known.
 

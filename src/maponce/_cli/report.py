@@ -1,11 +1,11 @@
 """What a command has to say, and the facts about a run that all commands share."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from maponce._frozen import frozen
 from maponce._store import layout
 from maponce._store.contents import data_files
 from maponce._store.gc import size_of
@@ -26,7 +26,7 @@ class Report(NamedTuple):
     ok: bool = True
 
 
-@dataclass(frozen=True)
+@frozen
 class Summary:
     run: Run
     lineage: list[LineageStep]

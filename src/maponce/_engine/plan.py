@@ -1,6 +1,6 @@
 """One call on one dataset, with its keys worked out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from maponce._config import remote_settings
@@ -9,6 +9,7 @@ from maponce._engine import tuning
 from maponce._engine.linked_files import linked_files_stamp
 from maponce._engine.reuse import linked
 from maponce._engine.spec import Job, Options, Spec
+from maponce._frozen import frozen
 from maponce._identity import Identity, digest_of_value
 from maponce._observe.randomness import reaches_randomness
 from maponce._platform import cached_property
@@ -20,7 +21,7 @@ from maponce._view.subject import LineageStep, Subject, lineage_record
 from maponce._view.table import Table
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     subject: Subject
     spec: Spec

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -14,6 +14,7 @@ from maponce._arrow.schema import Features
 from maponce._digest import HASH_EPOCH, FileStat, digest_of, random_digest
 from maponce._engine import tuning
 from maponce._engine.progress import Progress
+from maponce._frozen import frozen
 from maponce._messages import warn
 from maponce._results.result import Result
 from maponce._results.validity import Lookup, look_up
@@ -74,7 +75,7 @@ class Review(NamedTuple):
     files: dict[str, str | None] | None = None  # outside inputs
 
 
-@dataclass(frozen=True)
+@frozen
 class Production:
     step: Step
     input_key: str

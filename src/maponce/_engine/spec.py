@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, TypeAlias
 
 from maponce._arrow.features import Feature
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import holds_media, is_opaque, is_scalar
+from maponce._frozen import frozen
 from maponce._platform import cached_property
 from maponce._store.layout import Cache
 from maponce._view.formats import Format
@@ -18,7 +19,7 @@ from maponce._view.table import Table
 Rows: TypeAlias = Positions
 
 
-@dataclass(frozen=True)
+@frozen
 class Spec:
     """The arguments that affect the rows."""
 
@@ -62,7 +63,7 @@ class Spec:
         }
 
 
-@dataclass(frozen=True)
+@frozen
 class Policy:
     """How calls are made, and what follows when one fails. None of it is part of a key."""
 
@@ -87,7 +88,7 @@ class Policy:
         return self.max_errors * total if isinstance(self.max_errors, float) else self.max_errors
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     """The arguments that decide how the rows are got."""
 
@@ -105,7 +106,7 @@ class Options:
     policy: Policy = Policy()
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     """All that a worker needs, but for the function."""
 

@@ -1,7 +1,7 @@
 """`map` and `filter`, from the top: a hit, or else a build."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -20,6 +20,7 @@ from maponce._engine.scheduling.executors import starts_afresh
 from maponce._engine.sharing import team_for
 from maponce._engine.sharing.alone import Alone
 from maponce._engine.spec import Options, Policy, Spec
+from maponce._frozen import frozen
 from maponce._identity import Identity, identify
 from maponce._observe import memos
 from maponce._observe.state import watch_of
@@ -37,7 +38,7 @@ class Request(NamedTuple):
     ready: "Callable[[Plan], Subject | None] | None" = None  # finds the result outside the cache
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     subject: Subject
     key: str | None = None  # names the rows, if nothing but the call decides them

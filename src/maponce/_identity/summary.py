@@ -3,12 +3,13 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from types import BuiltinFunctionType, FunctionType
 
 from maponce._credentials import MASK, is_credential
 from maponce._digest import Hash, digest_of
+from maponce._frozen import frozen
 from maponce._identity.code import bindings, user_code
 from maponce._identity.code.footprint import Code, Footprint, Slot
 from maponce._identity.inspect import objects
@@ -27,7 +28,7 @@ _OTHERS = "value:other values"
 _KINDS = ("argument", "value", "code", "environment", "package")
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """One difference between two fingerprints."""
 

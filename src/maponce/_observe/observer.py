@@ -1,13 +1,13 @@
 """Watch a function while it runs, for what no fingerprint can know beforehand."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from maponce._frozen import frozen
 from maponce._identity.identity import Identity
 from maponce._observe import audit
 from maponce._observe.events import charging, taps
@@ -23,7 +23,7 @@ from maponce._observe.surroundings import FactLog
 from maponce._observe.texts import texts_used_by
 
 
-@dataclass(frozen=True)
+@frozen
 class Observation:
     """What a function has touched since its observer was made."""
 

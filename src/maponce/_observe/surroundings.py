@@ -1,7 +1,6 @@
 """Record the variables, arguments and packages that a function uses, through libraries too."""
 
 import os
-import re
 import sys
 from types import CodeType, FrameType
 
@@ -14,10 +13,11 @@ from maponce._observe import facts
 from maponce._observe.events import taps
 from maponce._observe.events.askers import Asker, asker_of, caller_beyond, is_library_being_imported
 from maponce._observe.keepers import Keepers
+from maponce._platform import pattern
 
 _LOOKUPS = ("os", "collections.abc", "_collections_abc", taps.__name__)
 _PARSERS = ("argparse", "optparse", "getopt", "fileinput")
-_PREFIX = re.compile(r"[A-Z][A-Z0-9_]+_")
+_PREFIX = pattern(r"[A-Z][A-Z0-9_]+_")
 _CHILD_STARTERS = ("subprocess", "Popen")
 
 

@@ -1,7 +1,6 @@
 """`from_generator`: cached by the generator's fingerprint, like a map by its function's."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from maponce._engine import notices
 from maponce._engine.source import Production, Review
 from maponce._engine.spec import Options, Spec
 from maponce._engine.transform import Request, Transform
+from maponce._frozen import frozen
 from maponce._identity import identify
 from maponce._observe import Observer
 from maponce._observe.memos import running
@@ -78,7 +78,7 @@ def from_generator(
     return begin(table, link.operation, link.name, fingerprint=link.fingerprint, root=root)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Work:
     generator: Callable[..., Iterable[Any]]
     kwargs: dict[str, Any]

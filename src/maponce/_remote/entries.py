@@ -12,11 +12,11 @@ HMAC-SHA256 of its name and the rest, or `-`. The rest is a record, as in the lo
 
 import hmac
 import re
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from maponce._arrow.schema import Features
 from maponce._digest import digest_of
+from maponce._frozen import frozen
 from maponce._platform import cached_property
 from maponce._remote import blobs
 from maponce._remote.blobs import Blob
@@ -79,7 +79,7 @@ class File(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """One run on the remote."""
 

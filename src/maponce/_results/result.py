@@ -1,7 +1,6 @@
 """A finished run, opened for reading."""
 
 import errno
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +8,7 @@ import pyarrow as pa
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
 from maponce._digest import FileStat, digest_of
+from maponce._frozen import frozen
 from maponce._store import failures
 from maponce._store.failures import Failure
 from maponce._store.manifest import Manifest
@@ -22,7 +22,7 @@ from maponce.exceptions import CacheError
 MASK = "keep"  # the one column that a filter writes
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     """The shards hold nothing for a row without an answer, so no failure passes for a value."""
 

@@ -10,11 +10,11 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from maponce import _drafts
 from maponce._digest import digest_of
+from maponce._frozen import frozen
 from maponce._store import layout, locks, origins, pins, records
 from maponce._store.layout import Cache
 
@@ -29,7 +29,7 @@ AREAS = {
 _kept_until_exit: dict[tuple[int, Path], pins.Pin | None] = {}
 
 
-@dataclass(frozen=True)
+@frozen
 class Annex:
     """One annex, whether or not it exists yet. Pin it first, and only then look for it."""
 

@@ -29,11 +29,11 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from maponce._platform import cached_property
+from maponce._frozen import frozen
+from maponce._platform import cached_property, pattern
 
 FORMAT_VERSION = 1
 
@@ -48,22 +48,22 @@ ASKED = "asked"
 
 _OWNER = r"[0-9a-f]{8}\.\d+\.[0-9a-f]{8}"
 _CLAIMANT = rf"{_OWNER}\.\d+"
-DIGEST = re.compile(r"[0-9a-f]{32}")
-RUN = re.compile(r"(\d+)(-[0-9a-f]{8})?")
-OWNER_LOCK = re.compile(rf"({_OWNER})\.lock")
-PIN = re.compile(rf"({_OWNER})\.pin")
-CLAIMS = re.compile(rf"({_CLAIMANT})\.claims")
-ORIGINS = re.compile(r"[0-9a-f]{32}\.origins")
-_DOWNLOAD = re.compile(rf"[0-9a-f]{{32}}\.download|{ASKED}")
-SHARING = re.compile(r"[0-9a-f]{32}\.shared|turn\.lock")
-PART = re.compile(rf"(\d+)-({_CLAIMANT})-[0-9a-f]+\.part")
-KEYS = re.compile(r"[0-9a-f]{32}\.keys")
-_KEYS_OF_PART = re.compile(rf"\d+-{_CLAIMANT}-[0-9a-f]+\.keys")
-FAILURES = re.compile(rf"({_CLAIMANT})\.failures")
-_RANGED_SHARD = re.compile(r"cache-.+-(\d+)-(\d+)-([0-9a-f]{32})\.arrow", re.DOTALL)
+DIGEST = pattern(r"[0-9a-f]{32}")
+RUN = pattern(r"(\d+)(-[0-9a-f]{8})?")
+OWNER_LOCK = pattern(rf"({_OWNER})\.lock")
+PIN = pattern(rf"({_OWNER})\.pin")
+CLAIMS = pattern(rf"({_CLAIMANT})\.claims")
+ORIGINS = pattern(r"[0-9a-f]{32}\.origins")
+_DOWNLOAD = pattern(rf"[0-9a-f]{{32}}\.download|{ASKED}")
+SHARING = pattern(r"[0-9a-f]{32}\.shared|turn\.lock")
+PART = pattern(rf"(\d+)-({_CLAIMANT})-[0-9a-f]+\.part")
+KEYS = pattern(r"[0-9a-f]{32}\.keys")
+_KEYS_OF_PART = pattern(rf"\d+-{_CLAIMANT}-[0-9a-f]+\.keys")
+FAILURES = pattern(rf"({_CLAIMANT})\.failures")
+_RANGED_SHARD = pattern(r"cache-.+-(\d+)-(\d+)-([0-9a-f]{32})\.arrow", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cache:
     root: Path
 

@@ -6,7 +6,6 @@ frame of its own, with its own checksum: damage costs the pieces that it touches
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import pyarrow as pa
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
 from maponce._digest import Hash
+from maponce._frozen import frozen
 from maponce._store import records
 from maponce._store.shard import Piece, Sink, map_file
 
@@ -40,7 +40,7 @@ class Ledger(NamedTuple):
         return np.arange(piece.rows, dtype=np.uint64) + np.uint64(piece.first_id)
 
 
-@dataclass(frozen=True)
+@frozen
 class Frame:
     """A ledger as it is stored. The piece is repeated here, for those who lack the shard."""
 

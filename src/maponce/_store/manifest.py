@@ -1,10 +1,11 @@
 """The record of a finished run."""
 
 import dataclasses
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple, Self
 
 from maponce._arrow.schema import Features
+from maponce._frozen import frozen
 from maponce._store.records import Record
 
 
@@ -17,7 +18,7 @@ class ShardEntry(NamedTuple):
     checksum: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Manifest:
     shards: list[ShardEntry]
     features: Features  # of the columns in the shards

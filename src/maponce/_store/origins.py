@@ -6,19 +6,19 @@ it rows. They are complete in themselves, so a run can be traced after those bef
 """
 
 import os
-import re
 from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from maponce._digest import digest_of
+from maponce._platform import pattern
 from maponce._store import layout, records
 from maponce._store.layout import Cache
 from maponce._store.records import Record
 from maponce._store.run import Run
 
-NOTE = re.compile(r"([0-9a-f]{32})-[0-9a-f]{32}")
+NOTE = pattern(r"([0-9a-f]{32})-[0-9a-f]{32}")
 # A note on more files than this names them by folder and extension, as `images/cats/*.png`.
 _MOST_PATHS = 1000
 

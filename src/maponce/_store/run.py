@@ -2,10 +2,11 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from maponce import _drafts
+from maponce._frozen import frozen
 from maponce._platform import cached_property
 from maponce._store import digests, layout, locks, pins, records
 from maponce._store.layout import Cache, ShardName
@@ -16,7 +17,7 @@ from maponce._store.records import Record
 from maponce._store.shard import read_pieces
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     cache: Cache
     path: Path

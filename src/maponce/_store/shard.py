@@ -5,7 +5,7 @@ import errno
 import io
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.schema import Features
 from maponce._digest import Hash, digest_of
+from maponce._frozen import frozen
 from maponce._store import records
 from maponce.exceptions import CacheError
 
@@ -24,7 +25,7 @@ _METADATA_KEY = "maponce"
 _MOST_BYTES_IN_A_WRITE = 1 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     """What one record batch was made from. It names no position, so that a shard can move."""
 

@@ -6,10 +6,10 @@ import shutil
 import tempfile
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache as memoized
 from pathlib import Path
 
+from maponce._frozen import frozen
 from maponce._platform import cached_property
 from maponce._store import layout, locks, records
 from maponce._store.layout import Cache
@@ -21,7 +21,7 @@ _STEPS_PER_CALL = 16
 _OPEN_ATTEMPTS = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     cache: Cache
     key: str

@@ -1,7 +1,7 @@
 """The forms in which rows are handed out: Python values, tensors, frames, or a user's transform."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from types import FunctionType
 from typing import Any, Self
@@ -13,6 +13,7 @@ from maponce._arrow.features import ArrayXD
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import holds_media, is_opaque
 from maponce._extras import require
+from maponce._frozen import frozen
 from maponce._platform import cached_property
 from maponce._view.selection import Positions
 from maponce._view.table import Table
@@ -38,7 +39,7 @@ class _PythonColumns:
     batch = cells = staticmethod(decode)
 
 
-@dataclass(frozen=True)
+@frozen
 class Format:
     type: str | None = None
     columns: tuple[str, ...] | None = None  # None for all

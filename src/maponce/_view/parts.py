@@ -10,6 +10,7 @@ from maponce._arrow import buffers
 from maponce._arrow.admission import admit
 from maponce._arrow.gather import combine
 from maponce._arrow.sizes import total_size
+from maponce._frozen import frozen
 from maponce._platform import cached_property
 from maponce._view.storage import Files
 
@@ -25,7 +26,7 @@ class InMemory:
         return list(self.column.chunks)
 
 
-@dataclass(frozen=True)
+@frozen
 class OnDisk:
     files: Files
     name: str
@@ -34,7 +35,7 @@ class OnDisk:
         return [admit(chunk) for table in self.files.tables for chunk in table[self.name].chunks]
 
 
-@dataclass(frozen=True)
+@frozen
 class Conversion:
     """A function that turns stored cells into others, one for one, as they are read."""
 
@@ -42,7 +43,7 @@ class Conversion:
     function: Callable[[pa.Array], pa.Array] = field(compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """Consecutive values of a column. Parts are equal if they show the same source alike."""
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
+from maponce._frozen import frozen
 from maponce._store.failures import Failure
 from maponce._store.layout import Cache
 from maponce._view.formats import Format
@@ -56,7 +57,7 @@ def lineage_record(lineage: Iterable[LineageStep]) -> list[dict[str, Any]]:
     return [link._asdict() for link in lineage]
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     """The whole state of a `Dataset`. Each operation takes one and returns another."""
 

@@ -13,12 +13,13 @@ from maponce._arrow.buffers import Numbers
 from maponce._arrow.media import Cell
 from maponce._extras import require
 from maponce._messages import warn
+from maponce._platform import pattern
 from maponce.exceptions import DataWarning
 
 _UNKNOWN_LENGTH = 2**62  # libsndfile gives the largest number for a stream that does not tell
 _BLOCK_FRAMES = 1 << 16
-_HEADER = re.compile(rb"RIF[FX]|RF64|riff|FORM|fLaC|OggS|ID3|\.snd|dns\.|NIST_1A|caff")
-_UNFINISHED_WAV = re.compile(rb"RIFF....WAVE.*?data\0\0\0\0", re.DOTALL)  # its sizes were never set
+_HEADER = pattern(rb"RIF[FX]|RF64|riff|FORM|fLaC|OggS|ID3|\.snd|dns\.|NIST_1A|caff")
+_UNFINISHED_WAV = pattern(rb"RIFF....WAVE.*?data\0\0\0\0", re.DOTALL)  # its sizes were never set
 _BARE_SAMPLES = (".pcm", ".raw")
 # Telephone formats that have no header, and always one channel at 8 kHz.
 _TELEPHONE = {".au": "ULAW", ".snd": "ULAW", ".ul": "ULAW", ".gsm": "GSM610", ".vox": "VOX_ADPCM"}

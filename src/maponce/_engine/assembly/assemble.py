@@ -1,7 +1,7 @@
 """Linking the shards that line up, gathering the rest, and describing the whole."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from maponce._arrow import buffers
@@ -14,6 +14,7 @@ from maponce._engine.scheduling import tiling
 from maponce._engine.spec import Job
 from maponce._engine.worker.outputs import Layout
 from maponce._engine.workspace import Workspace
+from maponce._frozen import frozen
 from maponce._platform import cached_property
 from maponce._results import outside
 from maponce._results.result import MASK
@@ -24,7 +25,7 @@ from maponce._store.part import PartWriter
 from maponce._view.selection import as_array
 
 
-@dataclass(frozen=True)
+@frozen
 class Assembly:
     manifest: Manifest
     returned: bool  # False if the function was run only for its side effects

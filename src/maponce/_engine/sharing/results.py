@@ -1,11 +1,11 @@
 """Whole results, of maps and generators alike: finding one on the remote, and leaving one there."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import pyarrow as pa
 
 from maponce._engine.sharing import transfers
+from maponce._frozen import frozen
 from maponce._platform import cached_property
 from maponce._remote import download, entries
 from maponce._remote.entries import Entry
@@ -24,7 +24,7 @@ from maponce._store.step import Step
 MOST_ENTRIES = 256
 
 
-@dataclass(frozen=True)
+@frozen
 class Shelf:
     """What the remote holds of one step, as seen from one input."""
 

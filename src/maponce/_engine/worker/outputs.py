@@ -5,7 +5,7 @@ a neighbour wrote them: then they have to be copied, since a shard has one schem
 """
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from maponce._arrow.portion import Portion, common_feature, join_portions
 from maponce._arrow.schema import Features
 from maponce._arrow.unify import MixedTypesError
 from maponce._engine.spec import Job, Rows
+from maponce._frozen import frozen
 from maponce._messages import rows_text
 from maponce._platform import cached_property
 from maponce._store.shard import Stored
@@ -25,7 +26,7 @@ from maponce._view.selection import end_to_end
 _KEPT_VALUES_WEIGHT = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Output:
     rows: Rows  # of the input
     length: int

@@ -7,11 +7,12 @@ from typing import NamedTuple, Protocol
 
 from maponce._arrow.schema import Features
 from maponce._engine.spec import Rows
+from maponce._frozen import frozen
 from maponce._store.failures import Failure
 from maponce._store.part import Sealed
 
 
-@dataclass(frozen=True)
+@frozen
 class Task:
     rows: Rows  # to start on; empty to go on with the calls that are under way
     folder: Path

@@ -8,17 +8,18 @@ from dataclasses import dataclass, field
 
 from maponce._credentials import is_credential
 from maponce._identity.inspect.accesses import Access, How
+from maponce._platform import pattern
 
 _LOOKUPS = frozenset({("get",), ("pop",), ("setdefault",), ("__getitem__",), ("__contains__",)})
 # These differ between two runs of one script. They count only if the function spells their name.
-_VOLATILE = re.compile(
+_VOLATILE = pattern(
     r"_|PWD|OLDPWD|SHLVL|PYTHONHASHSEED|HOSTNAME|DISPLAY|WINDOWID|COLUMNS|LINES|STY|INVOCATION_ID"
     r"|JOURNAL_STREAM|(LOCAL_|GROUP_|ROLE_|NODE_)?RANK|TOKENIZERS_PARALLELISM|\w+_NUM_THREADS"
     r"|(SSH|TERM|TMUX|XDG_SESSION|DBUS|SLURM|PBS|LSB|MASTER|TORCHELASTIC|OMPI|PMIX?|JPY|VSCODE"
     r"|PYTEST|MAPONCE|RAY|__KMP)(_\w*)?"
 )
 # These say where and how a program runs, and not what it computes. Teammates' values differ.
-_OF_THE_MACHINE = re.compile(
+_OF_THE_MACHINE = pattern(
     r"HOME|USER(NAME|PROFILE)?|L?(OG)?NAME|SHELL|PATH(EXT)?|(MAN|INFO)PATH|TE?MP(DIR)?|MAIL|EDITOR|PAGER"
     r"|LANG(UAGE)?|NETRC|CI|VIRTUAL_ENV\w*|(LOCAL_)?WORLD_SIZE|(LOCAL)?APPDATA|SSLKEYLOGFILE|PS\d"
     r"|(XDG|LC|LD|DYLD|SSL|_?CONDA|UV|PIP|PYENV|NV|NVIDIA|NCCL|GLOO|KMP|OMP|MKL|TQDM|GITHUB|RUNNER"

@@ -11,21 +11,22 @@ import os
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from maponce._digest import digest_of, stat_of
+from maponce._frozen import frozen
+from maponce._platform import pattern
 from maponce._version import __version__
 
 SITE_FOLDERS = ("site-packages", "dist-packages")
-_EDITABLE = re.compile(r'"editable":\s*true')
-_COMMIT = re.compile(r'"commit_id":\s*"(\w+)')
-_VERSION = re.compile(r"^Version: *(\S+)", re.MULTILINE)
-_SEPARATORS = re.compile(r"[-_.]+")
+_EDITABLE = pattern(r'"editable":\s*true')
+_COMMIT = pattern(r'"commit_id":\s*"(\w+)')
+_VERSION = pattern(r"^Version: *(\S+)", re.MULTILINE)
+_SEPARATORS = pattern(r"[-_.]+")
 _HEADER_BYTES = 1024
-_REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(.*\bextra\b)?", re.MULTILINE)
+_REQUIREMENT = pattern(r"^Requires-Dist: *([\w.-]+)(.*\bextra\b)?", re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Distribution:
     name: str
     version: str

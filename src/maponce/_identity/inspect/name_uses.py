@@ -1,7 +1,6 @@
 """What a code object does with each name that it mentions."""
 
 import functools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,6 +22,7 @@ from maponce._identity.inspect.accesses import (
 from maponce._identity.inspect.bytecode import Op, UnknownBytecode, decode, docstring_of
 from maponce._identity.inspect.code_digest import Label, flow_of, named_parameters
 from maponce._identity.inspect.key_literals import without_credentials
+from maponce._platform import pattern
 
 
 class Import(NamedTuple):
@@ -60,7 +60,7 @@ _GLOBAL_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBAL
 _FRAME_READERS = frozenset({"locals", "eval", "exec"})
 # Libraries that take an expression as text, and look its names up in the caller's frame.
 _EXPRESSION_TAKERS = frozenset({"eval", "evaluate", "execute", "query", "sql"})
-_QUERY_VARIABLE = re.compile(r"@([A-Za-z_]\w*)")
+_QUERY_VARIABLE = pattern(r"@([A-Za-z_]\w*)")
 
 
 def usage_of(code: CodeType) -> Usage:

@@ -5,12 +5,13 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Any
 
 from maponce._digest import file_digest, random_digest
+from maponce._frozen import frozen
 from maponce._identity.inspect.distributions import SITE_FOLDERS, Distribution, owner_of
 from maponce._messages import OWN_FOLDER
 from maponce._platform import was_replaced
@@ -22,7 +23,7 @@ _NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType)
 _HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """Where code comes from. With no field set, it is the standard library."""
 

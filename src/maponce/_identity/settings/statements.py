@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from maponce._identity.inspect.accesses import Access, AccessReader, How
 from maponce._identity.inspect.bytecode import Op, decode_if_known, within
+from maponce._platform import pattern
 
 LOADS = ("LOAD_NAME", "LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF")
 _STORES = ("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_DEREF")
@@ -59,7 +60,7 @@ def _any_of(*names: str) -> bytes:
     return b"[%s]" % re.escape(bytes(dis.opmap[name] for name in names if name in dis.opmap))
 
 
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = pattern(
     b"(%s%s*|%s.*)%s"
     % (
         _any_of("LOAD_GLOBAL", "LOAD_NAME"),

@@ -5,9 +5,10 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any, NamedTuple
 
+from maponce._frozen import frozen
 from maponce._identity.inspect.origin import find, origin_of_name
 
 # The adapter for each top-level package. It is loaded when an object of that package turns up.
@@ -30,7 +31,7 @@ _ADAPTERS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     """How to treat instances of a type. A part that is None is inherited from the bases."""
 

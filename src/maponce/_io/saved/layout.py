@@ -9,10 +9,10 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from maponce._frozen import frozen
 from maponce._io.files import problems
 from maponce._view.table import Table
 
@@ -28,7 +28,7 @@ FORMAT_KEYS = {
 SHARD = re.compile(r"data-\d{5,}-of-\d{5,}\.arrow")
 
 
-@dataclass(frozen=True)
+@frozen
 class Saved:
     """One split as `save_to_disk` stores it: its rows, and the settings that go with them."""
 

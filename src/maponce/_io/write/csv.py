@@ -6,7 +6,6 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +14,7 @@ import pyarrow as pa
 
 from maponce._arrow.decode import decode
 from maponce._arrow.features import ClassLabel, Feature, Json, Value
+from maponce._frozen import frozen
 from maponce._io.files.atomic import Target
 from maponce._io.write.text import check_options, small_batches, spell, write_text
 from maponce._view.table import Table
@@ -73,7 +73,7 @@ def write_csv(
     return write_text(parts(), target, compression, encoding or "utf-8")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Style:
     missing: str
     float_format: str | Callable[[float], str] | None

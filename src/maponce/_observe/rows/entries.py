@@ -5,7 +5,6 @@ import stat
 import struct
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -128,6 +127,8 @@ def for_each(action: Callable[..., _T], *columns: Sequence[object]) -> list[_T]:
         if waited > _SLOW_SECONDS * step and len(done) < count:
             share = -(-(count - len(done)) // (4 * _THREADS))
             starts = range(len(done), count, share)
+            from concurrent.futures import ThreadPoolExecutor
+
             with ThreadPoolExecutor(_THREADS, "maponce-files") as pool:
                 for part in pool.map(lambda at, share=share: between(at, at + share), starts):
                     done += part

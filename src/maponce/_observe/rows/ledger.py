@@ -9,7 +9,6 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import NamedTuple
 
 from maponce._digest import FileStat
@@ -158,7 +157,7 @@ def _is_regular(counts: Counter[int], calls: Mapping[int, range]) -> bool:
         return False
     if len(set(counts.values())) == 1:
         return True
-    return len({Fraction(count, len(calls[call])) for call, count in counts.items()}) == 1
+    return len({count / len(calls[call]) for call, count in counts.items()}) == 1
 
 
 def _named(templates: Templates, fields: Mapping[Field, Values]) -> Shares:

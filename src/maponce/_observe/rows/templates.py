@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from maponce._arrow import buffers
 from maponce._observe.files.spelling import ENDING, PLACEHOLDER
 from maponce._observe.rows.entries import ABSENT, FOLDER, look_at
+from maponce._platform import pattern
 
 Field = tuple[str, ...]  # a column, and the names that lead to a field inside it
 Swaps = tuple[tuple[str, str], ...]
@@ -33,8 +34,8 @@ _MAX_PATH = 1024
 _DATA_SUFFIXES = """.npy .npz .pt .pth .pkl .pickle .ckpt .safetensors .onnx .gguf .parquet .arrow
     .feather .jsonl .yaml .yml .md .flac .ogg .m4a .webp .mkv .dcm .nii .gz .zst .hdf5 .mat .ply
     .db .sqlite .docx .xlsx .exr .jp2 .mid .pdb .sdf .fasta .model"""
-_EXTENSION = re.compile(r"[^./\\\s]\.[A-Za-z0-9]{0,11}[A-Za-z][A-Za-z0-9]{0,11}\Z")
-_PADDING = re.compile(r"(?:^|[%:])0(\d\d?)(?:d|\}|$)")
+_EXTENSION = pattern(r"[^./\\\s]\.[A-Za-z0-9]{0,11}[A-Za-z][A-Za-z0-9]{0,11}\Z")
+_PADDING = pattern(r"(?:^|[%:])0(\d\d?)(?:d|\}|$)")
 _FORMS: dict[str, Callable[[str], str]] = {
     "whole": str,
     "stem": lambda text: os.path.splitext(text)[0],

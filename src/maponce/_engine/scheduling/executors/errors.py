@@ -8,10 +8,11 @@ import pickle
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 from maponce._engine.worker.protocol import Reply
+from maponce._frozen import frozen
 from maponce.exceptions import WorkerError
 
 
@@ -19,7 +20,7 @@ class WorkerTraceback(Exception):
     """Shows where in the worker an exception was raised."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PackedError:
     lineage: list[tuple[str, str]]  # module and name of its class, then of each base
     message: str

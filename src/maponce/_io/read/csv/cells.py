@@ -6,7 +6,6 @@ say what is wrong and where.
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ import pyarrow.csv
 
 from maponce._arrow import buffers
 from maponce._arrow.infer import infer
+from maponce._frozen import frozen
 from maponce._io.files import problems
 from maponce._io.read.csv import quotes
 from maponce._io.read.csv.dialect import Dialect, QuoteError, Record, long_fields
@@ -29,7 +29,7 @@ from maponce._io.read.options import CsvOptions
 _MAX_LINES_TO_CLOSE_QUOTE = 2000
 
 
-@dataclass(frozen=True)
+@frozen
 class Cells:
     columns: list[pa.Array]
     line_of: Callable[[int], int]

@@ -4,9 +4,9 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from maponce._frozen import frozen
 from maponce._io.files import problems
 
 QUOTE_NONE = 3
@@ -25,7 +25,7 @@ class QuoteError(ValueError):
         self.start = start
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialect:
     sep: str  # a regular expression, if longer than one character
     quote: str | None

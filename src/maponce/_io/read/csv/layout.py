@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from maponce._frozen import frozen
 from maponce._io.files import problems
 from maponce._io.read.csv.dialect import QUOTE_NONE, Dialect, QuoteError, Record, long_fields
 from maponce._io.read.csv.line_ends import CsvLines
@@ -23,7 +24,7 @@ _QUOTED = re.compile(r'"[^"]*"')
 _BARE_WORDS = {"NA", "NaN", "Inf", "TRUE", "FALSE", "e"}  # all the letters that R does not quote
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """How to read the rows of one CSV file."""
 

@@ -2,12 +2,13 @@
 
 import os
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from maponce._digest import stat_of
 from maponce._engine.spec import Job
+from maponce._frozen import frozen
 from maponce._identity import Identity
 from maponce._observe import Observer
 from maponce._observe.facts import is_fact
@@ -15,7 +16,7 @@ from maponce._store import locks
 from maponce._view.table import Table
 
 
-@dataclass(frozen=True)
+@frozen
 class Briefing:
     job: Job  # with an empty table: the real one may be large, and is fetched only if it is of use
     landmark: Path  # a file in the cache that exists only while this driver lives

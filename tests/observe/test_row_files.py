@@ -1,7 +1,9 @@
 """Which files belong to single rows, and which to the whole run."""
 
 import functools
+import json
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +14,7 @@ import pytest
 
 from maponce._identity import identify
 from maponce._observe import Observer, current_call
+from maponce._observe.rows.entries import for_each
 from maponce._results import row_files
 from maponce._store.layout import Cache
 
@@ -66,6 +69,8 @@ class Recorded:
         ),
         (lambda path: native_read(path.replace("raw", "data")), [f"raw/{name}" for name in NAMES]),
         (lambda name: os.path.getsize(os.path.join("DATA".lower(), name)), NAMES),
+        (lambda cell: native_read(cell.split(":")[0]), [f"data/{name}:17" for name in NAMES]),
+        (lambda cell: native_read(json.loads(cell)[0]), [f'["data/{name}"]' for name in NAMES]),
         (len, [{"bytes": None, "path": f"data/{name}"} for name in NAMES]),
     ],
 )
@@ -152,3 +157,22 @@ def test_a_file_that_changes_between_its_call_and_the_commit_matches_nothing():
     downloader = ThreadPoolExecutor(1, "maponce-stranger")
     assert Recorded(function, [f"data/{name}" for name in NAMES]).stale() == [1]
     downloader.shutdown()
+
+
+def test_files_are_looked_at_in_threads_once_the_file_system_proves_slow():
+    def slow(number):
+        time.sleep(0.002)
+        return number, threading.get_ident()
+
+    numbers, threads = zip(*for_each(slow, range(200)), strict=True)
+    assert numbers == tuple(range(200))
+    assert len(set(threads)) > 2
+
+
+def test_an_unchanged_file_costs_one_stat_and_is_not_read(monkeypatch):
+    recorded = Recorded(native_read, [f"data/{name}" for name in NAMES])
+    looked, stat = [], os.stat
+    monkeypatch.setattr(os, "stat", lambda path, **_: looked.append(path) or stat(path))
+    monkeypatch.setattr(row_files, "content_of", None)
+    assert recorded.stale() == []
+    assert sorted(map(os.fsdecode, looked)) == [f"data/{name}" for name in NAMES]

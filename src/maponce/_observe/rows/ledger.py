@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from maponce._digest import FileStat
-from maponce._observe.rows.templates import Field, Template, Templates, Values
+from maponce._observe.rows.fields import Field, Values
+from maponce._observe.rows.templates import Template, Templates
 
 # A site that has given the run this many files is no loader of models. The rest go to their rows.
 MOST_SHARED = 1000

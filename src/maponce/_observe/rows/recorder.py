@@ -27,8 +27,9 @@ from maponce._observe.rows.entries import (
     for_each,
     look_at,
 )
+from maponce._observe.rows.fields import Field, Values, fields_of
 from maponce._observe.rows.ledger import Shares
-from maponce._observe.rows.templates import Field, Template, Templates, Values, fields_of
+from maponce._observe.rows.templates import Template, Templates
 from maponce._observe.texts import replacements_in
 
 # Contents are digested so that a copy of a file still matches. A function that reads only headers

@@ -10,23 +10,20 @@ import mimetypes
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from maponce._arrow import buffers
 from maponce._observe.files.spelling import ENDING, PLACEHOLDER
 from maponce._observe.rows.entries import ABSENT, FOLDER, look_at
+from maponce._observe.rows.fields import LINK, Field, Values
 from maponce._platform import pattern
 
-Field = tuple[str, ...]  # a column, and the names that lead to a field inside it
 Swaps = tuple[tuple[str, str], ...]
 
-_LINK = "\0link"  # the last name of a field of images or sounds that lie in files of their own
 _SAMPLE = 12
 _MOST_FIELDS = 24
 _MOST_AFFIXES = 12
@@ -35,6 +32,8 @@ _DATA_SUFFIXES = """.npy .npz .pt .pth .pkl .pickle .ckpt .safetensors .onnx .gg
     .feather .jsonl .yaml .yml .md .flac .ogg .m4a .webp .mkv .dcm .nii .gz .zst .hdf5 .mat .ply
     .db .sqlite .docx .xlsx .exr .jp2 .mid .pdb .sdf .fasta .model"""
 _EXTENSION = pattern(r"[^./\\\s]\.[A-Za-z0-9]{0,11}[A-Za-z][A-Za-z0-9]{0,11}\Z")
+_ADDRESS = pattern(r"file://|\w+://\S*")
+_BETWEEN_WORDS = pattern(r"""[\s,;:|=#?"'()\[\]{}]+""")
 _PADDING = pattern(r"(?:^|[%:])0(\d\d?)(?:d|\}|$)")
 _FORMS: dict[str, Callable[[str], str]] = {
     "whole": str,
@@ -42,20 +41,6 @@ _FORMS: dict[str, Callable[[str], str]] = {
     "name": os.path.basename,
     "name's stem": lambda text: os.path.splitext(os.path.basename(text))[0],
 }
-
-
-class Values(NamedTuple):
-    """The strings or integers of one field, and the row that each lies in."""
-
-    cells: pa.Array | pa.ChunkedArray
-    rows: NDArray[np.int64]
-
-    def texts(self, places: Iterable[int]) -> list[str]:
-        return [str(self.cells[int(place)].as_py()) for place in places]
-
-    def of_rows(self, start: int, stop: int) -> list[str]:
-        first, last = np.searchsorted(self.rows, (start, stop))
-        return [str(cell) for cell in self.cells[first:last].to_pylist()]
 
 
 class Template(NamedTuple):
@@ -67,6 +52,9 @@ class Template(NamedTuple):
     form: str | int = "whole"  # the part of the cell that is used, or the width it is padded to
     folder: Field | None = None
     swaps: Swaps = ()  # replacements that are made first, as from "images" to "masks"
+    is_inside: bool = (
+        False  # the paths are words of the cell, as in "feats.ark:17" or "a.png,b.png"
+    )
 
     def path(self, text: str, folder: str = "") -> str:
         for old, new in self.swaps:
@@ -87,45 +75,8 @@ class Template(NamedTuple):
             folders = dict(zip(rows.tolist(), map(str, cells.to_pylist()), strict=True))
         cells, rows = fields[self.field]
         for row, text in zip(rows.tolist(), map(str, cells.to_pylist()), strict=True):
-            if _fits_a_path(text):
-                yield row, self.path(text, folders.get(row, ""))
-
-
-def fields_of(field: Field, cells: pa.Array, rows: NDArray[np.int64]) -> dict[Field, Values]:
-    """Find the strings and integers in a column, at any depth."""
-    kind = cells.type
-    if isinstance(kind, pa.BaseExtensionType):
-        return {}
-    if pa.types.is_dictionary(kind):
-        return fields_of(field, cells.dictionary_decode(), rows)
-    if pa.types.is_struct(kind) and {child.name for child in kind} == {"bytes", "path"}:
-        parts = dict(zip(kind.names, cells.flatten(), strict=True))
-        if (embedded := buffers.validity(parts["bytes"])) is None:
-            return {}
-        links = parts["path"].filter(buffers.from_numpy(~embedded))
-        return fields_of((*field, _LINK), links, rows[~embedded])
-    if pa.types.is_struct(kind):
-        children = zip(kind, cells.flatten(), strict=True)
-        inner = (fields_of((*field, child.name), values, rows) for child, values in children)
-        return {name: values for found in inner for name, values in found.items()}
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        if not _has_text(kind):
-            return {}  # token ids
-        lengths, items = buffers.items_of(cells)
-        return fields_of(field, items, np.repeat(rows, lengths))
-    if not _has_text(kind) and not pa.types.is_integer(kind):
-        return {}
-    if (valid := buffers.validity(cells)) is not None:
-        cells, rows = cells.drop_null(), rows[valid]
-    return {field: Values(cells, rows)} if len(cells) and not pa.types.is_nested(kind) else {}
-
-
-@functools.lru_cache(maxsize=256)
-def _has_text(kind: pa.DataType) -> bool:
-    if pa.types.is_dictionary(kind):
-        return _has_text(kind.value_type)
-    inner = (_has_text(kind.field(number).type) for number in range(kind.num_fields))
-    return kind in (pa.string(), pa.large_string()) or any(inner)
+            for part in filter(_fits_a_path, _names_inside(text) if self.is_inside else [text]):
+                yield row, self.path(part, folders.get(row, ""))
 
 
 class Templates:
@@ -148,10 +99,15 @@ class Templates:
 
     def try_on(self, fields: Mapping[Field, Values]) -> None:
         """Add the templates that lead to files, for a sample of these rows."""
-        self.found.update((Template(field), None) for field in fields if field[-1] == _LINK)
-        samples = {field: _sample(values) for field, values in fields.items()}
-        samples = {field: texts for field, texts in samples.items() if texts}
-        for field, texts in islice(samples.items(), _MOST_FIELDS):
+        self.found.update((Template(field), None) for field in fields if field[-1] == LINK)
+        drawn = {field: _sample(values, self._is_native) for field, values in fields.items()}
+        fitting = {field: list(filter(_fits_a_path, texts)) for field, texts in drawn.items()}
+        samples = {field: texts for field, texts in fitting.items() if texts}
+        likeliest = sorted(
+            samples, key=lambda field: not any(map(_EXTENSION.search, samples[field]))
+        )
+        for field in likeliest[:_MOST_FIELDS]:
+            texts = samples[field]
             is_number = pa.types.is_integer(fields[field].cells.type)
             known = any(field in (each.field, each.folder) for each in self.found)
             missing = []
@@ -170,6 +126,8 @@ class Templates:
                     missing.append(template)
             if self._is_native and not known:
                 self.found.update(dict.fromkeys(missing))
+        for field, texts in drawn.items() if self._is_native else ():
+            self._try_words(field, texts)
 
     def learn(self, path: str, cells: Mapping[Field, Sequence[str]]) -> None:
         """Add a template once it has explained two paths that were opened, by different cells."""
@@ -180,6 +138,18 @@ class Templates:
                     if len(self._heard[template]) > 1:
                         self.found[template] = None
                         return
+
+    def _try_words(self, field: Field, texts: list[str]) -> None:
+        """Look inside cells that are records or lists. Most must name a file, unlike prose."""
+        records = (text for text in texts if text[:1] in "[{" or text.count(" ") < 6)
+        named = [names for text in records if (names := _names_inside(text)) not in ([], [text])]
+        for prefix in self._prefixes if 2 * len(named) > len(texts) else ():
+            template = Template(field, prefix, is_inside=True)
+            sizes = ((look_at(template.path(name)).size for name in names) for names in named)
+            if template not in self.found and 2 * sum(max(each) >= 0 for each in sizes) > len(
+                texts
+            ):
+                self.found[template] = None
 
     def _candidates(self, field: Field, texts: list[str], is_number: bool) -> Iterator[Template]:
         forms: list[str | int] = ["whole"]
@@ -269,14 +239,19 @@ def _explanations(path: str, field: Field, text: str) -> Iterator[Template]:
             yield Template(field, path[: match.start()], path[match.end() :], form)
 
 
-def _sample(values: Values) -> list[str]:
-    """A few cells from all over. Where most are empty, look at more."""
+def _sample(values: Values, is_thorough: bool) -> list[str]:
+    """A few distinct cells from all over. Look further if most are a filler, such as ""."""
     count = len(values.cells)
-    for size in (_SAMPLE, 32 * _SAMPLE):
-        texts = values.texts(np.linspace(0, count - 1, min(count, size)).astype(int))
-        if all(texts):
+    for size in (_SAMPLE, 32 * _SAMPLE) if is_thorough else (_SAMPLE,):
+        drawn = values.texts(np.linspace(0, count - 1, min(count, size)).astype(int))
+        if 2 * len(texts := list(dict.fromkeys(drawn))) > len(drawn):
             break
-    return list(dict.fromkeys(filter(_fits_a_path, texts)))[:_SAMPLE]
+    return texts[:_SAMPLE]
+
+
+def _names_inside(text: str) -> list[str]:
+    words = _BETWEEN_WORDS.split(_ADDRESS.sub(" ", text[: 16 * _MAX_PATH]))
+    return list(filter(_EXTENSION.search, words))
 
 
 def _fits_a_path(text: str) -> bool:

@@ -42,6 +42,7 @@ answers = prompts.map(
     ask_async if args.use_async else ask,
     max_concurrency=args.concurrency,
     timeout=args.timeout,
+    num_proc=1,  # a worker can be replaced, whatever a call is stuck in
     retries=3,
     on_error="skip",
     max_errors=0.2,

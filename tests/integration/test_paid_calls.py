@@ -17,7 +17,7 @@ import maponce
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "ask_a_model.py"
 KEYS = ("sk-first-0123456789abcdef", "sk-second-0123456789abcdef")
-REJECTED = {13, 113, 213}
+REJECTED = {12, 112, 212}
 
 
 class Service(http.server.ThreadingHTTPServer):

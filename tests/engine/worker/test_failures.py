@@ -172,6 +172,27 @@ def test_an_answer_that_cannot_be_stored_is_a_failure_and_is_not_retried(how, ba
     assert calls().count(6) == 1
 
 
+@pytest.mark.parametrize("how", [{}, {"max_concurrency": 3}])
+def test_answers_that_clash_with_each_other_are_no_single_rows_failure(how):
+    with pytest.raises(TypeError, match="column 'm'"):
+        on_disk(9).map(lambda row: {"m": b"a" if row["id"] == 7 else "a"}, on_error="skip", **how)
+
+
+def test_a_null_row_keeps_its_input_even_if_no_call_has_answered():
+    ds = on_disk(2)
+    features = {**ds.features, "m": maponce.Value("int8")}
+    result = ds.map(lambda row: 1 / 0, on_error="null", features=features)
+    assert list(result) == [{**row, "m": None} for row in records(2)]
+
+
+def test_a_named_file_never_stands_in_for_rows_that_failed():
+    ds, options = on_disk(10), {"on_error": "skip", "cache_file_name": "sizes.arrow"}
+    set_switch("outage")
+    assert failed_rows(ds.map(annotate, **options)) == [5, 7]
+    set_switch("outage", False)
+    assert failed_rows(ds.map(annotate, **options)) == [5]
+
+
 class Panic(BaseException):
     """As Rust libraries raise."""
 

@@ -15,6 +15,7 @@ from maponce._arrow.nesting import with_leaves
 from maponce._arrow.portion import Portion
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import is_scalar, leaves, same_feature
+from maponce._arrow.unify import MixedTypesError
 from maponce._engine.spec import Job, Rows
 from maponce._engine.worker.lazy_rows import DELETED, MediaCells, Window
 from maponce._engine.worker.outputs import Output
@@ -161,7 +162,9 @@ class _Naming:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if error is not None and isinstance(error, TypeError | MisfitError | pa.ArrowInvalid):
-            kind = TypeError if isinstance(error, TypeError) else ValueError
+            kind = next(
+                (k for k in (MixedTypesError, TypeError) if isinstance(error, k)), ValueError
+            )
             raise kind(f"column {self._name!r} in {rows_text(self._rows)}: {error}") from None
 
 

@@ -103,10 +103,10 @@ def plan_layout(outputs: Sequence[Output], job: Job, first_seen: Sequence[str] =
 
 def layout_without_rows(job: Job) -> Layout:
     """With no answer to go by, the columns are those that the arguments give."""
-    declared = job.spec.features
-    return (
-        Layout(list(job.kept), Features()) if declared is None else Layout(list(declared), declared)
-    )
+    if (declared := job.spec.features) is None:
+        return Layout(list(job.kept), Features())
+    passed = {name for name in job.kept if job.table.features[name] == declared.get(name)}
+    return Layout(list(declared), Features({n: f for n, f in declared.items() if n not in passed}))
 
 
 def without(output: Output, names: Set[str], job: Job) -> Output:

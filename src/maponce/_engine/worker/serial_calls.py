@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from maponce._arrow.unify import MixedTypesError
 from maponce._engine import tuning
 from maponce._engine.spec import Job, Rows
 from maponce._engine.worker import termination
@@ -78,6 +79,8 @@ class SerialCaller:
         if self._job.is_row_wise and round_.window.is_undecodable and len(call.rows) > 1:
             self._size = len(call.rows) // 2  # the bad cell may be another row's: look closer
             return done
+        if done and isinstance(fault, MixedTypesError) and self._job.policy.is_tolerant:
+            return done  # it may clash only with its neighbours, which is no failure of this row
         failed = call._replace(rows=round_.rows_of_call(done))
         if error is not None and (fault is None or not is_failure(error)):
             round_.blame(error, len(results))

@@ -168,6 +168,7 @@ def test_a_call_that_hangs_is_a_timeout(function, how):
     result = on_disk(6).map(function, timeout=0.5, retries=1, on_error="skip", **how)
     assert list(result) == [row for row in measured(records(6)) if row["id"] != 2]
     assert list(result.failures()["error"]) == ["TimeoutError"]
+    assert "sleep(600" in result.failures()[0]["traceback"]
     assert calls() == [0, 1, 2, 2, 3, 4, 5]
 
 

@@ -42,6 +42,8 @@ def ray_environment(root):
         "RAY_TMPDIR": str(root),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_worker_niceness": "0",  # or workers starve on a busy machine
+        "RAY_raylet_start_wait_time_s": str(PATIENCE_S),
+        "RAY_agent_register_timeout_ms": str(1000 * PATIENCE_S),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback only
     }
 

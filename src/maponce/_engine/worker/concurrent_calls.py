@@ -4,8 +4,9 @@ import heapq
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from types import FrameType, TracebackType
 from typing import Any
 
 from maponce._engine.spec import Job, Rows
@@ -100,8 +101,10 @@ class ConcurrentCaller:
         limit = self._job.policy.timeout or math.inf
         too_early = time.monotonic() - limit
         for flight in list(itertools.takewhile(lambda each: each.began < too_early, self._flying)):
+            where = _traceback_through(self._runner.frames_of(flight))
             if self._runner.cancel(flight):
-                self._fail(flight, TimeoutError(f"no answer within timeout={limit:g} seconds"))
+                error = TimeoutError(f"no answer within timeout={limit:g} seconds")
+                self._fail(flight, error.with_traceback(where))
 
     def _settle(self, flight: Flight) -> None:
         if flight.error is not None:
@@ -120,3 +123,10 @@ class ConcurrentCaller:
     def _put_off(self, calls: list[Call]) -> None:
         for call in calls:
             heapq.heappush(self._again, (call.due, next(self._serial), call))
+
+
+def _traceback_through(frames: Iterable[FrameType]) -> TracebackType | None:
+    inner = None
+    for frame in reversed(list(frames)):
+        inner = TracebackType(inner, frame, frame.f_lasti, frame.f_lineno or 0)
+    return inner

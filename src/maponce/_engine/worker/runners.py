@@ -3,14 +3,18 @@
 import asyncio
 import contextvars
 import math
+import sys
 import threading
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import dropwhile
 from queue import SimpleQueue
+from types import FrameType
 from typing import Any
 
 from maponce._engine import tuning
@@ -31,6 +35,7 @@ class Flight:
     call: Call
     round: Round
     began: float = math.inf  # by `time.monotonic`; waiting for its turn is not the call's time
+    thread: int = 0
     result: Any = None
     error: BaseException | None = None
     has_landed: bool = False
@@ -50,6 +55,10 @@ class Runner:
         """Return when a flight has landed, or the time is up."""
         raise NotImplementedError
 
+    def frames_of(self, flight: Flight) -> Iterator[FrameType]:
+        """Where a call is at this moment, from the outside in."""
+        raise NotImplementedError
+
     def cancel(self, flight: Flight) -> bool:
         """False if it has just landed."""
         raise NotImplementedError
@@ -63,7 +72,7 @@ class Runner:
 
     @contextmanager
     def _flying(self, flight: Flight) -> Iterator[None]:
-        flight.began = time.monotonic()
+        flight.thread, flight.began = threading.get_ident(), time.monotonic()
         try:
             with self._observer:
                 token = current_call.set(int(flight.call.rows[0]))
@@ -116,6 +125,11 @@ class Threads(Runner):
             self._has_news.wait(seconds)
         self._has_news.clear()
 
+    def frames_of(self, flight: Flight) -> Iterator[FrameType]:
+        innermost = sys._current_frames().get(flight.thread)
+        frames = [frame for frame, _ in traceback.walk_stack(innermost)] if innermost else []
+        return dropwhile(lambda frame: frame.f_code is not self._call.__code__, reversed(frames))
+
     def cancel(self, flight: Flight) -> bool:
         self._cancelled = [each for each in (*self._cancelled, flight) if not each.has_landed]
         return flight in self._cancelled
@@ -166,6 +180,12 @@ class Tasks(Runner):
                 self._run_loop(seconds)
         else:
             self._driver.submit(self._run_loop, seconds).result()
+
+    def frames_of(self, flight: Flight) -> Iterator[FrameType]:
+        awaited: Any = self._tasks[flight].get_coro() if flight in self._tasks else None
+        while frame := getattr(awaited, "cr_frame", None):
+            yield frame
+            awaited = awaited.cr_await
 
     def cancel(self, flight: Flight) -> bool:
         return not flight.has_landed and self._tasks[flight].cancel()

@@ -108,10 +108,10 @@ def test_gc_takes_named_files_once_nobody_uses_them(command, cache):
 
 
 def test_gc_spares_a_dataset_that_was_made_again_after_the_folder_was_cleared(command, cache):
-    old = on_disk().map(measure)
+    old = [on_disk().map(measure)]  # in a list, since the frame may keep a copy of its variables
     shutil.rmtree(cache)
     new = load().map(measure)
-    del old
+    old.clear()
     gc.collect()
     script = "from maponce._cli import main; main(['gc', '--max-size', '0']); print(1)"
     run(script)

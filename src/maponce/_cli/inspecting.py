@@ -90,8 +90,9 @@ def why(cache: Cache, arguments: Namespace) -> Report:
         "hashed": parts,
     }
     site = " at {}:{}".format(*step["site"]) if step.get("site") else ""
+    elsewhere = " on another machine, and downloaded" if run.record.get("downloaded") else ""
     lines = [
-        f"{_link_text(link)}{site} was computed",
+        f"{_link_text(link)}{site} was computed{elsewhere}",
         *(f"  because {reason}" for reason in reasons),
     ]
     lines += [f"  {hint}" for hint in hints]

@@ -73,6 +73,8 @@ def install(remote: Remote, entry: Entry, run: Run, advance: Advance) -> None:
         shards = [s._replace(name=name) for s, name in zip(manifest.shards, names, strict=True)]
         if run.publish(run.record["fingerprint"], replace(manifest, shards=shards)):
             remote.mark(run)
+            with records.writing(run.path):
+                records.write(run.path / layout.RUN_RECORD, {**run.record, "downloaded": True})
 
 
 def fetch_keys(

@@ -81,15 +81,23 @@ class Observer:
                 if set_up(self._identity.footprint):
                     self._watch = watch_of(self._identity, anew=True)
             except BaseException:
-                self.__exit__()
+                self._leave()
                 raise
             self._is_set_up = True
         return self
 
     def __exit__(self, *_error: object) -> None:
+        self._leave()
+        self._watch.note_loads()
+
+    def set_up(self) -> None:
+        """Run `setup=` now, and not as a part of the first call."""
+        self.__enter__()
+        self._leave()
+
+    def _leave(self) -> None:
         charging.leave(self._account)
         taps.update()
-        self._watch.note_loads()
 
     def files_of(
         self,

@@ -77,8 +77,9 @@ class Worker:
     def _work(self, task: Task, reply: Reply) -> bool:
         """Return whether all that was taken on is done, with nothing to follow it."""
         if not self._is_set_up:
-            with termination.interrupting(lambda: True), self._observer:
-                self._is_set_up = True  # entering it has run `setup=`, against no clock
+            with termination.interrupting(lambda: True):
+                self._observer.set_up()  # against no clock
+            self._is_set_up = True
             if self._job.policy.timeout is not None:
                 return False  # from this answer on, silence means that the worker is stuck
         began, before = time.monotonic(), self._answered

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import warnings
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,9 @@ def observe(function, **options):
 
 def inputs(function, **options):
     """Those that exist. A string that merely looks like a file name is recorded as absent."""
-    return {path for path, stat in observe(function, **options).files.items() if type(stat) is FileStat}
+    return {
+        path for path, stat in observe(function, **options).files.items() if type(stat) is FileStat
+    }
 
 
 @pytest.fixture(autouse=True)
@@ -190,6 +193,13 @@ def test_a_worker_reports_what_was_read_before_the_function_was_sent(lab):
     observe(functools.partial(function, None))
     worker = lab.first.receive(ship(identify(function, {})), os.getcwd())
     assert worker.files["words.txt"] == FileStat.of("words.txt")
+
+
+def test_what_a_finaliser_reads_does_not_count():
+    finaliser = weakref.finalize(test_declared_paths, Path("WORDS.TXT".lower()).read_text)
+    with Observer(identify(len, {})) as observer:
+        assert finaliser() == "words.txt"
+    assert observer.report().files == {}
 
 
 def test_declared_paths():

@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 from maponce._digest import READ_EVENT
 from maponce._observe import facts
 from maponce._observe.events import charging, taps
-from maponce._observe.events.askers import Asker, asker_of, is_called_from, is_installed
+from maponce._observe.events.askers import (
+    Asker,
+    asker_of,
+    is_called_from,
+    is_cleaning_up,
+    is_installed,
+)
 from maponce._observe.events.charging import Charge, stack
 from maponce._observe.files.log import FileLog
 from maponce._observe.files.sources import Sources, source_of
@@ -52,7 +58,8 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _EVENTS and charging.is_listening() and not _in_hook.is_set:
         _in_hook.is_set = True  # the logs look at files and variables themselves
         try:
-            for charge in charging.charges(sys._getframe(1)):
+            frame = sys._getframe(1)
+            for charge in () if is_cleaning_up(frame) else charging.charges(frame):
                 _EVENTS[event](charge.account.listener, charge, *arguments)
         finally:
             _in_hook.is_set = False

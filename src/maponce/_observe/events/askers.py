@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import weakref
 from collections.abc import Container
 from itertools import islice
 from types import FrameType
@@ -10,6 +11,8 @@ from maponce._identity.inspect.distributions import SITE_FOLDERS
 from maponce._identity.inspect.origin import STANDARD_LIBRARY
 from maponce._messages import OWN_FOLDER
 from maponce._observe.events.charging import stack
+
+_FINALISER = weakref.finalize.__call__.__code__
 
 
 class Asker(enum.Enum):
@@ -46,6 +49,11 @@ def is_library_being_imported(frame: FrameType) -> bool:
         if owner is Asker.LIBRARY and each.f_code.co_name == "<module>":
             return True
     return False
+
+
+def is_cleaning_up(frame: FrameType) -> bool:
+    """Whether the collector has interrupted the function, to finalise an object of anybody's."""
+    return any(each.f_code is _FINALISER for each in stack(frame))
 
 
 def is_called_from(frame: FrameType, packages: Container[str], depth: int) -> bool:

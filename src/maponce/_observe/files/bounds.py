@@ -16,7 +16,7 @@ _SYSTEM = (
 _SHARED_MEMORY = "/dev/shm/"
 _LIBRARY_FOLDERS = (
     *(f"{os.sep}{name}{os.sep}" for name in (*SITE_FOLDERS, ".triton", "__pycache__")),
-    *("torchinductor_", ".dist-info", ".egg-info"),
+    *("torchinductor_", ".dist-info", ".egg-info", "python{}{}.zip".format(*sys.version_info)),
 )
 _CREDENTIALS = (
     *("~/.netrc", "~/_netrc", "~/.aws/credentials", "~/.aws/sso", "~/.aws/cli", "~/.azure"),

@@ -41,6 +41,7 @@ OTHER_TYPES = [
     pa.array([[], None, []], pa.list_(pa.int8(), 0)),
     pa.array(["é" * 9000, None, "", "a" * 16_350], pa.large_string()),
     pa.array([b"\xff" * 40_000, None, b""], pa.large_binary()),
+    pa.array([b"abc", None, b"\xff\0\0"], pa.binary(3)),
     pa.array([{}, None, {}], pa.struct([])),
     pa.array(np.array([0.5, 2], np.float16)),
     pa.array([{"at": datetime.datetime(2020, 1, 2), "n": [1]}, None]),

@@ -45,7 +45,7 @@ class UnknownLayoutError(Exception):
 
 
 def layouts_of(arrays: Iterable[pa.Array], *, opaque: bool) -> tuple[Layout, ...]:
-    """With `opaque`, times, decimals and half floats are taken too, as so many bytes."""
+    """With `opaque`, times, decimals and other cells of one width are taken too, as bytes."""
     return tuple([_layout_of(array, opaque) for array in arrays])
 
 
@@ -76,7 +76,8 @@ def _layout_of(array: pa.Array, opaque: bool) -> Layout:
         return "w", kind.list_size, b"", (), *place, own[0], None, None, (items,)
     if pa.types.is_null(kind):
         return "n", 0, b"", (), *place, None, None, None, ()
-    if opaque and (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
+    is_fixed = pa.types.is_primitive(kind) or isinstance(kind, pa.FixedSizeBinaryType)
+    if opaque and is_fixed and kind.byte_width:
         return "x", kind.byte_width, fixed_width_tag(kind), (), *place, own[0], None, own[1], ()
     raise UnknownLayoutError
 

@@ -17,7 +17,7 @@ from maponce._engine.reuse import linked
 from maponce._engine.spec import Job, Rows
 from maponce._view.selection import as_array
 
-_MOST_ROWS_AT_ONCE = 1 << 18
+_MOST_ROWS_AT_ONCE = 1 << 16
 _LOW_BITS = (1 << 64) - 1
 
 

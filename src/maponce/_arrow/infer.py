@@ -25,6 +25,7 @@ class Encoded(NamedTuple):
     feature: Feature
     exact: bool = True  # False if something was lost on the way, as when 1 became 1.0
     stretched: bool = False  # some values are narrower by themselves, as float32 among float64
+    typed: bool = False  # they came as a column with a type, which their nulls did not decide
 
 
 def infer(values: Any, *, merge_keys: bool = False) -> Encoded:
@@ -36,10 +37,10 @@ def infer(values: Any, *, merge_keys: bool = False) -> Encoded:
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if isinstance(values, pa.Array):
-        return Encoded(buffers.detached(admit(values)), feature_of(values.type))
+        return Encoded(buffers.detached(admit(values)), feature_of(values.type), typed=True)
     if is_instance(values, "polars", "Series"):
         array = values.to_arrow()
-        return Encoded(buffers.copied(admit(array)), feature_of(array.type))
+        return Encoded(buffers.copied(admit(array)), feature_of(array.type), typed=True)
     if is_instance(values, "pandas", "Series") and values.dtype != object:
         return infer(pa.Array.from_pandas(values.copy()))
     if is_instance(values, "torch", "Tensor"):

@@ -5,7 +5,7 @@ it, and else the union of the types that the values have by themselves.
 """
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Literal
@@ -57,6 +57,7 @@ class Portion:
     stretched: bool = False  # some of the values have a narrower type than `own` by themselves
     # What a null stands for: a None, a row that lacked the column, or either.
     nulls: Literal["values", "gaps", "both"] = "values"
+    typed: bool = False  # some of the values came in an Arrow or pandas column, with its type
 
     @classmethod
     def encode(
@@ -68,6 +69,7 @@ class Portion:
             except (MisfitError, MixedTypesError):
                 preferred = None
         found = infer(values, merge_keys=merge_keys)
+        marks: dict[str, Any] = {"stretched": found.stretched, "typed": found.typed}
         if preferred is not None:
             try:
                 if found.exact:
@@ -79,9 +81,9 @@ class Portion:
             else:
                 exact = found.exact and not _blurs(found.feature, preferred)
                 kept = None if exact else values
-                return cls(array, preferred, found.feature, True, exact, kept, found.stretched)
-        array, feature, exact, stretched = narrow_tokens(name, found)
-        return cls(array, feature, feature, False, exact, None if exact else values, stretched)
+                return cls(array, preferred, found.feature, True, exact, kept, **marks)
+        array, feature, exact, *_ = narrow_tokens(name, found)
+        return cls(array, feature, feature, False, exact, None if exact else values, **marks)
 
     @classmethod
     def from_note(cls, array: pa.Array, stored: Feature, note: dict[str, Any]) -> "Portion":
@@ -94,6 +96,7 @@ class Portion:
             note.get("exact", True),
             stretched=note.get("stretched", False),
             nulls=note.get("nulls", "both"),
+            typed=note.get("typed", False),
         )
 
     def note(self) -> dict[str, Any]:
@@ -101,6 +104,8 @@ class Portion:
         note: dict[str, Any] = {"fits": self.fits, "exact": self.exact, "nulls": self.nulls}
         if self.stretched:
             note["stretched"] = True
+        if self.typed:
+            note["typed"] = True
         if self.own is None or not same_feature(self.own, self.stored):
             note["own"] = self.own and to_json(self.own)
         return note
@@ -114,6 +119,12 @@ class Portion:
         if holds_media(self.stored):
             return self.stored if self.array.null_count < len(self.array) else NULL
         return infer(decode(self.array, self.stored)).feature
+
+    def outline(self) -> "Portion":
+        """All that bears on the column's type, without the memory that the values take."""
+        is_whole = self.exact or self.values is not None
+        array = pa.nulls(0, self.array.type)
+        return replace(self, array=array, own=self.natural, exact=is_whole, values=None)
 
     def would_lose(self, target: Feature) -> bool:
         """Whether the function must run again to give these rows in the target type."""
@@ -152,8 +163,9 @@ def join_portions(portions: Sequence[Portion], target: Feature, merge_keys: bool
         own = None
     exact = all(portion.exact and not _blurs(portion.stored, target) for portion in portions)
     array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+    typed = any(portion.typed for portion in portions)
     stretched = any(portion.stretched for portion in portions) or (
-        own is not None and any(_is_stretched(one, own) for one in owns if one is not own)
+        own is not None and any(_is_stretched(one, own, typed) for one in owns if one is not own)
     )
     nulls = {portion.nulls for portion in portions if portion.array.null_count} or {"values"}
     return Portion(
@@ -164,17 +176,20 @@ def join_portions(portions: Sequence[Portion], target: Feature, merge_keys: bool
         exact or isinstance(target, Json),
         stretched=stretched,
         nulls=nulls.pop() if len(nulls) == 1 else "both",
+        typed=typed,
     )
 
 
-def _is_stretched(narrow: Feature, wide: Feature) -> bool:
+def _is_stretched(narrow: Feature, wide: Feature, typed: bool) -> bool:
     """Whether the values themselves will not show that they were of the narrower type."""
-    if narrow in (wide, NULL) or isinstance(wide, Json) or (narrow, wide) == _INT_AMONG_FLOATS:
+    if narrow in (wide, NULL) or (narrow, wide) == _INT_AMONG_FLOATS:
         return False
+    if isinstance(wide, Json):
+        return typed  # which keeps Python's types, and not Arrow's
     if isinstance(narrow, dict) and isinstance(wide, dict):
-        return any(_is_stretched(inner, wide[key]) for key, inner in narrow.items())
+        return any(_is_stretched(inner, wide[key], typed) for key, inner in narrow.items())
     item, wide_item = item_feature(narrow), item_feature(wide)
-    return item is None or wide_item is None or _is_stretched(item, wide_item)
+    return item is None or wide_item is None or _is_stretched(item, wide_item, typed)
 
 
 def _blurs(source: Feature, target: Feature) -> bool:

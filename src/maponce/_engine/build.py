@@ -5,8 +5,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
+from maponce._arrow.buffers import Numbers
 from maponce._arrow.schema import Features
-from maponce._engine import explain, notices, sampling, tuning
+from maponce._engine import explain, notices, recheck, sampling, tuning
 from maponce._engine.assembly.assemble import Assembly, Incomplete, assemble
 from maponce._engine.computing import Computation, OutOfOrder
 from maponce._engine.explain import Account, Site
@@ -33,13 +34,14 @@ _ATTEMPTS = 3
 class Built(NamedTuple):
     result: Result | None  # None if the function never returned anything
     reused: int  # rows
+    to_recheck: Numbers | None = None  # a sample of those, if one was asked for
 
 
 def build(plan: Plan, outdated: Run | None, account: Account, site: Site, team: Alone) -> Built:
     for attempt in range(_ATTEMPTS):
         builder = _Builder(plan, account, site, team, alone=attempt > 0)
         if (built := builder.run(outdated)) is not None:
-            return built
+            return built._replace(to_recheck=builder.to_recheck)
     raise CacheError(
         f"the files of {plan.identity.name} in {plan.output_step.path} keep disappearing"
     )
@@ -53,6 +55,7 @@ class _Builder:
         self._alone = alone or plan.options.force or not plan.is_kept
         self._opened: list[Run] = []
         self._workspace: Workspace
+        self.to_recheck: Numbers | None = None
 
     def run(self, outdated: Run | None) -> Built | None:
         """None if it has to be tried again."""
@@ -65,10 +68,7 @@ class _Builder:
                 self._workspace = Workspace(plan.job, run, pin, plan.fingerprint, plan.demands)
                 del pin  # the workspace must be able to let go of it
                 with closing(self._workspace), Progress(plan.title, len(plan.table)) as progress:
-                    self._workspace.take_stock(lenders)
-                    self._team.borrow(self._workspace)
-                    for line in sampling.advice(plan, lenders, self._workspace.reused):
-                        say(f"{plan.identity.name}: {line}")
+                    self._borrow(lenders)
                     progress.start_at(self._workspace.reused)
                     computation = Computation(plan, self._workspace, pool, progress, self._open_run)
                     assembly = self._complete(computation)
@@ -78,6 +78,16 @@ class _Builder:
         finally:
             for run in self._opened[:-1]:
                 remove_if_unused(run)
+
+    def _borrow(self, lenders: list[Run]) -> None:
+        plan, workspace = self._plan, self._workspace
+        workspace.take_stock(lenders)
+        self._team.borrow(workspace)
+        for line in sampling.advice(plan, lenders, workspace.reused):
+            say(f"{plan.identity.name}: {line}")
+        if plan.options.recheck and workspace.reused:
+            reused, _ = workspace.coverage.answers_within(range(len(plan.table)))
+            self.to_recheck = recheck.choose_rows(plan, reused)
 
     def _open_run(self, private: bool = True, outdated: Run | None = None) -> tuple[Run, Pin]:
         plan, step = self._plan, self._plan.output_step

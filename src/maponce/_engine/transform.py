@@ -14,7 +14,7 @@ from maponce._engine.build import build
 from maponce._engine.explain import Explanation
 from maponce._engine.plan import Plan
 from maponce._engine.progress import say
-from maponce._engine.recheck import recheck
+from maponce._engine.recheck import choose_rows, recheck
 from maponce._engine.reuse.lenders import lenders_for
 from maponce._engine.scheduling.executors import starts_afresh
 from maponce._engine.sharing import team_for
@@ -49,6 +49,7 @@ class Outcome:
     rows_run: int = 0
     reason: str = ""  # why it missed or is not cached, if there is anything to say
     kept: Selection | None = None  # the input rows that passed a filter
+    written: tuple[str, ...] = ()  # the columns that a map has set
 
 
 class Transform:
@@ -161,6 +162,7 @@ class Transform:
             told,
             subject=subject,
             key=result_key(plan) if is_plain else None,
+            written=tuple(manifest.features),
             kept=kept if plan.spec.operation == "filter" else None,
         )
 
@@ -178,7 +180,7 @@ class Transform:
                 self._skipped.append((plan, lookup.hit.manifest.state))
             if plan.options.recheck:
                 with memos.running(plan.identity):
-                    recheck(plan, lookup.hit)
+                    recheck(plan, lookup.hit, choose_rows(plan, range(total)))
             team.share(lookup.hit.run, is_new=False)
             return lookup.hit, replace(told, hit=True, rows_reused=total)
         account = explain.account_for(plan, lookup, self._site)
@@ -188,7 +190,10 @@ class Transform:
             replay, _ = self._skipped.pop(0)
             build(replay.for_side_effects(), None, explain.Account(), self._site, Alone())
         with memos.running(plan.identity):
-            result, reused = build(plan, lookup.outdated, account, self._site, team)
+            result, reused, to_recheck = build(plan, lookup.outdated, account, self._site, team)
+            # Only now: calls before the build would load files that it then never saw being read.
+            if result and to_recheck is not None:
+                recheck(plan, result, to_recheck)
         if result:
             team.share(result.run, is_new=True)
         if result and plan.is_kept:

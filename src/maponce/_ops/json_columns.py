@@ -1,7 +1,7 @@
 """`Json` columns that take the type of their values: once they are cleaned, and to be flattened."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
 
@@ -26,7 +26,7 @@ _MOST_FIELDS = 10_000
 
 
 def settle(
-    inputs: Sequence[Subject], results: Sequence[Subject], *, filtered: bool
+    inputs: Sequence[Subject], results: Sequence[Subject], set_columns: Set[str], *, filtered: bool
 ) -> list[Subject]:
     """Give a plain type to each `Json` column that a map or a filter has left with one.
 
@@ -36,7 +36,7 @@ def settle(
     """
     before, after = [s.table for s in inputs], [s.table for s in results]
     paths = _shared_paths([*after, *before])
-    written = {path for path in paths if not filtered and _was_written(path, before, after)}
+    written = {path for path in paths if not filtered and path[0] in set_columns}
 
     def plain(tables: Sequence[Table], path: Path, may_be_struct: bool) -> Feature:
         if not may_be_struct and "dicts" in json_values.kinds_at(tables, path):
@@ -90,12 +90,6 @@ def _without_empty_structs(feature: Feature) -> Feature:
 def _shared_paths(tables: Sequence[Table]) -> list[Path]:
     counts = Counter(path for table in tables for path in json_values.json_paths(table.features))
     return [path for path, count in counts.items() if count == len(tables)]
-
-
-def _was_written(path: Path, before: Sequence[Table], after: Sequence[Table]) -> bool:
-    name = str(path[0])
-    pairs = zip(before, after, strict=True)
-    return any(old.columns[name].storage is not new.columns[name].storage for old, new in pairs)
 
 
 def _retyped(

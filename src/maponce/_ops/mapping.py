@@ -162,7 +162,9 @@ def _with_types_checked(outcomes: list[Outcome], requests: list[Request]) -> lis
         return outcomes
     tables = dict(enumerate(result.table for result in results))
     warn_of_mixed_kinds(tables, [subject.table.features for subject in inputs])
-    results = json_columns.settle(inputs, results, filtered=requests[0].spec.operation == "filter")
+    written = {name for outcome in outcomes for name in outcome.written}
+    is_filter = requests[0].spec.operation == "filter"
+    results = json_columns.settle(inputs, results, written, filtered=is_filter)
     return [replace(old, subject=new) for old, new in zip(outcomes, results, strict=True)]
 
 

@@ -40,6 +40,15 @@ class DataFile:
             return layout.keys_of_part(self.path)
         return self.run.path / layout.keys_name(self.checksum)
 
+    def identity(self) -> object | None:
+        """Equal for hard links to one shard and its keys, at one place. None if that is unknown."""
+        try:
+            stats = self.path.stat(), self.keys_path.stat()
+        except OSError:
+            return None
+        inodes = [(stat.st_dev, stat.st_ino) for stat in stats]
+        return (self.checksum, self.start, *inodes) if self.checksum else None
+
     @cached_property
     def pieces(self) -> list["FiledPiece"]:
         stored = list(read_pieces(self.path))  # first: a part's ledgers are written before its data

@@ -216,3 +216,46 @@ def test_a_shard_that_cannot_be_mapped_is_an_error_and_is_not_computed_again():
     finally:
         resource.setrlimit(resource.RLIMIT_AS, limits)
     assert calls() == []
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The shards that have been read for their pieces."""
+    paths, read_pieces = [], contents.read_pieces
+    monkeypatch.setattr(contents, "read_pieces", lambda p: paths.append(p) or read_pieces(p))
+    return paths
+
+
+def test_a_new_shuffle_opens_one_of_the_earlier_ones(opened):
+    source = on_disk(30)
+    for seed in range(6):
+        opened.clear()
+        source.shuffle(seed=seed).map(measure)
+    assert len({path.parent for path in opened}) == 2  # the lender, and the new run
+    assert calls() == list(range(30))
+
+
+def test_a_shard_that_many_runs_share_is_searched_once(opened, monkeypatch):
+    monkeypatch.setattr(tuning, "ALWAYS_LINKED_BYTES", 0)
+    for day in range(1, 7):
+        opened.clear()
+        Dataset.from_list(records(10 * day)).map(measure)
+    assert len(opened) <= 2 * 6 + 1  # once in a lender, and once in the new run
+    assert calls() == list(range(60))
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_large_answers_that_a_sort_brings_together_make_no_large_piece(batched, monkeypatch):
+    def pad(row):
+        return {"text": "x" * (1 if row["id"] % 20 else 3000)}
+
+    def split(batch):
+        return {"text": [pad({"id": batch["id"][0]})["text"], ""]}
+
+    monkeypatch.setattr(tuning, "PIECE_BYTES", 4000)
+    options = {"batched": batched, "batch_size": 1, "remove_columns": "id", "writer_batch_size": 10}
+    source, function = Dataset.from_dict({"id": range(200)}), split if batched else pad
+    source.map(function, **options)
+    result = source.select(range(0, 200, 20)).map(function, **options)
+    (shard,) = own_files(result, source)
+    assert max(stored.batch.nbytes for stored in contents.read_pieces(shard)) < 8000

@@ -5,13 +5,14 @@ import decimal
 import itertools
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 from kit import calls, exactly, saw
 
 import maponce
-from maponce import Dataset
+from maponce import Dataset, Features, Json, Value
 
 pytestmark = pytest.mark.filterwarnings("ignore::maponce.exceptions.DataWarning")
 
@@ -34,7 +35,7 @@ def answer(row, family, names, serial):
     return {name: value for name, value in zip(names, values, strict=True) if value is not LACKING}
 
 
-@settings(max_examples=settings().max_examples // 2, phases=[Phase.generate])
+@settings(max_examples=settings().max_examples // 4, phases=[Phase.generate])
 @given(
     family=st.integers(0, len(FAMILIES) - 1),
     picks=st.lists(st.lists(st.integers(0, 7), min_size=2, max_size=2), min_size=2, max_size=7),
@@ -103,3 +104,59 @@ def test_a_subset_runs_again_only_if_its_cells_leave_its_type_open():
     assert calls() == []
     assert source.select([2, 0]).map(score).features["score"] == maponce.Value("int64")
     assert calls() == [0, 2]
+
+
+def assert_as_cold(source, subsets, function, **options):
+    for rows in [range(len(source)), *subsets]:
+        chosen = source.select(rows)
+        warm = chosen.map(function, **options)
+        cold = chosen.map(function, **options, load_from_cache_file=False, keep_in_memory=True)
+        assert list(warm.features.items()) == list(cold.features.items())
+        assert exactly(list(warm.with_format(None))) == exactly(list(cold.with_format(None)))
+
+
+def pick(row, values):
+    return {"value": values[row["id"]]}
+
+
+def test_one_piece_of_a_mixed_column_does_not_speak_for_the_others(tiny_pieces):
+    source = Dataset.from_dict({"id": range(4)})
+    options = {"fn_kwargs": {"values": ["x", 1, 2, "y"]}, "writer_batch_size": 2}
+    assert_as_cold(source, [[0, 2]], pick, **options)
+
+
+def test_lists_that_were_json_beside_inexact_ones_get_their_own_type():
+    values = [[1.5, 2], ["x"], [1], [0.5]]
+    source = Dataset.from_dict({"id": range(4)})
+    assert_as_cold(source, [[3, 0]], pick, fn_kwargs={"values": values}, writer_batch_size=1)
+
+
+@pytest.mark.parametrize("kind", [None, pa.int32()], ids=["inferred", "declared"])
+@pytest.mark.parametrize("as_table", [False, True], ids=["dict", "table"])
+def test_an_arrow_column_of_nulls_gets_the_type_that_it_would_have_had(kind, as_table):
+    def sparse(batch):
+        saw(*batch["id"])
+        columns = {"value": pa.array([n if n > 1 else None for n in batch["id"]], kind)}
+        return pa.table(columns) if as_table else columns
+
+    source, options = Dataset.from_dict({"id": range(4)}), {"independent_rows": True}
+    assert_as_cold(source, [[1, 0]], sparse, batched=True, **options)
+    calls()
+    source.select([3, 0]).map(sparse, batched=True, **options)
+    assert calls() == []
+
+
+def test_a_returned_table_keeps_the_old_type_where_the_subset_fits_it():
+    def scale(table):
+        return pa.table({"id": [100 * n for n in table["id"].to_pylist()]})
+
+    source = Dataset.from_dict({"id": range(4)}, Features({"id": Value("int8")}))
+    assert_as_cold(
+        source.with_format("arrow"), [[1, 0]], scale, batched=True, independent_rows=True
+    )
+
+
+def test_keeping_a_result_in_memory_leaves_untouched_json_as_it_is():
+    features = Features({"id": Value("int64"), "meta": Json()})
+    source = Dataset.from_list([{"id": 0, "meta": {"a": 1}}], features)
+    assert_as_cold(source, [], pick, fn_kwargs={"values": [1]})

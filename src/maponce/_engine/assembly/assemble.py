@@ -76,7 +76,7 @@ class _Shards:
 
     def _gathered(self, span: range) -> Iterator[DataFile]:
         workspace, writer = self._workspace, None
-        for stretch, as_one in self._stretches(span):
+        for stretch, as_one in self._stretches(span) if span else ():
             for rows, columns, piece, ledger in self._gatherer.pieces(stretch, as_one=as_one):
                 if writer is None:
                     name = layout.part_name(int(rows[0]), workspace.claims.claimant)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.gather import Chunks, combine, grouped, spread
 from maponce._arrow.schema import Features
+from maponce._arrow.sizes import stretch_sizes
 from maponce._arrow.traits import holds_media, same_feature
 from maponce._engine import tuning
 from maponce._engine.assembly.types import as_subset, kind_of
@@ -64,6 +65,14 @@ class _Shelf:
         lengths: Numbers = self._offsets[places + 1] - self._offsets[places]
         return lengths
 
+    def sizes(self, places: Numbers) -> Numbers:
+        """The bytes in each answer. A mean would not do, since a sort puts the largest together."""
+        sizes: Numbers = self._sizes[places]
+        return sizes
+
+    def passes(self, name: str, job: Job) -> bool:
+        return self._output.passes(name, job)
+
     def keys(self, places: Numbers) -> Numbers:
         return _pairs(combine(self._keys.take(places)))
 
@@ -80,6 +89,10 @@ class _Shelf:
     @cached_property
     def _offsets(self) -> Numbers:
         return np.cumsum(np.concatenate([[0], *map(_lengths_of, self._pieces)]))
+
+    @cached_property
+    def _sizes(self) -> Numbers:
+        return np.concatenate([_sizes_of(filed, self._columns) for filed in self._pieces])
 
     @cached_property
     def _keys(self) -> Chunks:
@@ -109,12 +122,12 @@ class Gatherer:
             alike.setdefault(_shelf_of(filed), []).append(filed)
         self._shelves = [_Shelf(pieces) for pieces in alike.values()]
         spots = {
-            filed: (number, start, filed.batch.nbytes // filed.piece.rows + _LEDGER_BYTES_PER_ROW)
+            filed: (number, start)
             for number, pieces in enumerate(alike.values())
             for filed, start in zip(pieces, self._shelves[number].starts, strict=False)
         }
-        table = np.array([spots.get(filed, (0, 0, 0)) for filed in coverage.stock.pieces], np.int64)
-        self._shelf_numbers, self._starts, self._row_bytes = table.reshape(-1, 3).T
+        table = np.array([spots.get(filed, (0, 0)) for filed in coverage.stock.pieces], np.int64)
+        self._shelf_numbers, self._starts = table.reshape(-1, 2).T
 
     def pieces(self, span: range, *, as_one: bool = False) -> Iterator[Gathered]:
         """The answers to these rows, in pieces of the usual size that are cut between calls."""
@@ -124,12 +137,23 @@ class Gatherer:
             rows, answers = self._coverage.answers_within(block)
             homes, places = self._coverage.stock.locate(answers)
             shelves, places = self._shelf_numbers[homes], places + self._starts[homes]
-            ends, at = np.cumsum(self._row_bytes[homes]), 0
+            ends, at = np.cumsum(self._row_bytes(rows, shelves, places)), 0
             while at < len(rows):
                 fitting = int(np.searchsorted(ends, ends[at] + tuning.PIECE_BYTES)) - at
                 window = slice(at, at + -(-fitting // grid) * grid)
                 yield self._gather(rows[window], shelves[window], places[window])
                 at = window.stop
+
+    def _row_bytes(self, rows: Numbers, shelf_numbers: Numbers, places: Numbers) -> Numbers:
+        """What gathering these rows will take, with the input cells that have to be copied."""
+        sizes = np.full(len(rows), _LEDGER_BYTES_PER_ROW)
+        for number, where in grouped(shelf_numbers):
+            shelf = self._shelves[number]
+            sizes[where] += shelf.sizes(places[where])
+            for name in self._features:
+                if shelf.passes(name, self._job):
+                    sizes[where] += self._job.table.columns[name].sizes(rows[where])
+        return sizes
 
     def _gather(self, rows: Numbers, shelf_numbers: Numbers, places: Numbers) -> Gathered:
         job, features = self._job, self._features
@@ -219,6 +243,14 @@ def _lengths_of(filed: FiledPiece) -> Numbers:
     if filed.ledger.lengths is not None:
         return filed.ledger.lengths
     return np.pad([filed.piece.output["length"]], (0, filed.piece.rows - 1))
+
+
+def _sizes_of(filed: FiledPiece, names: Iterable[str]) -> Numbers:
+    is_resized = filed.piece.output["resized"]
+    lengths = _lengths_of(filed) if is_resized else np.ones(filed.piece.rows, np.int64)
+    stops = np.cumsum(lengths)
+    sizes = (stretch_sizes(filed.batch[name], stops - lengths, stops) for name in names)
+    return np.minimum(sum(sizes, lengths * 0), tuning.PIECE_BYTES).astype(np.uint32)
 
 
 def _files_of(picks: list[tuple[_Shelf, Numbers]]) -> pa.Array:

@@ -4,18 +4,24 @@ Mostly the cells show it. Where they do not, as when 7 and 7.0 were both stored 
 floor and a ceiling, and the rows must run again unless their neighbours make the two agree.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from maponce._arrow import buffers
+from maponce._arrow.admission import feature_of
 from maponce._arrow.convert import MisfitError, Mode, convert, narrow_tokens
 from maponce._arrow.decode import decode
 from maponce._arrow.features import NULL, Feature, Json, List, storage_type
-from maponce._arrow.infer import Encoded
+from maponce._arrow.infer import Encoded, infer
 from maponce._arrow.portion import Portion
 from maponce._arrow.traits import holds_media, leaves
+
+# Takes the cells of one leaf, their stored type and their own. Returns the type that they show.
+_Witness = Callable[[pa.Array, Feature, Feature], Feature]
 
 
 def ceiling(name: str, portion: Portion, preferred: "Feature | None", merge_keys: bool) -> Portion:
@@ -23,26 +29,31 @@ def ceiling(name: str, portion: Portion, preferred: "Feature | None", merge_keys
     array, stored = portion.array, portion.stored
     if portion.own is None:  # it is read off the values anyway
         return portion
-    if portion.exact and Json() in leaves(stored) and not holds_media(stored):
+    if portion.typed:
+        if portion.own != feature_of(storage_type(portion.own)):  # a schema said more, as of labels
+            return portion
+    elif portion.exact and Json() in leaves(stored) and not holds_media(stored):
         anew = Portion.encode(name, decode(array, stored), preferred, merge_keys)
         return replace(anew, nulls=portion.nulls)
-    own = _shown(array, stored, portion.own, trust="all")
-    portion = replace(portion, own=own)
+    else:
+        witness = partial(_json_anew, merge_keys=merge_keys)
+        portion = replace(portion, own=_shown(array, stored, portion.own, witness))
     if portion.fits:
         return portion
     if preferred is not None and _fits(array, stored, preferred):
         return replace(portion, fits=True)
-    if own == stored and portion.exact:
+    if portion.own == stored and portion.exact:
         return replace(portion, own=narrow_tokens(name, Encoded(array, stored)).feature)
     return portion
 
 
 def floor(portion: Portion) -> Portion:
     """The narrowest that such a portion may be. It is the portion itself if there is no doubt."""
-    if portion.own is None or (portion.exact and not portion.stretched):
+    # The type of an Arrow column may have been declared, or inferred from rows that are now gone.
+    if portion.own is None or (portion.exact and not portion.stretched and not portion.typed):
         return portion
-    trust = "nothing" if portion.stretched else "fractions"
-    own = _shown(portion.array, portion.stored, portion.own, trust)
+    witness = _no_numbers if portion.stretched else _any_value if portion.exact else _only_fractions
+    own = _shown(portion.array, portion.stored, portion.own, witness)
     return portion if own == portion.own else replace(portion, own=own, fits=True)
 
 
@@ -56,27 +67,41 @@ def _fits(array: pa.Array, stored: Feature, preferred: Feature) -> bool:
     return True
 
 
-def _shown(array: pa.Array, stored: Feature, own: Feature, trust: str) -> Feature:
-    """The part of `own` that the cells bear witness to.
-
-    With `trust="all"` every value does. With `"fractions"` a float does only if it is not whole,
-    and with `"nothing"` no number or time does.
-    """
+def _shown(array: pa.Array, stored: Feature, own: Feature, witness: _Witness) -> Feature:
+    """The part of `own` that the cells bear witness to. Nulls show nothing."""
     if array.null_count == len(array):
         return NULL
     if isinstance(own, dict) and isinstance(stored, dict):
         fields = dict(zip(stored, array.flatten(), strict=True))
-        shown = {key: _shown(fields[key], stored[key], inner, trust) for key, inner in own.items()}
+        shown = {key: _shown(fields[key], stored[key], one, witness) for key, one in own.items()}
         # Where dicts had differing keys, a field of nulls may never have been there.
-        return {key: inner for key, inner in shown.items() if trust == "all" or inner != NULL}
+        is_wary = witness in (_only_fractions, _no_numbers)
+        return {key: inner for key, inner in shown.items() if not is_wary or inner != NULL}
     if isinstance(own, List) and own.length < 0 and isinstance(stored, List):
-        return List(_shown(buffers.items_of(array)[1], stored.feature, own.feature, trust))
+        return List(_shown(buffers.items_of(array)[1], stored.feature, own.feature, witness))
+    return witness(array, stored, own)
+
+
+def _any_value(array: pa.Array, stored: Feature, own: Feature) -> Feature:
+    return own
+
+
+def _json_anew(array: pa.Array, stored: Feature, own: Feature, *, merge_keys: bool) -> Feature:
+    """`Json` cells read back as they were given, even beside fields that do not."""
+    return infer(decode(array, stored), merge_keys=merge_keys).feature if stored == Json() else own
+
+
+def _only_fractions(array: pa.Array, stored: Feature, own: Feature) -> Feature:
+    """A whole float may have been an int."""
+    if not (pa.types.is_floating(storage_type(own)) and pa.types.is_floating(array.type)):
+        return own
+    numbers, valid = buffers.to_numpy(array), buffers.validity(array)
+    numbers = numbers if valid is None else numbers[valid]
+    return own if (~np.isfinite(numbers) | (numbers != np.floor(numbers))).any() else NULL
+
+
+def _no_numbers(array: pa.Array, stored: Feature, own: Feature) -> Feature:
+    """A number may have been of any width, and a time of any zone."""
     kind = storage_type(own)
     is_number = kind in buffers.NUMPY_DTYPES or pa.types.is_decimal(kind)
-    if trust == "nothing" and (is_number or pa.types.is_timestamp(kind)):
-        return NULL
-    if trust == "fractions" and pa.types.is_floating(kind) and pa.types.is_floating(array.type):
-        numbers, valid = buffers.to_numpy(array), buffers.validity(array)
-        numbers = numbers if valid is None else numbers[valid]
-        return own if (~np.isfinite(numbers) | (numbers != np.floor(numbers))).any() else NULL
-    return own
+    return NULL if is_number or pa.types.is_timestamp(kind) or own == Json() else own

@@ -10,7 +10,6 @@ import numpy as np
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.gather import Chunks, combine, spread
-from maponce._arrow.portion import Portion
 from maponce._arrow.traits import same_feature
 from maponce._engine.assembly import subsets
 from maponce._engine.reuse.coverage import Coverage
@@ -29,13 +28,23 @@ class Typing(NamedTuple):
     lossy: list[FiledPiece]  # as when 1 was stored as 1.0, and the column has since become Json
 
 
+class _Bounds(NamedTuple):
+    """The narrowest and the widest that the rows taken from one piece may be. It holds no cells."""
+
+    kind: str
+    floor: Output
+    ceiling: Output
+    first_rows: dict[str, int]  # for each column, the first input row that has it
+
+
 def type_result(job: Job, coverage: Coverage, usage: Usage) -> Typing:
     is_ragged = _is_ragged(usage)
     served = _rows_served(coverage) if is_ragged else None
-    is_certain = _certainty(job, usage)
+    is_certain, misfits = _certainty(job, usage), _misfits(usage)
     kinds: dict[str, list[FiledPiece]] = {}
-    bounds: list[tuple[str, Output, Output]] = []  # a kind, with a floor and a ceiling
+    bounds: list[_Bounds] = []
     witnessed: set[str] = set()  # no further piece of such a kind can widen the result
+    doubted: set[str] = set()
     for filed, rows in usage:
         kinds.setdefault(kind := kind_of(filed), []).append(filed)
         if kind in witnessed and not is_ragged:
@@ -47,16 +56,19 @@ def type_result(job: Job, coverage: Coverage, usage: Usage) -> Typing:
         if not is_certain(filed, rows):
             ceiling = as_subset(job, _cut(filed, whole, rows))
             floor = _floor(job, ceiling)
-        bounds.append((kind, floor, ceiling))
-        if _notes(floor) == _notes(whole):
+        if floor is not ceiling:
+            doubted.add(kind)
+        elif _types_of(floor) == _types_of(whole):
             witnessed.add(kind)
-    layout = _layout(job, [ceiling for *_, ceiling in bounds], is_ragged)
-    doubted = {kind for kind, floor, ceiling in bounds if floor is not ceiling} - witnessed
-    if doubted and same_feature(
-        _layout(job, [b[1] for b in bounds], False).written, layout.written
-    ):
+        first_rows = _first_rows(ceiling) if is_ragged else {}
+        bounds.append(
+            _Bounds(kind, _outline(floor, misfits), _outline(ceiling, misfits), first_rows)
+        )
+    layout = _layout(job, bounds)
+    doubted -= witnessed
+    if doubted and _floors_reach(job, bounds, layout):
         doubted = set()
-    lossy = {kind for kind, _, ceiling in bounds if outputs.would_lose(ceiling, layout.written)}
+    lossy = {one.kind for one in bounds if outputs.would_lose(one.ceiling, layout.written)}
     return Typing(layout, *([f for kind in some for f in kinds[kind]] for some in (doubted, lossy)))
 
 
@@ -67,8 +79,6 @@ def kind_of(filed: FiledPiece) -> str:
 
 def as_subset(job: Job, output: Output) -> Output:
     """Describe anew an output whose arrays have been cut down to some of its rows."""
-    if output.order is not None:  # a table has its types, whatever its values
-        return output
     described = {
         name: subsets.ceiling(name, portion, job.preferred(name), job.spec.merge_keys)
         for name, portion in output.written.items()
@@ -123,8 +133,23 @@ def _cut(filed: FiledPiece, whole: Output, rows: Positions) -> Output:
     return replace(whole, rows=as_array(whole.rows)[rows], length=len(places), written=written)
 
 
-def _notes(output: Output) -> object:
-    return output.notes()["written"]
+def _types_of(output: Output) -> object:
+    return {name: (portion.stored, portion.note()) for name, portion in output.written.items()}
+
+
+def _misfits(usage: Usage) -> set[str]:
+    """The columns that do not fit their preferred type in every piece."""
+    notes = (filed.piece.output["written"] for filed, _ in usage)
+    return {name for each in notes for name, note in each.items() if not note.get("fits")}
+
+
+def _outline(output: Output, misfits: set[str]) -> Output:
+    """Let go of the cells. Finding their own type may mean decoding them, so only misfits do."""
+    known = {
+        name: (one if one.own is not None or name in misfits else replace(one, own=one.stored))
+        for name, one in output.written.items()
+    }
+    return replace(output, written={name: one.outline() for name, one in known.items()})
 
 
 def _any_rows(filed: FiledPiece) -> Positions:
@@ -147,21 +172,32 @@ def _rows_served(coverage: Coverage) -> Numbers:
     return served
 
 
-def _layout(job: Job, made: list[Output], is_ragged: bool) -> Layout:
+def _layout(job: Job, bounds: list[_Bounds]) -> Layout:
     """New columns stand in the order in which the rows first show them."""
-    if not made:
+    if not bounds:
         return outputs.layout_without_rows(job)
-    if not is_ragged:
-        return outputs.plan_layout(made, job)
-    made = sorted(made, key=lambda output: int(np.min(output.rows)))
-    firsts: dict[str, float] = {}
-    for output in made:
-        for name, portion in output.written.items():
-            firsts[name] = min(firsts.get(name, np.inf), _first_row(output, portion))
-    return outputs.plan_layout(made, job, sorted(firsts, key=firsts.__getitem__))
+    if any(one.first_rows for one in bounds):
+        bounds = sorted(bounds, key=lambda one: int(np.min(one.ceiling.rows)))
+    firsts: dict[str, int] = {}
+    for one in bounds:
+        for name, row in one.first_rows.items():
+            firsts[name] = min(firsts.get(name, row), row)
+    ceilings = [one.ceiling for one in bounds]
+    return outputs.plan_layout(ceilings, job, sorted(firsts, key=firsts.__getitem__))
 
 
-def _first_row(output: Output, portion: Portion) -> int:
-    rows, valid = as_array(output.rows), buffers.validity(portion.array)
-    lacks_some = valid is not None and portion.nulls == "gaps" and not output.resized
-    return int((rows[valid] if lacks_some and np.any(valid) else rows).min())
+def _floors_reach(job: Job, bounds: list[_Bounds], layout: Layout) -> bool:
+    """Whether the result has these types even if every piece is as narrow as it may be."""
+    narrowest = outputs.plan_layout([one.floor for one in bounds], job).written
+    return narrowest.keys() == layout.written.keys() and all(
+        same_feature(feature, narrowest[name]) for name, feature in layout.written.items()
+    )
+
+
+def _first_rows(output: Output) -> dict[str, int]:
+    rows, firsts = as_array(output.rows), {}
+    for name, portion in output.written.items():
+        valid = buffers.validity(portion.array)
+        lacks_some = valid is not None and portion.nulls == "gaps" and not output.resized
+        firsts[name] = int((rows[valid] if lacks_some and np.any(valid) else rows).min())
+    return firsts

@@ -36,7 +36,8 @@ def join(
     # Where most answers are to other questions, a sieve spares sorting them.
     holes = min(1 << (question_count * _SIEVE_HOLES_PER_QUESTION).bit_length(), _LARGEST_SIEVE)
     sieve = np.zeros(holes, bool) if holes > question_count < answer_count // 2 else None
-    bits = (min(question_count // _ENTRIES_PER_PARTITION, _MOST_PARTITIONS - 1)).bit_length()
+    sorted_count = max(question_count, answer_count // _SIEVE_HOLES_PER_QUESTION)
+    bits = (min(sorted_count // _ENTRIES_PER_PARTITION, _MOST_PARTITIONS - 1)).bit_length()
     with closing(_Partitions(bits, _ID)) as asked, closing(_Partitions(bits, _ID + 1)) as offered:
         for some in questions:
             asked.add(some)

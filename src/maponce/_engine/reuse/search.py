@@ -13,13 +13,14 @@ from maponce._engine.reuse.stock import Loan
 from maponce._engine.spec import Job, Rows
 from maponce._store.contents import DataFile, FiledPiece, data_files
 from maponce._store.run import Run
-from maponce._view.selection import as_array, index_of
+from maponce._view.selection import Positions, as_array, index_of
 
 # Two shuffles leave about one row where it was. That is chance, and the row wants a new draw.
 _LEAST_ROWS_IN_PLACE = 4
 _WORTH_LINING_UP_ROWS = 256
 _ROWS_AT_ONCE = 1 << 20
 _MOST_ROUNDS = 8
+_GROWTH_OF_JOINS = 8  # each keys the missing rows anew, so there must be few
 
 _Basis = tuple[tuple[str, ...] | None, str]  # of a piece's keys: its `read` and its `links`
 
@@ -36,30 +37,57 @@ class Search:
         files_of: Callable[[Run], Iterable[DataFile]] = data_files,
     ) -> None:
         self._files_of = files_of
+        self._visited: set[object] = set()
         self._job, self._input_key, self._judge, self._coverage = job, input_key, judge, coverage
 
     def borrow_from(self, lenders: Iterable[Run]) -> None:
         """Those who come first are preferred."""
-        by_basis: dict[_Basis, list[FiledPiece]] = {}
+        waiting: list[FiledPiece] = []
+        offered, enough = 0, self._coverage.missing_count
         for lender in sorted(lenders, key=lambda run: run.input_key != self._input_key):
             if self._coverage.is_complete:
                 return
-            pieces = [] if lender.needs_newer_maponce() else self._accepted(self._files_of(lender))
-            if lender.input_key == self._input_key:
-                self._place_all(pieces)
-            # Rows with one content may trade answers, so only one lender is taken at its word.
-            may_line_up = not self._coverage.answered
-            for filed in filter(self._judge.may_lend, pieces):
-                if not self._take_in_place(filed, may_line_up):
-                    names = filed.piece.read
-                    basis = None if names is None else tuple(names), filed.piece.links
-                    by_basis.setdefault(basis, []).append(filed)
-        for basis, pieces in by_basis.items():
-            self._take_by_key(basis, pieces)
+            left_over = self._take_what_lines_up(lender)
+            waiting += left_over
+            offered += sum(filed.piece.rows for filed in left_over)
+            # The latest run mostly has all the rows, and then the others need not be opened.
+            if offered >= enough:
+                self._join_with(waiting)
+                waiting, enough = [], offered * _GROWTH_OF_JOINS
+        self._join_with(waiting)
 
     def take_own(self, file: DataFile) -> None:
         """Take in a file that was written for this very input."""
         self._place_all(self._accepted([file]))
+
+    def _take_what_lines_up(self, lender: Run) -> list[FiledPiece]:
+        """Return the pieces in which a join may find more."""
+        if lender.needs_newer_maponce():
+            return []
+        pieces = self._accepted(filter(self._is_new, self._files_of(lender)))
+        if lender.input_key == self._input_key:
+            self._place_all(pieces)
+        # Rows with one content may trade answers, so only one lender is taken at its word.
+        may_line_up = not self._coverage.answered
+        comparable = filter(self._judge.may_lend, pieces)
+        return [filed for filed in comparable if not self._take_in_place(filed, may_line_up)]
+
+    def _is_new(self, file: DataFile) -> bool:
+        """A dataset that grows daily has the same shards, hard-linked, in each of its runs."""
+        if (identity := file.identity()) in self._visited:
+            return False
+        if identity is not None:
+            self._visited.add(identity)
+        return True
+
+    def _join_with(self, pieces: list[FiledPiece]) -> None:
+        by_basis: dict[_Basis, list[FiledPiece]] = {}
+        for filed in pieces:
+            read = filed.piece.read
+            basis = None if read is None else tuple(read), filed.piece.links
+            by_basis.setdefault(basis, []).append(filed)
+        for basis, alike in by_basis.items():
+            self._take_by_key(basis, alike)
 
     def _accepted(self, files: Iterable[DataFile]) -> list[FiledPiece]:
         pieces = [filed for file in files for filed in file.pieces]
@@ -126,24 +154,27 @@ class Search:
             self._coverage.take(loan.where(whole_calls(holds, self._job.grid)))
 
     def _take_by_key(self, basis: _Basis, pieces: list[FiledPiece]) -> None:
-        refused = np.zeros(0, np.int64)
+        stale_ids = np.zeros(0, np.uint64)
         for _ in range(_MOST_ROUNDS):  # another answer may stand behind one that no longer holds
             if self._coverage.is_complete:
                 return
-            loan = self._join(basis, pieces, refused)
+            loan = self._join(basis, pieces, stale_ids)
             holds = self._holding(loan)
             self._coverage.take(loan.where(holds))
             if holds.all():
                 return
-            refused = np.concatenate([refused, as_array(loan.answers)[~holds]])
+            # Damage spoils one copy of an answer, and a changed file spoils them all.
+            refused = list(self._coverage.stock.usage([loan.where(~holds)]))
+            damaged = {filed for filed, _ in refused if not filed.is_intact}
+            pieces = [filed for filed in pieces if filed not in damaged]
+            stale = _ids_of(entry for entry in refused if entry[0] not in damaged)
+            stale_ids = np.concatenate([stale_ids, stale])
 
-    def _join(self, basis: _Basis, pieces: list[FiledPiece], refused: Numbers) -> Loan:
+    def _join(self, basis: _Basis, pieces: list[FiledPiece], stale_ids: Numbers) -> Loan:
         coverage, grid = self._coverage, self._job.grid
         numbers = [coverage.stock.numbers_of(filed) for filed in pieces]
-        offers = (
-            self._offers(filed, span, refused) for filed, span in zip(pieces, numbers, strict=True)
-        )
-        spent_ids = cache(self._spent_ids)
+        offers = map(self._offers, pieces, numbers)
+        spent_ids = cache(partial(self._spent_ids, stale_ids))
         found = np.full(-(-coverage.total // grid), -1)
         for rows, answers in join.join(
             self._questions(basis),
@@ -166,13 +197,12 @@ class Search:
             yield join.entries(call_keys, as_array(rows)[::grid])
             span = range(rows[-1] + 1, span.stop)
 
-    def _offers(self, filed: FiledPiece, numbers: range, refused: Numbers) -> Numbers:
+    def _offers(self, filed: FiledPiece, numbers: range) -> Numbers:
         size, ledger = self._call_size(filed), filed.ledger
         assert ledger.keys is not None
         answers = as_array(numbers)[::size]
         call_keys = self._call_keys(ledger.keys, size)
-        offers = join.entries(call_keys, answers, ledger.ids_of(filed.piece)[::size])
-        return offers[~np.isin(answers, refused)] if len(refused) else offers
+        return join.entries(call_keys, answers, ledger.ids_of(filed.piece)[::size])
 
     def _call_keys(self, row_keys: Numbers, size: int) -> Numbers:
         return keys.of_batches(row_keys, size) if self._is_by_batch else row_keys
@@ -184,10 +214,9 @@ class Search:
     def _call_size(self, filed: FiledPiece) -> int:
         return (self._job.spec.batch_size or filed.piece.rows) if self._is_by_batch else 1
 
-    def _spent_ids(self) -> Numbers:
-        usage = self._coverage.stock.usage(self._coverage.loans)
-        ids = [filed.ledger.ids_of(filed.piece)[index_of(rows)] for filed, rows in usage]
-        return np.sort(np.concatenate([np.zeros(0, np.uint64), *ids]))
+    def _spent_ids(self, stale_ids: Numbers) -> Numbers:
+        taken = _ids_of(self._coverage.stock.usage(self._coverage.loans))
+        return np.sort(np.concatenate([taken, stale_ids]))
 
     def _holding(self, loan: Loan) -> Numbers:
         stock = self._coverage.stock
@@ -196,6 +225,11 @@ class Search:
             holds = self._judge.holding(filed, None if isinstance(rows, range) else rows)
             is_refused[as_array(rows)[~holds] + stock.numbers_of(filed).start] = True
         return whole_calls(~is_refused[index_of(loan.answers)], self._job.grid)
+
+
+def _ids_of(usage: Iterable[tuple[FiledPiece, Positions]]) -> Numbers:
+    ids = [filed.ledger.ids_of(filed.piece)[index_of(rows)] for filed, rows in usage]
+    return np.concatenate([np.zeros(0, np.uint64), *ids])
 
 
 def _is_among(sorted_ids: Callable[[], Numbers], ids: Numbers) -> Numbers:

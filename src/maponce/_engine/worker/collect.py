@@ -218,7 +218,8 @@ class Collector:
                     found[name] = decode(array, feature)
             elif feature != feature_of(array.type):
                 # Its schema says more than its type, such as label names.
-                found[name] = Portion(array, feature, feature, feature == self._job.preferred(name))
+                fits = feature == self._job.preferred(name)
+                found[name] = Portion(array, feature, feature, fits, typed=True)
         return self._encoder.output(found, len(table), order=tuple(features))
 
     def _is_json_text(self, name: str, array: pa.Array) -> bool:

@@ -145,9 +145,7 @@ def _feature_of(name: str, outputs: Sequence[Output], job: Job) -> Feature:
     preferred = job.preferred(name)
     portions = [output.written[name] for output in outputs if name in output.written]
     if preferred is None or not all(portion.fits for portion in portions):
-        portions = [
-            _portion(name, o, job) for o in outputs if name in o.written or o.passes(name, job)
-        ]
+        portions += [_portion(name, o, job).outline() for o in outputs if o.passes(name, job)]
     try:
         return common_feature(portions, preferred, job.spec.merge_keys)
     except MixedTypesError as error:

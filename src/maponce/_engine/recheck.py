@@ -43,6 +43,7 @@ def recheck(plan: Plan, result: Result, rows: Numbers) -> None:
     old = sampling.stored(plan, [result.run], rows)
     assert old.answered is not None
     if not len(old.answered):
+        say(f"{plan.identity.name}: not rechecked, since the sample has no answers of its own")
         return
     new = sampling.computed(plan, old.answered)
     assert new.answered is not None

@@ -9,6 +9,7 @@ import pytest
 from kit import calls, saw
 
 from maponce import Dataset, Image
+from maponce._engine.reuse import search
 
 ROOT, COUNT = "docs", 40
 
@@ -141,3 +142,12 @@ def test_a_linked_image_costs_its_row_after_a_shuffle(cache):
     image.new("L", (5, 1)).save(names[4])
     result = data.shuffle(seed=0).map(width).sort("id")
     assert (result["width"][4], calls()) == (5, [4])
+
+
+def test_many_copies_of_an_outdated_answer_do_not_hide_the_one_that_holds(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_ROUNDS", 2)
+    data = corpus(8)
+    for seed, text in enumerate(["old", "new", "new", "new", "new", "old"]):
+        Path(ROOT, "7.txt").write_text(text)
+        result = data.shuffle(seed=seed).map(by_row, fn_kwargs={"read": heard})
+    assert (edited(result), calls()) == ([], [*range(8), 7])

@@ -160,3 +160,14 @@ def test_keeping_a_result_in_memory_leaves_untouched_json_as_it_is():
     features = Features({"id": Value("int64"), "meta": Json()})
     source = Dataset.from_list([{"id": 0, "meta": {"a": 1}}], features)
     assert_as_cold(source, [], pick, fn_kwargs={"values": [1]})
+
+
+def test_a_field_that_is_always_none_casts_no_doubt():
+    def judge(row):
+        saw(row["id"])
+        return {"verdict": {"score": [1, 0.5, 0][row["id"]], "error": None}}
+
+    source = Dataset.from_dict({"id": range(3)})
+    expected = list(source.map(judge))[:2]
+    assert list(source.take(2).map(judge)) == expected
+    assert calls() == [0, 1, 2]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from maponce._arrow import buffers
 from maponce._arrow.schema import Features
 from maponce._engine import tuning
 from maponce._engine.assembly import links
-from maponce._engine.assembly.gathering import Gatherer
+from maponce._engine.assembly.gathering import Gatherer, gains_keys
 from maponce._engine.assembly.types import Usage, type_result
 from maponce._engine.scheduling import tiling
 from maponce._engine.spec import Job
@@ -60,8 +61,9 @@ class _Shards:
     def in_order(self) -> Iterator[DataFile]:
         workspace, position = self._workspace, 0
         coverage, files = workspace.coverage, {filed.file for filed, _ in self._usage}
+        is_keyless = partial(gains_keys, workspace.job)
         for span, file in links.choose(
-            coverage, files, self._places, self._features, workspace.run
+            coverage, files, self._places, self._features, workspace.run, is_keyless
         ):
             if (shard := workspace.link(file, span)) is not None:
                 yield from self._gathered(range(position, span.start))

@@ -206,14 +206,24 @@ class Gatherer:
         return found if len(picks) == 1 else found[order]
 
 
+def gains_keys(job: Job, filed: FiledPiece) -> bool:
+    """Whether a copy would have keys that the piece lacks, being old or damaged."""
+    return filed.ledger.keys is None and filed.is_divisible and _may_have_keys(job, filed.piece)
+
+
+def _may_have_keys(job: Job, piece: Piece) -> bool:
+    # The first release kept no record of the files behind single images and sounds.
+    return bool(
+        piece.context or (piece.input and not any(map(holds_media, job.table.features.values())))
+    )
+
+
 def _merged(
     job: Job, sources: list[FiledPiece], joined: Output, features: Features, copied: set[str]
 ) -> Piece:
     pieces = [filed.piece for filed in sources]
     reads = [piece.read for piece in pieces]
-    # The first release kept no record of the files behind single images and sounds.
-    has_media = any(map(holds_media, job.table.features.values()))
-    lends = all(piece.context or (piece.input and not has_media) for piece in pieces)
+    lends = all(_may_have_keys(job, piece) for piece in pieces)
     return Piece(
         rows=len(joined.rows),
         id=os.urandom(8).hex(),

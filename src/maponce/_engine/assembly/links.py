@@ -1,6 +1,6 @@
 """Which stored shards line up with the input, and can be shared as they are."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -47,14 +47,16 @@ def choose(
     places: dict[FiledPiece, range],
     features: Features,
     run: Run,
+    gains_keys: Callable[[FiledPiece], bool],
 ) -> list[Link]:
-    """The files to link into a run, in order."""
+    """The files to link into a run, in order. One that would gain keys by a copy is left out."""
     links = [
         Link(span, file)
         for file in files
         if same_feature(file.features, features)
         and (span := _span_of(file, places) or _span_with_holes(file, coverage))
         and file.is_sound
+        and not any(gains_keys(filed) for filed in file.pieces)
     ]
     links.sort(key=lambda link: link.span.start)
     if len(links) == 1 and sum(f.piece.rows for f in links[0].file.pieces) == coverage.answered:

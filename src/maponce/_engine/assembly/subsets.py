@@ -19,6 +19,7 @@ from maponce._arrow.features import NULL, Feature, Json, List, storage_type
 from maponce._arrow.infer import Encoded, infer
 from maponce._arrow.portion import Portion
 from maponce._arrow.traits import holds_media, leaves
+from maponce._arrow.unify import fits_json
 
 # Takes the cells of one leaf, their stored type and their own. Returns the type that they show.
 _Witness = Callable[[pa.Array, Feature, Feature], Feature]
@@ -47,14 +48,25 @@ def ceiling(name: str, portion: Portion, preferred: "Feature | None", merge_keys
     return portion
 
 
-def floor(portion: Portion) -> Portion:
+def floor(portion: Portion, merge_keys: bool) -> Portion:
     """The narrowest that such a portion may be. It is the portion itself if there is no doubt."""
     # The type of an Arrow column may have been declared, or inferred from rows that are now gone.
     if portion.own is None or (portion.exact and not portion.stretched and not portion.typed):
         return portion
     witness = _no_numbers if portion.stretched else _any_value if portion.exact else _only_fractions
     own = _shown(portion.array, portion.stored, portion.own, witness)
+    if not portion.exact and (merge_keys or not fits_json(portion.own)):
+        own = _without_null_fields(own)
     return portion if own == portion.own else replace(portion, own=own, fits=True)
+
+
+def _without_null_fields(feature: Feature) -> Feature:
+    """Where dicts with differing keys were merged, a field of nulls may never have been there."""
+    if isinstance(feature, dict):
+        return {key: _without_null_fields(one) for key, one in feature.items() if one != NULL}
+    if isinstance(feature, List):
+        return List(_without_null_fields(feature.feature), feature.length)
+    return feature
 
 
 def _fits(array: pa.Array, stored: Feature, preferred: Feature) -> bool:
@@ -73,10 +85,7 @@ def _shown(array: pa.Array, stored: Feature, own: Feature, witness: _Witness) ->
         return NULL
     if isinstance(own, dict) and isinstance(stored, dict):
         fields = dict(zip(stored, array.flatten(), strict=True))
-        shown = {key: _shown(fields[key], stored[key], one, witness) for key, one in own.items()}
-        # Where dicts had differing keys, a field of nulls may never have been there.
-        is_wary = witness in (_only_fractions, _no_numbers)
-        return {key: inner for key, inner in shown.items() if not is_wary or inner != NULL}
+        return {key: _shown(fields[key], stored[key], one, witness) for key, one in own.items()}
     if isinstance(own, List) and own.length < 0 and isinstance(stored, List):
         return List(_shown(buffers.items_of(array)[1], stored.feature, own.feature, witness))
     return witness(array, stored, own)

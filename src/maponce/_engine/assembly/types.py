@@ -87,7 +87,8 @@ def as_subset(job: Job, output: Output) -> Output:
 
 
 def _floor(job: Job, ceiling: Output) -> Output:
-    floors = {name: subsets.floor(portion) for name, portion in ceiling.written.items()}
+    merge_keys = job.spec.merge_keys
+    floors = {name: subsets.floor(one, merge_keys) for name, one in ceiling.written.items()}
     is_same = all(floors[name] is portion for name, portion in ceiling.written.items())
     return _without(job, ceiling if is_same else replace(ceiling, written=floors), "both")
 

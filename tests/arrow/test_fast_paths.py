@@ -34,7 +34,7 @@ def test_encoding_agrees_with_pyarrow(values):
 
 @given(st.lists(TEXTS | AWKWARD | INTS))
 def test_awkward_values_read_back_as_written(values):
-    array, feature, exact = infer(values)
+    array, feature, exact, *_ = infer(values)
     assume(exact)
     assert json.dumps(decode(array, feature)) == json.dumps(values)
 
@@ -146,7 +146,7 @@ def test_what_no_type_holds_is_refused(values):
     ],
 )
 def test_values_that_would_change_do_not_fit(values, target):
-    array, feature, _ = infer(values)
+    array, feature, *_ = infer(values)
     with pytest.raises(MisfitError):
         convert(array, feature, target, Mode.FIT)
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from maponce._arrow.features import Feature
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import holds_media, is_opaque, is_scalar
+from maponce._engine.linked_files import paths_by_window
 from maponce._frozen import frozen
 from maponce._platform import cached_property
 from maponce._store.layout import Cache
@@ -158,6 +159,11 @@ class Job:
             return []
         removed = set(self.spec.remove_columns)
         return {name: None for name in self.table.columns if name not in removed}  # an ordered set
+
+    @cached_property
+    def links_files(self) -> bool:
+        """Whether some image or sound of the input lies in a file, and not in its cell."""
+        return any(paths_by_window(self.table))
 
     def worth_watching(self) -> set[str]:
         """The columns that need not be stored again if a snapshot of their cells still holds."""

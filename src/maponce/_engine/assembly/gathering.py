@@ -13,7 +13,7 @@ from maponce._arrow.buffers import Numbers
 from maponce._arrow.gather import Chunks, combine, grouped, spread
 from maponce._arrow.schema import Features
 from maponce._arrow.sizes import stretch_sizes
-from maponce._arrow.traits import holds_media, same_feature
+from maponce._arrow.traits import same_feature
 from maponce._engine import tuning
 from maponce._engine.assembly.types import as_subset, kind_of
 from maponce._engine.reuse import keys, linked
@@ -213,9 +213,7 @@ def gains_keys(job: Job, filed: FiledPiece) -> bool:
 
 def _may_have_keys(job: Job, piece: Piece) -> bool:
     # The first release kept no record of the files behind single images and sounds.
-    return bool(
-        piece.context or (piece.input and not any(map(holds_media, job.table.features.values())))
-    )
+    return bool(piece.context or (piece.input and not job.links_files))
 
 
 def _merged(

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from maponce._engine.worker.protocol import Reply
 from maponce._frozen import frozen
@@ -103,8 +103,7 @@ def pack_reply(reply: Reply) -> bytes:
 
 
 def unpack_reply(raw: bytes) -> Reply:
-    reply: Reply
-    reply, packed = pickle.loads(raw)
+    reply, packed = cast("tuple[Reply, dict[str, PackedError]]", pickle.loads(raw))
     for name, error in packed.items():
         setattr(reply, name, error.unpack())
     return reply

@@ -210,6 +210,11 @@ PROGRAMS = {
         "1",
         "2",
     ),
+    "total of a progress bar, where it is read": (
+        "import tqdm\nV = tqdm.tqdm(total=$)\nf = lambda row: V.total",
+        "1",
+        "2",
+    ),
     "polars frame and expression": (
         """
         import polars as pl

@@ -89,6 +89,12 @@ def test_another_setting_is_a_miss_but_another_key_and_earlier_use_are_not(lab, 
     assert lab.run(second.replace("$", "a") + "f({})").tree == original.tree
 
 
+def test_a_rate_limit_counts_only_where_it_is_read(lab):
+    limiter = "import aiolimiter\nlimiter = aiolimiter.AsyncLimiter($)\ndef f(row): return limiter"
+    lab.check_harmless(f"{limiter} is not None", "5", "6")
+    lab.check_edit(f"{limiter}.max_rate", "5", "6")
+
+
 def test_no_key_reaches_the_cache_even_in_an_error(url, cache):
     write_rows(records(3))
     script = f"""

@@ -100,10 +100,13 @@ def _reduce_client(client: Any) -> Any:
     return restore.instance, (cls, object), attributes, None, None, restore.set_own_attributes
 
 
-def _callbacks(limiter: Any) -> object:
-    """A limiter decides when a call is made. Only code that it was given can change a row."""
+def _limiter_identity(limiter: Any) -> object:
+    """A limiter decides when a call is made. Its code can change a row, and limits if read."""
     held = objects.attributes_of(limiter)
-    return Fields({name: item for name, item in held.items() if is_user_function(item)})
+    return Fields(
+        {name: item for name, item in held.items() if is_user_function(item)},
+        if_named={name: item for name, item in held.items() if type(item) in (int, float)},
+    )
 
 
 def rule_for_kind(cls: type) -> Rule | None:
@@ -112,5 +115,5 @@ def rule_for_kind(cls: type) -> Rule | None:
         return Rule(_client_identity, reduce=_reduce_client)
     is_limiter = re.search(r"Limiter|RateLimit|Throttle|Semaphore", cls.__name__)
     if is_limiter and any(_WAITS.intersection(each.__code__.co_names) for each in _methods(cls)):
-        return Rule(_callbacks, nothing)
+        return Rule(_limiter_identity, nothing)
     return None

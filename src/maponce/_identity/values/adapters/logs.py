@@ -7,11 +7,15 @@ import io
 from typing import Any
 
 from maponce._identity.values.adapters import MEANINGLESS
-from maponce._identity.values.registry import Rule, nothing
+from maponce._identity.values.registry import Fields, Rule, nothing
+
+
+def _bar_identity(bar: Any) -> Fields:
+    return Fields({}, if_named={"total": bar.total})
 
 
 def _silent_bar(bar: Any) -> Any:
-    return functools.partial(bar.__class__, disable=True), ()
+    return functools.partial(bar.__class__, total=bar.total, disable=True), ()
 
 
 def _reduce_core(core: Any) -> Any:
@@ -44,7 +48,7 @@ def _reduce_stream_sink(sink: Any) -> Any:
 
 
 RULES: dict[type | str, Rule] = {
-    "tqdm.std.tqdm": Rule(nothing, nothing, _silent_bar),
+    "tqdm.std.tqdm": Rule(_bar_identity, nothing, _silent_bar),
     "rich.console.Console": Rule(nothing, nothing, lambda console: (type(console), ())),
     "rich.progress.Progress": MEANINGLESS,
     "loguru._logger.Logger": MEANINGLESS,

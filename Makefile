@@ -4,6 +4,8 @@ VENV ?= .venv
 # The heavy libraries get an environment of their own, so `make test` shows that none is needed.
 FULL_VENV ?= $(VENV)-full
 PIP = -m pip install --quiet --disable-pip-version-check
+# pip backtracks for many minutes to match boto3 with the botocore that s3fs needs.
+FULL_INSTALL = $(FULL_VENV)/bin/python -m uv pip install --quiet --compile-bytecode
 EXTENSION = setup.py $(wildcard src/maponce/_arrow/codec/c/*)
 
 .PHONY: help demo test test-plain test-switch lint test-integration test-oldest test-newest stress sanitize bench dist clean
@@ -88,11 +90,11 @@ $(VENV)/.test: $(VENV)/.core
 # torch comes first, so that no other package picks its version.
 $(FULL_VENV)/.integration: pyproject.toml $(EXTENSION) tests/integration/prepare.sh
 	$(PYTHON) -m venv $(FULL_VENV)
-	$(FULL_VENV)/bin/python $(PIP) torch==2.13.0
-	$(FULL_VENV)/bin/python $(PIP) -e '.[integration]'
+	$(FULL_VENV)/bin/python $(PIP) torch==2.13.0 uv
+	$(FULL_INSTALL) -e '.[integration]'
 	bash tests/integration/prepare.sh $(FULL_VENV)/bin/python
 	touch $@
 
 $(FULL_VENV)/.bench: $(FULL_VENV)/.integration
-	$(FULL_VENV)/bin/python $(PIP) -e '.[bench]'
+	$(FULL_INSTALL) -e '.[bench]'
 	touch $@

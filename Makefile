@@ -6,6 +6,9 @@ FULL_VENV ?= $(VENV)-full
 PIP = -m pip install --quiet --disable-pip-version-check
 # pip backtracks for many minutes to match boto3 with the botocore that s3fs needs.
 FULL_INSTALL = $(FULL_VENV)/bin/python -m uv pip install --quiet --compile-bytecode
+# An editable install is not compiled, and where Python may not write bytecode, each of the tests'
+# many processes would spend a second on it.
+COMPILE = -m compileall -q src
 EXTENSION = setup.py $(wildcard src/maponce/_arrow/codec/c/*)
 
 .PHONY: help demo test test-plain test-switch lint test-integration test-oldest test-newest stress sanitize bench dist clean
@@ -36,7 +39,7 @@ lint: $(VENV)/.test ## Run ruff on all code and mypy on the source
 	$(VENV)/bin/mypy --strict src
 
 test-integration: $(FULL_VENV)/.integration ## Test with torch, transformers, TRL, spaCy, tiktoken and Ray
-	$(FULL_VENV)/bin/pytest -q tests/integration
+	$(FULL_VENV)/bin/pytest -q -n 2 --dist loadfile tests/integration
 
 test-oldest: ## Run the tests on the lowest versions that pyproject.toml allows (Python 3.11 or 3.12)
 	$(PYTHON) -m venv $(VENV)-oldest
@@ -46,6 +49,7 @@ test-oldest: ## Run the tests on the lowest versions that pyproject.toml allows 
 test-newest: ## Test fingerprints on the newest Python that they support (NEWEST_PYTHON=... to name it)
 	$(NEWEST_PYTHON) -m venv $(VENV)-newest
 	$(VENV)-newest/bin/python $(PIP) -e '.[audio,image]' hypothesis pandas polars pydantic pytest-xdist
+	$(VENV)-newest/bin/python $(COMPILE)
 	$(VENV)-newest/bin/pytest -q -n auto --maxprocesses 4 tests/identity tests/observe tests/shipping
 
 stress: sanitize ## Run `sanitize`, the property tests at length, and 200 random kills
@@ -81,6 +85,7 @@ clean: ## Remove the environments and what was built
 $(VENV)/.core: pyproject.toml $(EXTENSION)
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python $(PIP) -e .
+	$(VENV)/bin/python $(COMPILE)
 	touch $@
 
 $(VENV)/.test: $(VENV)/.core
@@ -92,6 +97,7 @@ $(FULL_VENV)/.integration: pyproject.toml $(EXTENSION) tests/integration/prepare
 	$(PYTHON) -m venv $(FULL_VENV)
 	$(FULL_VENV)/bin/python $(PIP) torch==2.13.0 uv
 	$(FULL_INSTALL) -e '.[integration]'
+	$(FULL_VENV)/bin/python $(COMPILE)
 	bash tests/integration/prepare.sh $(FULL_VENV)/bin/python
 	touch $@
 

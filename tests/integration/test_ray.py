@@ -12,7 +12,9 @@ import pytest
 from integration.ray_lab.lab import Cluster, Lab, wait_until
 
 import maponce
-from maponce._store.shard import read_pieces
+from maponce._store.contents import data_files
+from maponce._store.layout import Cache
+from maponce._store.step import all_steps
 
 pytest.importorskip("ray")
 
@@ -44,12 +46,9 @@ def far_lab(lab):
 
 
 def committed_rows(lab):
-    return {
-        row
-        for part in lab.cache.rglob("*.part")
-        for stored in read_pieces(part, int(part.name.partition("-")[0]))
-        for row in stored.span
-    }
+    runs = [run for step in all_steps(Cache(lab.cache)) for run in step.runs()]
+    parts = [file for run in runs for file in data_files(run) if file.checksum is None]
+    return {int(row) for part in parts for filed in part.pieces for row in filed.rows}
 
 
 # The same result

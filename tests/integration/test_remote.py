@@ -101,7 +101,7 @@ def test_of_two_racing_writers_a_reader_gets_one_whole():
 
 SLOW = """
 from maponce._engine import tuning
-tuning.PIECE_SECONDS, tuning.UPLOAD_SECONDS = 0, 0.2
+tuning.PIECE_SECONDS, tuning.WATCHING_SHARE, tuning.UPLOAD_SECONDS = 0, float("inf"), 0.2
 
 def slow(row):
     until(lambda: row["id"] < 6 or switch("go on") and row["id"] < 12 or switch("finish"))

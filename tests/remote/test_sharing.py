@@ -308,7 +308,7 @@ def test_a_map_that_fails_leaves_its_rows_to_a_successor(new_machine, tiny_piece
 
 SLOW = """
 from maponce._engine import tuning
-tuning.PIECE_SECONDS = 0
+tuning.PIECE_SECONDS, tuning.WATCHING_SHARE = 0, float("inf")
 tuning.UPLOAD_SECONDS = float(sys.argv[1])
 
 def slow(row):

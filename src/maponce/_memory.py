@@ -20,7 +20,7 @@ def collecting_rarely(is_quick: bool) -> Iterator[None]:
     if not is_quick or not 0 < young < _OBJECTS_PER_COLLECTION:
         yield
         return
-    _keep_freed_memory()
+    keep_freed_memory()
     gc.set_threshold(_OBJECTS_PER_COLLECTION, *older)
     try:
         yield
@@ -44,7 +44,7 @@ def making_no_garbage() -> Iterator[None]:
 
 
 @functools.cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Spare each batch the page faults of getting its buffers from the system anew.
 
     glibc keeps freed memory up to twice the largest block that it has seen freed: see the dynamic

@@ -15,6 +15,7 @@ from maponce._digest import HASH_EPOCH, FileStat, digest_of, random_digest
 from maponce._engine import tuning
 from maponce._engine.progress import Progress
 from maponce._frozen import frozen
+from maponce._memory import keep_freed_memory
 from maponce._messages import warn
 from maponce._results.result import Result
 from maponce._results.validity import Lookup, look_up
@@ -119,6 +120,7 @@ class Production:
     def _write(self, run: Run, pin: Pin, claimant: str) -> Result | None:
         part, fingerprint = run.path / layout.part_name(0, claimant), self.lineage[-1].fingerprint
         began = time.monotonic()
+        keep_freed_memory()
         try:
             writer, rows = self._fill(part)
             with records.writing(part):

@@ -28,7 +28,7 @@ EXTRA_WORKERS_AFTER_SECONDS = 0.3
 # A light function gets larger windows, as long as they stay in the processor's cache.
 FIRST_WINDOW_ROWS = 16
 USUAL_WINDOW_ROWS = 512
-MOST_WINDOW_ROWS = 8192
+MOST_WINDOW_ROWS = 4096
 WINDOW_SECONDS = 0.004
 WINDOW_BYTES = 16 << 20
 

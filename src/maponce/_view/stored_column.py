@@ -78,6 +78,10 @@ class StoredColumn:
         order = np.concatenate([rows[:0], *(places for _, places, _ in groups)])
         return Chunks(arrays, self.type).take(np.argsort(order))
 
+    @property
+    def is_unconverted(self) -> bool:
+        return self._only_stretch is not None
+
     def sizes(self, rows: Positions) -> Numbers:
         """The bytes in each of these cells, as they are stored."""
         sizes = np.zeros(len(rows), np.int64)

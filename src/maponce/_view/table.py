@@ -55,6 +55,11 @@ class ColumnView:
         """The cells of these rows. Rows that lie side by side in storage are not copied."""
         return self.storage.read(pick(self.selection.positions, rows))
 
+    @cached_property
+    def is_read_in_place(self) -> bool:
+        """Whether reading a stretch of rows makes no copy of them."""
+        return isinstance(self.selection.positions, range) and self.storage.is_unconverted
+
     def sizes(self, rows: Positions) -> Numbers:
         return self.storage.sizes(pick(self.selection.positions, rows))
 

@@ -127,7 +127,7 @@ class Committer:
     ) -> tuple[Piece, Ledger]:
         job, rows = self._job, joined.rows
         read = None if pending.saw_whole_row or not pending.read else sorted(pending.read | copied)
-        cells = {name: pending.cells(name) for name in keys.names_read(job, read)}
+        cells = {name: pending.cells(name, rows) for name in keys.names_read(job, read)}
         links = linked.choose(job, cells, joined.arrays(features))
         cells = linked.with_contents(job, cells, links)
         given = {name: cells[name] for name in pending.read}

@@ -91,9 +91,6 @@ class Window:
         self.saw_whole_row = True
         return list(self._columns)
 
-    def input_bytes(self) -> int:
-        return sum(int(array.nbytes) for array in self.arrays.values())
-
     def media_bytes(self) -> int:
         """About how much the images and sounds that have been decoded take."""
         return sum(cells.weight for cells in self.cells.values() if isinstance(cells, MediaCells))

@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from maponce._arrow.buffers import Numbers
 from maponce._engine import tuning
-from maponce._engine.spec import Job
+from maponce._engine.spec import Job, Rows
 from maponce._engine.worker.lazy_rows import Window
 from maponce._engine.worker.outputs import Output
 
 
 class _Entry(NamedTuple):
     output: Output
-    cells: dict[str, pa.ChunkedArray]
+    cells: dict[str, pa.ChunkedArray]  # those that it would cost something to read again
 
 
 class Pending:
@@ -33,14 +33,17 @@ class Pending:
         return not self.rows or (is_small and self._input_weight <= tuning.PIECE_INPUT_BYTES)
 
     def add(self, window: Window, output: Output) -> None:
-        cells = window.arrays.copy()
-        if len(output.rows) < len(window.rows):
-            cells = {name: array.slice(0, len(output.rows)) for name, array in cells.items()}
-        self.read.update(cells)
+        views, is_stretch = self._job.table.columns, isinstance(output.rows, range)
+        cells = {
+            name: array if len(array) == len(output.rows) else array.slice(0, len(output.rows))
+            for name, array in window.arrays.items()
+            if not (is_stretch and views[name].is_read_in_place)
+        }
+        self.read.update(window.arrays)
         self.saw_whole_row |= window.saw_whole_row
         self.is_regrouped |= self._job.is_regrouped(output.rows)
         self._weight += output.weight
-        self._input_weight += window.input_bytes()
+        self._input_weight += sum(array.nbytes for array in cells.values())
         self._entries.append(_Entry(output, cells))
         self.rows += len(output.rows)
 
@@ -49,8 +52,11 @@ class Pending:
         self._entries.sort(key=lambda entry: entry.output.rows[0])
         return [entry.output for entry in self._entries]
 
-    def cells(self, name: str) -> pa.ChunkedArray:
+    def cells(self, name: str, rows: Rows) -> pa.ChunkedArray:
+        """`rows` are those of all the outputs."""
         view = self._job.table.columns[name]
+        if isinstance(rows, range) and view.is_read_in_place:
+            return view.read(rows)
         columns = (
             cells[name] if name in cells else view.read(output.rows)
             for output, cells in self._entries

@@ -15,6 +15,7 @@ from maponce._io.read.options import EncodedOptions
 BLOCK_BYTES = 4 << 20
 _COLUMNS_PER_SCALE = 250
 _LARGEST_SCALE = 16
+_BYTES_IN_CACHE = 1 << 18  # the processor's
 _SLACK = 32  # a block may be larger by one part in this many
 
 _LINE_END = re.compile(rb"\r\n?|\n")
@@ -145,7 +146,8 @@ def count_lines(text: bytes) -> int:
 def count_byte(text: bytes, byte: bytes) -> int:
     if len(text) < 4096:  # past this, numpy is several times as fast
         return text.count(byte)
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(byte)))
+    data, starts = np.frombuffer(text, np.uint8), range(0, len(text), _BYTES_IN_CACHE)
+    return sum(int(np.count_nonzero(data[at : at + _BYTES_IN_CACHE] == ord(byte))) for at in starts)
 
 
 def places_of(text: bytes, byte: bytes) -> buffers.Numbers:

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import random
-import resource
+import re
 import sys
 import tempfile
 import time
@@ -54,7 +54,8 @@ def child(task, megabytes):
         numbers.map(noise, new_fingerprint="noise")
         assert Path("computed").exists() == (task == "write")
     seconds = time.perf_counter() - began
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    # Not `ru_maxrss`, which a process inherits from the one that started it.
+    peak = int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
     return {"seconds": seconds, "requests": requests.count, "peak": peak}
 
 

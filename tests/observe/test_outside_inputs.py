@@ -388,13 +388,18 @@ def test_a_copy_of_the_project_checks_its_own_files(monkeypatch, tmp_path):
 
 
 def test_a_file_that_the_function_waits_for_counts_as_it_found_it():
+    missed, made = threading.Semaphore(0), threading.Semaphore(0)
+
     def function(row):
         saw(0)
         while not os.path.exists("READY".lower()):
+            missed.release(), made.acquire()  # so that it never sees the file half written
             time.sleep(0.01)
         return {"v": 1}
 
     data = Dataset.from_dict({"id": [0]})
-    threading.Timer(0.2, put, ["ready"]).start()
+    threading.Thread(
+        target=lambda: (missed.acquire(), put("ready"), made.release()), daemon=True
+    ).start()
     data.map(function), data.map(function)
     assert calls() == [0]

@@ -12,6 +12,7 @@ from maponce._arrow.decode import decode
 from maponce._engine import sampling
 from maponce._engine.plan import Plan
 from maponce._engine.progress import say
+from maponce._engine.reuse.stock import Loan
 from maponce._engine.spec import Rows
 from maponce._messages import printable, rows_text
 from maponce._results.result import Result
@@ -25,13 +26,12 @@ _RELATIVE_NOISE, _ABSOLUTE_NOISE = 1e-3, 1e-4
 
 def choose_rows(plan: Plan, reused: Rows) -> Numbers:
     """Those of the reused rows that are in `recheck` calls, picked at random."""
-    rows = as_array(reused)
-    calls = rows // plan.job.unit
-    distinct = np.unique(calls)
-    count = min(plan.options.recheck, len(distinct))
-    chosen = distinct[random.Random().sample(range(len(distinct)), count)]
-    sample: Numbers = rows[np.isin(calls, chosen)]
-    return sample
+    unit, loan = plan.job.unit, Loan(reused, reused)
+    # A hit passes all its rows as a range, and must not pay for their number.
+    starts = reused[::unit] if isinstance(reused, range) else np.unique(reused // unit) * unit
+    chosen = random.Random().sample(range(len(starts)), min(plan.options.recheck, len(starts)))
+    calls = (range(starts[at], starts[at] + unit) for at in sorted(chosen))
+    return np.concatenate([as_array(loan.within(call).rows) for call in calls])
 
 
 def recheck(plan: Plan, result: Result, rows: Numbers) -> None:

@@ -282,7 +282,7 @@ def test_pickles_hold_paths_and_notice_a_replaced_file():
     source = on_disk(5000)
     result = source.map(measure)
     raw = pickle.dumps(result)
-    assert len(raw) < 2 * len(result)  # far too small to hold the rows
+    assert len(raw.replace(os.fsencode(Path.cwd()), b"")) < 3000  # however deep the test's folder
     assert pickle.loads(raw)[4999] == result[4999]
     (file,) = own_files(result, source)
     content = file.read_bytes()

@@ -35,7 +35,7 @@ def answer(row, family, names, serial):
     return {name: value for name, value in zip(names, values, strict=True) if value is not LACKING}
 
 
-@settings(max_examples=settings().max_examples // 4, phases=[Phase.generate])
+@settings(max_examples=settings().max_examples // 2, phases=[Phase.generate])
 @given(
     family=st.integers(0, len(FAMILIES) - 1),
     picks=st.lists(st.lists(st.integers(0, 7), min_size=2, max_size=2), min_size=2, max_size=7),

@@ -13,6 +13,9 @@ from maponce._cli import main
 from maponce._digest import HASH_EPOCH
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
+needs_first_epoch = pytest.mark.skipif(
+    HASH_EPOCH > 1, reason="a new epoch retires old keys, though not old files"
+)
 FEATURES = Features(
     {
         "id": Value("int16"),
@@ -67,7 +70,7 @@ def test_a_cache_is_sound_and_readable(old_cache, capsys):
     ]
 
 
-@pytest.mark.skipif(HASH_EPOCH > 1, reason="a new epoch retires old keys, though not old files")
+@needs_first_epoch
 def test_a_cache_still_hits(old_cache):
     expected = [{**row, "any": {"was": row["any"]}, "half": row["id"] / 2} for row in ROWS[1:]]
     assert (exactly(list(pipeline())), calls()) == (exactly(expected), [])
@@ -75,7 +78,6 @@ def test_a_cache_still_hits(old_cache):
 
 KEYED = FIXTURES.with_name("format-1-keys")
 WORDS = ["one", "two", "three", "four", "five", "six"]
-needs_first_epoch = pytest.mark.skipif(HASH_EPOCH > 1, reason="a new epoch retires old keys")
 
 
 def weigh(row):

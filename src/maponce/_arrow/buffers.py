@@ -75,6 +75,12 @@ def validity(array: pa.Array) -> Numbers | None:
     return np.zeros(len(array), bool) if array.null_count == len(array) else _bits(array, 0)
 
 
+def present_numbers(array: pa.Array) -> Numbers:
+    """The values that are not null."""
+    numbers, valid = to_numpy(array), validity(array)
+    return numbers if valid is None else numbers[valid]
+
+
 def offsets(array: pa.Array) -> Numbers:
     """Where each list or string starts in the array's values, and where the last one ends."""
     kind = array.type

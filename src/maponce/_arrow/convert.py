@@ -288,7 +288,7 @@ def _convert_labels(array: pa.Array, source: Feature, target: ClassLabel, mode: 
             raise MisfitError(str(error)) from None
         return buffers.from_numpy(numbers).take(names.indices)
     array = _convert_scalars(array, Value("int64"), mode)
-    largest = _present_numbers(array).max(initial=-1)
+    largest = buffers.present_numbers(array).max(initial=-1)
     if largest >= target.num_classes:
         raise MisfitError(f"the label {largest} is too high for {target.num_classes} classes")
     return array
@@ -345,8 +345,3 @@ def _convert_numbers(array: pa.Array, target: Value, mode: Mode) -> pa.Array:
 def _holds(integer: np.dtype[Any], lowest: int, highest: int) -> bool:
     limits = np.iinfo(integer)
     return limits.min <= lowest and highest <= limits.max
-
-
-def _present_numbers(array: pa.Array) -> buffers.Numbers:
-    numbers, valid = buffers.to_numpy(array), buffers.validity(array)
-    return numbers if valid is None else numbers[valid]

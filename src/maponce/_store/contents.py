@@ -42,12 +42,13 @@ class DataFile:
 
     def identity(self) -> object | None:
         """Equal for hard links to one shard and its keys, at one place. None if that is unknown."""
+        if self.checksum is None:
+            return None
         try:
             stats = self.path.stat(), self.keys_path.stat()
         except OSError:
             return None
-        inodes = [(stat.st_dev, stat.st_ino) for stat in stats]
-        return (self.checksum, self.start, *inodes) if self.checksum else None
+        return self.checksum, self.start, *((stat.st_dev, stat.st_ino) for stat in stats)
 
     @cached_property
     def pieces(self) -> list["FiledPiece"]:

@@ -104,8 +104,7 @@ def _only_fractions(array: pa.Array, stored: Feature, own: Feature) -> Feature:
     """A whole float may have been an int."""
     if not (pa.types.is_floating(storage_type(own)) and pa.types.is_floating(array.type)):
         return own
-    numbers, valid = buffers.to_numpy(array), buffers.validity(array)
-    numbers = numbers if valid is None else numbers[valid]
+    numbers = buffers.present_numbers(array)
     return own if (~np.isfinite(numbers) | (numbers != np.floor(numbers))).any() else NULL
 
 

@@ -21,6 +21,7 @@ from maponce._arrow.features import storage_type
 from maponce._arrow.gather import Chunks, undictionary
 from maponce._arrow.hashing import array_digest
 from maponce._arrow.infer import infer
+from maponce._arrow.portion import Portion
 from maponce._arrow.unify import unify
 
 
@@ -30,6 +31,29 @@ def test_encoding_agrees_with_pyarrow(values):
     ours.array.validate(full=True)
     assert ours.array.type == theirs.type == storage_type(ours.feature)
     assert exactly(ours.array.to_pylist()) == exactly(theirs.to_pylist())
+
+
+SMALL = st.sampled_from([0, 1, 128, -(2**31), 2**31, None])
+
+
+@pytest.mark.parametrize("name", ["input_ids", "attention_mask", "other"])
+@given(
+    st.one_of(
+        st.lists(cell, max_size=3)
+        for cell in (SMALL, st.lists(SMALL, max_size=2), st.fixed_dictionaries({"a": SMALL}))
+    )
+    | UNIFORM_COLUMNS,
+    st.sampled_from(
+        [None, Value("int32"), Value("int8"), List(Value("int32")), List(Value("int8"), 2)]
+    ),
+)
+def test_small_integers_are_stored_as_if_they_had_gone_through_int64(name, values, preferred):
+    quick = Portion.encode(name, values, preferred, False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Portion, "_of_small_integers", lambda *_: None)
+        slow = Portion.encode(name, values, preferred, False)
+    assert (quick.stored, quick.note()) == (slow.stored, slow.note())
+    assert array_digest(quick.array) == array_digest(slow.array)
 
 
 @given(st.lists(TEXTS | AWKWARD | INTS))

@@ -122,7 +122,7 @@ def test_any_values_are_encoded_as_the_twin_does():
 
 class Window:
     def __init__(self):
-        self.cells, self.edits = {}, {}
+        self.cells, self.edits = {}, []
 
     def __getitem__(self, name):
         return self.cells.setdefault(name, {"chat": [CHAT, CHAT]}[name])
@@ -144,10 +144,18 @@ def edit(row, *_):
     return CHAT[0]
 
 
-def own_edits(step):
-    rows = list(extension.make_rows(Row, window := Window(), 300))
-    rows[-1]["chat"] = CHAT
-    return extension.edits_of_own_rows(rows[:-1] + rows[::step][-1:], Row, window)
+def give_back(row, *_):
+    edit(row)
+    return row
+
+
+def call_on_two_rows(function, more, spreads):
+    iterators = (extension.make_rows(Row, Window(), 2), *map(iter, more))
+    extension.call_each(function, iterators, [], {} if spreads else None, ())
+
+
+def keep(results):
+    extension.call_each(results.__getitem__, (iter(range(len(results))),), [], {}, ())
 
 
 def refuse(*_):
@@ -166,13 +174,13 @@ CALLS = [
     *[(lambda chunks: extension.Gatherer(chunks).take(np.arange(3), 99), c) for c in LAYOUTS],
     *[(extension.columns_of, rows) for rows in (CHAT, [*CHAT, {"role": 1, "more": 2}], [{}])],
     *[(extension.rows_of, ("a", "b"), (CHAT, CHAT), rows) for rows in (2, 3)],
-    *[(lambda step: own_edits(step), step) for step in (1, -1)],
+    *[(extension.encode, [[1, None], [300]], width) for width in (1, 4)],
+    *[(keep, results) for results in ([*CHAT, {"role": 1, "more": 2}], [{1: CHAT}], [{}])],
     (extension.same_objects, CHAT, list(CHAT)),
     *[(lambda f: extension.take_copies(([{"a": [CHAT, n, 1j]}] for n in count()), 3, f), f)
       for f in (repr, refuse)],
-    *[(lambda f, more: extension.call_each(
-        f, (extension.make_rows(Row, Window(), 2), *map(iter, more)), [], ()), f, more)
-      for f in (edit, refuse) for more in ([], [CHAT])],
+    *[(lambda *given: call_on_two_rows(*given), f, more, spreads)
+      for f in (edit, give_back, refuse) for more in ([], [CHAT]) for spreads in (False, True)],
 ]  # fmt: skip
 
 
@@ -192,7 +200,8 @@ def reachable(value, found):
 
 def growth(action, times):
     """The most that the count of memory blocks, or of references to an argument, has moved."""
-    watched = [*reachable(CALLS, {}).values(), Row, extension.Gatherer, extension.DELETED]
+    watched = [*reachable(CALLS, {}).values(), Row, extension.Gatherer]
+    watched += [extension.DELETED, extension.OWN_ROW, extension.SPREAD]
 
     def census():
         gc.collect()

@@ -32,7 +32,7 @@ from maponce._arrow.traits import is_opaque, item_feature, same_feature
 from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES
 from maponce._extras import is_instance
 
-_TOKEN_COLUMNS = {
+TOKEN_COLUMNS = {
     "input_ids": Value("int32"),
     "attention_mask": Value("int8"),
     "token_type_ids": Value("int8"),
@@ -135,9 +135,9 @@ def renumber(
 
 def narrow_tokens(name: str, found: Encoded) -> Encoded:
     """Store a tokenizer's columns in small integers, if they are int64 by nature and they fit."""
-    if name not in _TOKEN_COLUMNS:
+    if name not in TOKEN_COLUMNS:
         return found
-    narrow = _narrowed(found.feature, _TOKEN_COLUMNS[name])
+    narrow = _narrowed(found.feature, TOKEN_COLUMNS[name])
     try:
         array = convert(found.array, found.feature, narrow, Mode.FIT)
         return found._replace(array=array, feature=narrow)

@@ -12,8 +12,11 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from maponce._arrow import codec
+from maponce._arrow.admission import feature_of
 from maponce._arrow.buffers import NUMPY_DTYPES
 from maponce._arrow.convert import (
+    TOKEN_COLUMNS,
     MisfitError,
     Mode,
     convert,
@@ -26,18 +29,21 @@ from maponce._arrow.features import (
     ClassLabel,
     Feature,
     Json,
+    List,
     Value,
     as_feature,
     storage_type,
     to_json,
 )
 from maponce._arrow.infer import infer
+from maponce._arrow.nesting import with_leaves
 from maponce._arrow.traits import holds_media, is_opaque, item_feature, same_feature
 from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
 from maponce._frozen import frozen
 from maponce._platform import cached_property
 
 _INT_AMONG_FLOATS = Value("int64"), Value("float64")
+_SMALL_WIDTHS = {"int8": 1, "int32": 4}
 
 
 @frozen
@@ -68,6 +74,8 @@ class Portion:
                 return cls(encode_as(values, preferred, Mode.FIT), preferred, None, fits=True)
             except (MisfitError, MixedTypesError):
                 preferred = None
+        if type(values) is list and (narrow := cls._of_small_integers(name, values, preferred)):
+            return narrow
         found = infer(values, merge_keys=merge_keys)
         marks: dict[str, Any] = {"stretched": found.stretched, "typed": found.typed}
         if preferred is not None:
@@ -84,6 +92,21 @@ class Portion:
                 return cls(array, preferred, found.feature, True, exact, kept, **marks)
         array, feature, exact, *_ = narrow_tokens(name, found)
         return cls(array, feature, feature, False, exact, None if exact else values, **marks)
+
+    @classmethod
+    def _of_small_integers(
+        cls, name: str, values: list[Any], preferred: "Feature | None"
+    ) -> "Portion | None":
+        """A shortcut for token ids and masks, which spares them the way through int64."""
+        integer = _innermost(TOKEN_COLUMNS.get(name) if preferred is None else preferred)
+        width = _SMALL_WIDTHS.get(integer.dtype) if type(integer) is Value else None
+        if width is None or (array := codec.encode(values, width)) is None:
+            return None
+        stored = feature_of(array.type)
+        if preferred is None:
+            return cls(array, stored, stored) if _innermost(stored) == integer else None
+        own = with_leaves(stored, lambda *_: Value("int64"))
+        return cls(array, preferred, own, fits=True) if same_feature(stored, preferred) else None
 
     @classmethod
     def from_note(cls, array: pa.Array, stored: Feature, note: dict[str, Any]) -> "Portion":
@@ -134,6 +157,10 @@ class Portion:
         if self.values is not None and _disturbs(self.stored, target):
             return encode_as(self.values, target, Mode.WIDEN)
         return convert(self.array, self.stored, target, Mode.WIDEN)
+
+
+def _innermost(feature: "Feature | None") -> "Feature | None":
+    return _innermost(feature.feature) if isinstance(feature, List) else feature
 
 
 def common_feature(

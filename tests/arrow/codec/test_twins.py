@@ -113,6 +113,23 @@ def test_encoding_gives_the_same_bytes(source, data):
         assert inference.infer(values)[1:] == general[1:]
 
 
+EDGES = [sign * 2**bits + step for sign in (-1, 1) for bits in (7, 31, 63) for step in (-1, 0)]
+
+
+@pytest.mark.parametrize("width", [1, 4, 8])
+@given(st.lists(st.lists(st.sampled_from([0, -1, None, *EDGES]), max_size=2), max_size=2))
+def test_integers_take_the_width_that_is_asked_for_or_are_declined(codec, width, lists):
+    values = [{"ids": [1]}, *({"ids": ids} for ids in lists)]
+    bound = 2 ** (8 * width - 1)
+    array = codec.encode(values, width)
+    if all(-bound <= (n or 0) < bound for ids in lists for n in ids):
+        assert array.type == pa.struct({"ids": pa.list_(pa.type_for_alias(f"int{8 * width}"))})
+        assert array.to_pylist() == values
+        assert stored(array) == stored(plain.encode(values, width))
+    else:
+        assert array is None
+
+
 @pytest.mark.parametrize(
     "values",
     [[1, True], [True, 1], [1, 0.5], [0.5, 1], [2**63], ["\ud800"], ["a", Text("b")], [b"", ""],

@@ -13,7 +13,8 @@ from kit import exactly, on_disk, records
 from strategies import AWKWARD, FLOATS, INTS, TEXTS, Text
 
 from maponce import Dataset, List, Value
-from maponce._engine.worker.collect import Collector
+from maponce._arrow import codec
+from maponce._arrow.codec import plain
 from maponce._engine.worker.encoding import Encoder
 
 ROWS = [
@@ -72,6 +73,7 @@ def on_row(row, actions, returns):
     for verb, path, value, only in actions:
         if only in (None, n):
             act(row, verb, path, value)
+    returns = {2: "new", 0: "row", 3: "dict"}[n] if returns == "mixed" else returns
     return {"row": row, "copy": row.copy(), "new": {"m": n}}.get(returns) or dict(row)
 
 
@@ -96,13 +98,17 @@ def outcome(batched, actions, returns):
     return made.features, exactly(made.to_list())
 
 
+def call_each_and_keep_all(function, arguments, results, _columns, stop):
+    plain.call_each(function, arguments, results, None, stop)
+
+
 @pytest.mark.parametrize("batched", [False, True])
-@given(st.lists(ACTIONS, max_size=3), st.sampled_from(["row", "copy", "new", "dict"]))
+@given(st.lists(ACTIONS, max_size=3), st.sampled_from(["row", "copy", "new", "dict", "mixed"]))
 def test_shortcuts_change_no_row(batched, actions, returns):
     quick = outcome(batched, actions, returns)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Encoder, "_is_untouched", lambda *_: False)
-        patch.setattr(Collector, "_own_edits", lambda *_: None)
+        patch.setattr(codec, "call_each", call_each_and_keep_all)
         assert quick == outcome(batched, actions, returns)
 
 

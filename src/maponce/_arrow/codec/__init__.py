@@ -44,14 +44,13 @@ if TYPE_CHECKING or WHY_PLAIN:
 else:
     from maponce._arrow.codec import compiled as _twin
 
-DELETED = _twin.DELETED
+DELETED, OWN_ROW, SPREAD = _twin.DELETED, _twin.OWN_ROW, _twin.SPREAD
 Gatherer = _twin.Gatherer
 Row = _twin.Row
 call_each = _twin.call_each
 columns_of = _twin.columns_of
 decode = _twin.decode
 decodes_to = _twin.decodes_to
-edits_of_own_rows = _twin.edits_of_own_rows
 encode = _twin.encode
 make_rows = _twin.make_rows
 row_keys = _twin.row_keys

@@ -13,17 +13,16 @@ from maponce._arrow.codec import layouts, plain
 from maponce._arrow.codec.layouts import UnknownLayoutError, layouts_of
 from maponce._arrow.codec.plain.keys import check_lengths, sized
 
-DELETED = extension.DELETED
+DELETED, OWN_ROW, SPREAD = extension.DELETED, extension.OWN_ROW, extension.SPREAD
 Row = extension.Row
 columns_of = extension.columns_of
-edits_of_own_rows = extension.edits_of_own_rows
 make_rows = extension.make_rows
 same_objects = extension.same_objects
 take_copies = extension.take_copies
 
 
-def encode(values: list[Any]) -> pa.Array | None:
-    parts = extension.encode(values)
+def encode(values: list[Any], int_width: int = 8) -> pa.Array | None:
+    parts = extension.encode(values, int_width)
     return None if parts is None else layouts.encoded_array(*parts)
 
 
@@ -92,6 +91,7 @@ def call_each(
     function: Callable[..., Any],
     arguments: Sequence[Iterable[Any]],
     results: list[Any],
+    columns: dict[str, list[Any]] | None,
     stop: Sized,
 ) -> None:
-    extension.call_each(function, tuple(map(iter, arguments)), results, stop)
+    extension.call_each(function, tuple(map(iter, arguments)), results, columns, stop)

@@ -36,7 +36,7 @@ _STRINGS = {
 _OFFSET_WIDTHS = {pa.list_(pa.null()).id: 4, pa.large_list(pa.null()).id: 8}
 _ENCODED_TYPES = {
     name: pa.type_for_alias(name)
-    for name in ("null", "bool", "int64", "float64", "string", "binary")
+    for name in ("null", "bool", "int8", "int32", "int64", "float64", "string", "binary")
 }
 
 

@@ -46,10 +46,16 @@ class Collector:
         self._encoder = Encoder(job, window, rows, final_types)
         self._nulls: dict[str, Literal["gaps", "both"]] = {}  # of the columns that some rows lack
 
-    def from_rows(self, results: list[Any]) -> Output:
+    def from_rows(self, results: list[Any], spread: dict[str, list[Any]]) -> Output:
+        """`spread` holds the values of the first results, as `codec.call_each` leaves them."""
         if self._job.spec.operation == "filter":
             return masks.of_rows(results, self._rows)
-        found = None if self._window.edits else codec.columns_of(results)
+        count = min(len(results), *map(len, spread.values())) if spread else 0
+        spread = {name: cells[:count] for name, cells in spread.items()}
+        found: dict[str, Any] | None = spread
+        if count < len(results) or self._window.edits:
+            results = codec.rows_of(list(spread), list(spread.values())) + results[count:]
+            found = None if self._window.edits else codec.columns_of(results)
         if found is None and (table := self._stacked(results)) is not None:
             return self._from_table(table)
         removes = found is None and self._any_is_the_input(results)
@@ -88,8 +94,9 @@ class Collector:
 
     def _any_is_the_input(self, results: list[Any]) -> bool:
         """Whether a call returned its row or batch, where that takes columns away."""
-        kinds = map(type, results) if self._job.spec.remove_columns else ()
-        return not {LazyRow, LazyBatch}.isdisjoint(kinds)
+        return bool(self._job.spec.remove_columns) and any(
+            result is codec.OWN_ROW or type(result) in (LazyRow, LazyBatch) for result in results
+        )
 
     def _stacked(self, results: list[Any]) -> pa.Table | None:
         """The results as one table, if each call returned a table or a frame of its one row."""
@@ -120,14 +127,16 @@ class Collector:
 
     def _own_edits(self, results: list[Any]) -> list[dict[str, Any]] | None:
         """A shortcut for `_updates`, for when each call returned the row that it was given."""
-        if not (edits := codec.edits_of_own_rows(results, LazyRow, self._window)):
+        if not codec.same_objects(results, [codec.OWN_ROW] * len(results)):
             return None
+        edits = [each or {} for each in self._window.edits[: len(results)]]
+        edits += [{}] * (len(results) - len(edits))
         removed = self._job.spec.remove_columns
         return None if removed and not set().union(*edits).isdisjoint(removed) else edits
 
     def _updates(self, result: Any, at: int) -> dict[str, Any]:
         """The columns that one call set or deleted."""
-        edits, removed = self._window.edits.get(at), self._job.spec.remove_columns
+        edits, removed = self._window.edits_of(at), self._job.spec.remove_columns
         if (returned_edits := edits_if_view(result, self._window, at)) is not None:
             if returned_edits is not edits:  # a copy: what it deletes is still in the input
                 edits = (edits or {}) | {

@@ -122,7 +122,9 @@ class Encoder:
         if name not in self._window.cells or name not in self._job.kept or type(values) is not list:
             return False
         if is_scalar(self._job.table.features[name]):
-            return codec.same_objects(values, self._window[name][: len(values)])
+            cells = self._window[name]
+            is_whole = len(cells) == len(values)  # else a call has failed, or the time is up
+            return codec.same_objects(values, cells if is_whole else cells[: len(values)])
         return name in self._window.watched and codec.decodes_to(
             self._window.array(name).slice(0, len(values)), values
         )

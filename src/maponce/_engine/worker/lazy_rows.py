@@ -73,7 +73,7 @@ class Window:
         self._arrays: dict[str, pa.ChunkedArray] = {}
         self.arrays = MappingProxyType(self._arrays)  # the columns that have been read
         self.saw_whole_row = False
-        self.edits: dict[int, dict[str, Any]] = {}  # assignments, by row; a batch is row 0
+        self.edits: list[dict[str, Any] | None] = []  # up to the last row that has any
         self.has_deletions = False
         self.is_undecodable = False  # some cell is, and not always that of the row being called
         self.lists: dict[str, list[Any]] = {}  # copies of `cells` that a batch may change
@@ -90,6 +90,10 @@ class Window:
     def names(self) -> list[str]:
         self.saw_whole_row = True
         return list(self._columns)
+
+    def edits_of(self, index: int) -> dict[str, Any] | None:
+        """What the function has assigned to a row, or deleted from it. A batch is row 0."""
+        return self.edits[index] if index < len(self.edits) else None
 
     def media_bytes(self) -> int:
         """About how much the images and sounds that have been decoded take."""
@@ -197,6 +201,8 @@ def views_of(window: Window, kind: type[Lazy], count: int) -> Iterator[Lazy]:
 
 def edits_if_view(value: object, window: Window, index: int) -> Mapping[str, Any] | None:
     """The changes that a value holds, if it is this row or batch of the window, or a copy of it."""
+    if value is codec.OWN_ROW:
+        return window.edits_of(index) or {}
     if type(value) is LazyRow or type(value) is LazyBatch:
         return value._edits or {} if value._window is window and value._index == index else None
     return None

@@ -50,10 +50,13 @@ class Round:
         self.window = Window(job.table, rows, watched)
         self._job, self._identity, self._rank, self._watched = job, identity, rank, watched
         self._is_one_call = not job.is_row_wise
+        self._spread: dict[str, list[Any]] = {}  # see `codec.call_each`
 
     def call(self, function: Callable[..., Any], results: list[Any], stop: Sized) -> None:
         """Make the calls one after the other, until `stop` is no longer empty."""
-        codec.call_each(function, self.arguments(), results, stop)
+        makes_rows = not self._is_one_call and self._job.spec.operation == "map"
+        spread = self._spread if makes_rows else None
+        codec.call_each(function, self.arguments(), results, spread, stop)
 
     def arguments(self) -> list[Iterable[Any]]:
         """For each parameter, what it gets in each call. Only the first one ends."""
@@ -104,7 +107,7 @@ class Round:
         try:
             if self._is_one_call:
                 return collector.from_batch(results[0])
-            return collector.from_rows(results)
+            return collector.from_rows(results, self._spread)
         except Exception as error:
             return error
 

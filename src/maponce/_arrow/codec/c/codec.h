@@ -68,9 +68,10 @@ PyObject *same_objects(PyObject *module, PyObject *args);
 PyObject *take_copies(PyObject *module, PyObject *args);
 
 int add_row_type(PyObject *module);
+bool is_row(PyObject *value);
 PyObject *make_rows(PyObject *module, PyObject *args);
-PyObject *edits_of_own_rows(PyObject *module, PyObject *args);
 
+int add_stand_ins(PyObject *module);
 PyObject *call_each(PyObject *module, PyObject *args);
 
 static inline bool bit_at(const void *bitmap, Py_ssize_t at)

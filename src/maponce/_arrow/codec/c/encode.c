@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     const Stretch *stretches;
     Py_ssize_t stretch_count, count;
-    int depth;
+    int depth, int_width;
 } Cells;
 
 #define FOR_EACH_CELL(cell, cells)                                                                 \
@@ -98,23 +98,25 @@ static inline bool read_int(PyObject *value, int64_t *number)
     return !overflow;
 }
 
-static PyObject *encode_integers(Cells cells)
+/* Inlined with a constant width, this is the loop that token ids take. */
+static inline PyObject *encode_integers(Cells cells, const char *type, int width)
 {
-    char *bytes;
+    char *next;
     bool has_nulls = false;
-    PyObject *data = new_buffer(cells.count, sizeof(int64_t), &bytes);
+    int64_t highest = INT64_MAX >> (64 - 8 * width);
+    PyObject *data = new_buffer(cells.count, width, &next);
     if (!data)
         return NULL;
-    int64_t *next = (int64_t *)bytes;
     FOR_EACH_CELL(cell, cells) {
-        if (*cell == Py_None) {
-            *next++ = 0;
+        int64_t number = 0;
+        if (*cell == Py_None)
             has_nulls = true;
-        } else if (!PyLong_CheckExact(*cell) || !read_int(*cell, next++)) {
+        else if (!PyLong_CheckExact(*cell) || !read_int(*cell, &number) || number > highest ||
+                 number < -highest - 1)
             return abandon(data);
-        }
+        next = append(next, &number, width);
     }
-    return flat_array("int64", cells, has_nulls, data);
+    return flat_array(type, cells, has_nulls, data);
 }
 
 static PyObject *encode_floats(Cells cells)
@@ -197,7 +199,8 @@ static PyObject *encode_lists(Cells cells)
             *next++ = (Stretch){items, items + Py_SIZE(*cell)};
         }
     }
-    PyObject *child = encode_cells((Cells){lists, next - lists, total, cells.depth + 1});
+    PyObject *child =
+        encode_cells((Cells){lists, next - lists, total, cells.depth + 1, cells.int_width});
     PyMem_Free(lists);
     if (!child)
         return abandon(offsets);
@@ -230,10 +233,10 @@ static bool spread_dicts(Cells cells, PyObject *names, PyObject **members, bool 
     return true;
 }
 
-static PyObject *encode_values(PyObject **values, Py_ssize_t count, int depth)
+static PyObject *encode_values(PyObject **values, Py_ssize_t count, int depth, int int_width)
 {
     Stretch all = {values, count ? values + count : values};
-    return encode_cells((Cells){&all, 1, count, depth});
+    return encode_cells((Cells){&all, 1, count, depth, int_width});
 }
 
 static PyObject *encode_dicts(Cells cells, PyObject *first)
@@ -245,7 +248,8 @@ static PyObject *encode_dicts(Cells cells, PyObject *first)
     if (members && spread_dicts(cells, names, members, &has_nulls))
         children = PyTuple_New(width);
     for (Py_ssize_t field = 0; children && field < width; field++) {
-        PyObject *child = encode_values(members + field * cells.count, cells.count, cells.depth + 1);
+        PyObject **values = members + field * cells.count;
+        PyObject *child = encode_values(values, cells.count, cells.depth + 1, cells.int_width);
         PyTuple_SET_ITEM(children, field, child);
         if (!child)
             Py_CLEAR(children);
@@ -276,7 +280,9 @@ static PyObject *encode_cells(Cells cells)
     if (type == &PyBool_Type)
         return encode_booleans(cells);
     if (type == &PyLong_Type)
-        return encode_integers(cells);
+        return cells.int_width == 1   ? encode_integers(cells, "int8", 1)
+               : cells.int_width == 4 ? encode_integers(cells, "int32", 4)
+                                      : encode_integers(cells, "int64", 8);
     if (type == &PyFloat_Type)
         return encode_floats(cells);
     if (type == &PyUnicode_Type || type == &PyBytes_Type)
@@ -289,10 +295,12 @@ static PyObject *encode_cells(Cells cells)
 PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *list;
-    if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &list))
+    int int_width = 8;
+    if (!PyArg_ParseTuple(args, "O!|i", &PyList_Type, &list, &int_width))
         return NULL;
     int was_collecting = PyGC_Disable();
-    PyObject *array = encode_values(PySequence_Fast_ITEMS(list), PyList_GET_SIZE(list), 0);
+    PyObject **values = PySequence_Fast_ITEMS(list);
+    PyObject *array = encode_values(values, PyList_GET_SIZE(list), 0, int_width);
     if (was_collecting)
         PyGC_Enable();
     return array || PyErr_Occurred() ? array : Py_NewRef(Py_None);

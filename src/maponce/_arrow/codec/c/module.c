@@ -7,7 +7,6 @@ static PyMethodDef functions[] = {
     {"columns_of", columns_of, METH_O, NULL},
     {"decode", decode, METH_O, NULL},
     {"decodes_to", decodes_to, METH_VARARGS, NULL},
-    {"edits_of_own_rows", edits_of_own_rows, METH_VARARGS, NULL},
     {"encode", encode, METH_VARARGS, NULL},
     {"make_rows", make_rows, METH_VARARGS, NULL},
     {"row_keys", row_keys, METH_VARARGS, NULL},
@@ -29,7 +28,7 @@ PyMODINIT_FUNC PyInit__extension(void)
     PyObject *module = PyModule_Create(&definition);
     PyObject *gatherer = module ? PyType_FromSpec(&gatherer_spec) : NULL;
     if (!gatherer || PyModule_AddObjectRef(module, "Gatherer", gatherer) < 0 ||
-        add_row_type(module) < 0 ||
+        add_row_type(module) < 0 || add_stand_ins(module) < 0 ||
         PyModule_AddStringConstant(module, "SOURCE_DIGEST", Py_STRINGIFY(SOURCE_DIGEST)) < 0)
         Py_CLEAR(module);
     Py_XDECREF(gatherer);

@@ -69,16 +69,13 @@ static PyObject *row_get(Row *row, PyObject *name)
 static int start_edits(Row *row)
 {
     PyObject *all = check_ready(row) < 0 ? NULL : PyObject_GetAttr(row->window, edits_name);
-    PyObject *index = all ? PyLong_FromSsize_t(row->index) : NULL;
-    PyObject *edits = index ? PyDict_New() : NULL;
-    int status = edits ? PyObject_SetItem(all, index, edits) : -1;
-    if (status == 0) {
-        PyObject *before = row->edits;
-        row->edits = edits;
-        edits = before;
-    }
+    PyObject *edits = all ? PyDict_New() : NULL;
+    int status = edits ? 0 : -1;
+    while (status == 0 && PyList_Size(all) <= row->index)
+        status = PyErr_Occurred() ? -1 : PyList_Append(all, Py_None);
+    if (status == 0 && (status = PyList_SetItem(all, row->index, Py_NewRef(edits))) == 0)
+        Py_XSETREF(row->edits, Py_NewRef(edits));
     Py_XDECREF(all);
-    Py_XDECREF(index);
     Py_XDECREF(edits);
     return status;
 }
@@ -165,13 +162,14 @@ static PyObject *rows_next(Rows *rows)
     if (rows->made >= rows->count)
         return NULL;
     Row *row = (Row *)Py_NewRef(rows->last);
-    if (Py_REFCNT(row) > 2 || has_edits(row)) {
+    if (Py_REFCNT(row) > 2) {
         Py_SETREF(row, new_row(Py_TYPE(row), row->window, row->cells));
         if (!row)
             return NULL;
         Py_SETREF(rows->last, (Row *)Py_NewRef(row));
     }
     row->index = rows->made++;
+    Py_CLEAR(row->edits); /* the window has them */
     return (PyObject *)row;
 }
 
@@ -213,6 +211,11 @@ int add_row_type(PyObject *module)
     return PyModule_AddObjectRef(module, "Row", row_type);
 }
 
+bool is_row(PyObject *value)
+{
+    return PyObject_TypeCheck(value, (PyTypeObject *)row_type);
+}
+
 static int as_kind_of_row(PyObject *kind, PyTypeObject **type)
 {
     *type = (PyTypeObject *)kind;
@@ -238,38 +241,4 @@ PyObject *make_rows(PyObject *Py_UNUSED(module), PyObject *args)
     }
     Py_XDECREF(cells);
     return (PyObject *)rows;
-}
-
-static int is_own_row(Row *row, PyObject *window, PyObject *all_edits, Py_ssize_t at)
-{
-    if (row->window != window || row->index != at)
-        return 0;
-    PyObject *index = PyLong_FromSsize_t(at);
-    PyObject *known = index ? look_up(all_edits, index) : NULL;
-    int is_own = known == (has_edits(row) ? row->edits : NULL);
-    Py_XDECREF(index);
-    Py_XDECREF(known);
-    return PyErr_Occurred() ? -1 : is_own;
-}
-
-/* edits_of_own_rows(values, kind, window) */
-PyObject *edits_of_own_rows(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    PyTypeObject *kind;
-    PyObject *values, *window;
-    if (!PyArg_ParseTuple(args, "OO&O", &values, as_kind_of_row, &kind, &window))
-        return NULL;
-    PyObject *all_edits = PyObject_GetAttr(window, edits_name);
-    PyObject *none = all_edits ? PyDict_New() : NULL;
-    PyObject *found = none ? PySequence_List(values) : NULL; /* each row gives way to its edits */
-    for (Py_ssize_t at = 0; found && at < PyList_GET_SIZE(found); at++) {
-        Row *row = (Row *)PyList_GET_ITEM(found, at);
-        if (!Py_IS_TYPE(row, kind) || is_own_row(row, window, all_edits, at) != 1)
-            Py_CLEAR(found);
-        else
-            PyList_SetItem(found, at, Py_NewRef(has_edits(row) ? row->edits : none));
-    }
-    Py_XDECREF(all_edits);
-    Py_XDECREF(none);
-    return found || PyErr_Occurred() ? found : Py_NewRef(Py_None);
 }

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, TypeVar
 
 DELETED: Any = object()  # stands among a row's edits for a column that it has lost
+OWN_ROW, SPREAD = object(), object()  # stand among the results of `call_each`
 
 
 class Row:
     """One row of a window, with the function's own assignments on top.
 
     `window[name]` decodes a column, and keeps it in the dict `window.cells`. A row that is assigned
-    to puts its edits into `window.edits`, under its index. A subclass provides `_delete`.
+    to puts its edits into the list `window.edits`, at its index. A subclass provides `_delete`.
     """
 
     __slots__ = ("_cells", "_edits", "_index", "_window")
@@ -31,7 +32,9 @@ class Row:
 
     def __setitem__(self, name: str, value: Any) -> None:
         if self._edits is None:
-            self._edits = self._window.edits[self._index] = {}
+            every = self._window.edits
+            every += [None] * (self._index + 1 - len(every))
+            self._edits = every[self._index] = {}
         self._edits[name] = value
 
     def __delitem__(self, name: str) -> None:
@@ -49,31 +52,37 @@ def make_rows(kind: type[_Row], window: Any, count: int) -> Iterator[_Row]:
         yield row
 
 
-def edits_of_own_rows(
-    values: list[Any], kind: type[Row], window: Any
-) -> list[dict[str, Any]] | None:
-    """Return the edits of each, if these are the window's own rows in order, and no copies."""
-    for index, row in enumerate(values):
-        if type(row) is not kind or row._window is not window:
-            return None
-        if row._index != index or row._edits is not window.edits.get(index):
-            return None
-    return [row._edits or {} for row in values]
-
-
 def call_each(
     function: Callable[..., Any],
     arguments: Sequence[Iterable[Any]],
     results: list[Any],
+    columns: dict[str, list[Any]] | None,
     stop: Sized,
 ) -> None:
     """Call a function as `map` would, and append each result before the next call.
 
     It ends early once `stop` is no longer empty: a look at the clock would cost as much as a light
     function. A dict is copied, since the function may fill the same one for the next row.
+
+    Given an empty dict for `columns`, the usual results are not kept, as thousands of small objects
+    would push the function out of the processor's cache. `OWN_ROW` stands for a row that was given
+    back. `SPREAD` stands for each of the first results that are dicts with the same names in the
+    same order: their values go to `columns`, where further cells may follow.
     """
     for given in zip(*arguments, strict=False):
         result = function(*given)
+        if columns is not None and _continues(results, columns, result):
+            for name, value in result.items():
+                columns.setdefault(name, []).append(value)
+            result = SPREAD
+        elif columns is not None and result is given[0] and isinstance(result, Row):
+            result = OWN_ROW
         results.append(result.copy() if type(result) is dict else result)
         if stop:
             return
+
+
+def _continues(results: list[Any], columns: dict[str, list[Any]], result: Any) -> bool:
+    if type(result) is not dict or {*map(type, result)} != {str}:
+        return False
+    return not results or (results[-1] is SPREAD and list(result) == list(columns))

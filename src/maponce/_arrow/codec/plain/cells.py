@@ -18,19 +18,20 @@ class _DeclinedError(Exception):
     pass
 
 
-def encode(values: list[Any]) -> pa.Array | None:
+def encode(values: list[Any], int_width: int = 8) -> pa.Array | None:
     """Encode the values that need no thought, and return None for any others.
 
     These are the built-in bool, int, float, str and bytes, and lists, tuples and dicts of them.
     Each level holds one type besides None, and its dicts have the same keys in the same order.
+    Every int must fit in `int_width` bytes, which is 1, 4 or 8.
     """
     try:
-        return _encode(values, 0)
+        return _encode(values, 0, int_width)
     except (_DeclinedError, OverflowError, UnicodeEncodeError, pa.ArrowCapacityError):
         return None
 
 
-def _encode(values: list[Any], depth: int) -> pa.Array:
+def _encode(values: list[Any], depth: int, int_width: int) -> pa.Array:
     types = {list if kind is tuple else kind for kind in set(map(type, values))}
     valid = np.array([value is not None for value in values]) if NoneType in types else None
     types.discard(NoneType)
@@ -40,27 +41,34 @@ def _encode(values: list[Any], depth: int) -> pa.Array:
         return pa.nulls(len(values))
     kind = types.pop()
     if kind is dict:
-        return _encode_dicts(values, valid, depth)
+        return _encode_dicts(values, valid, depth, int_width)
     if kind not in (*_DTYPES, str, bytes, list):
         raise _DeclinedError
     if valid is not None:
         values = [kind() if value is None else value for value in values]
     if kind in _DTYPES:
-        return buffers.from_numpy(np.array(values, _DTYPES[kind]), valid)
+        numbers: buffers.Numbers = np.array(values, _DTYPES[kind])
+        narrowed = numbers.astype(f"i{int_width}") if kind is int else numbers
+        if kind is int and (narrowed != numbers).any():
+            raise _DeclinedError
+        return buffers.from_numpy(narrowed, valid)
     if kind is list:
-        items = _encode(list(chain.from_iterable(values)), depth + 1)
+        items = _encode(list(chain.from_iterable(values)), depth + 1, int_width)
         return buffers.make_lists(buffers.lengths_of(values), items, valid)
     cells = list(map(str.encode, values)) if kind is str else values
     arrow_type = pa.string() if kind is str else pa.binary()
     return buffers.make_strings(arrow_type, buffers.lengths_of(cells), b"".join(cells), valid)
 
 
-def _encode_dicts(values: list[Any], valid: buffers.Numbers | None, depth: int) -> pa.Array:
+def _encode_dicts(
+    values: list[Any], valid: buffers.Numbers | None, depth: int, int_width: int
+) -> pa.Array:
     dicts = [value for value in values if value is not None]
     if set(map(type, chain.from_iterable(dicts))) != {str} or len(set(map(tuple, dicts))) > 1:
         raise _DeclinedError
     names = list(dicts[0])
-    fields = [_encode([value and value[name] for value in values], depth + 1) for name in names]
+    columns = ([value and value[name] for value in values] for name in names)
+    fields = [_encode(column, depth + 1, int_width) for column in columns]
     return buffers.make_struct(len(values), names, fields, valid)
 
 

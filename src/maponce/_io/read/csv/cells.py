@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from maponce._arrow import buffers
 from maponce._arrow.infer import infer
 from maponce._frozen import frozen
 from maponce._io.files import problems
-from maponce._io.read.csv import quotes
+from maponce._io.read.csv import kernels, quotes
 from maponce._io.read.csv.dialect import Dialect, QuoteError, Record, long_fields
 from maponce._io.read.csv.layout import Layout
 from maponce._io.read.csv.line_ends import CsvLines
@@ -238,7 +237,7 @@ def parse_grid(
         return None
     columns = [column.chunk(0) for column in table.combine_chunks().columns]
     if dialect.skip_spaces:
-        columns = [pc.ascii_ltrim(column, " ") for column in columns]
+        columns = [kernels.ascii_ltrim(column, " ") for column in columns]
     return None if _has_blank_row(columns) else columns
 
 

@@ -7,10 +7,10 @@ cells are split. CRLF ends a line whichever terminator is chosen.
 import re
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from maponce._io.files import problems
 from maponce._io.files.unpack import Entry
+from maponce._io.read.csv import kernels
 from maponce._io.read.lines import Lines
 from maponce._io.read.options import CsvOptions
 
@@ -28,7 +28,7 @@ class CsvLines(Lines):
 
     def restored(self, cells: pa.Array) -> pa.Array:
         for end in self._as_text:
-            cells = pc.replace_substring(cells, _STAND_INS[end], end)
+            cells = kernels.replace_substring(cells, _STAND_INS[end], end)
         return cells
 
     def restored_name(self, name: str) -> str:

@@ -7,10 +7,10 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
+from maponce._io.read.csv import kernels
 from maponce._io.read.csv.dialect import QUOTE_NONE, Dialect, Record
 from maponce._io.read.csv.values import bytes_of
 from maponce._io.read.lines import Lines, places_of
@@ -95,7 +95,9 @@ def is_well_quoted(block: bytes, dialect: Dialect) -> bool:
     if _is_quoted_as_by_a_writer(block, dialect):
         return True
     whole = buffers.make_strings(pa.binary(), np.array([len(block)]), block)
-    return bool(pc.match_substring_regex(whole, _grammar(dialect.sep, dialect.quote))[0].as_py())
+    return bool(
+        kernels.match_substring_regex(whole, _grammar(dialect.sep, dialect.quote))[0].as_py()
+    )
 
 
 def without_bare_na(block: bytes, dialect: Dialect) -> bytes:

@@ -6,13 +6,13 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from maponce._arrow import buffers
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.features import NULL, Feature, Value
 from maponce._arrow.infer import infer
 from maponce._io.conform import BOOL, NUMBERS
+from maponce._io.read.csv import kernels
 from maponce._io.read.options import CsvOptions
 
 # These mean "no value" among numbers and booleans. In a column of text they are words.
@@ -50,15 +50,13 @@ class Spelling:
 
     def bare(self, cells: pa.Array) -> pa.Array:
         """The cells without padding, and null where they say that there is no value."""
-        return _without(pc.ascii_trim(cells, " \t"), self._gaps)
+        return _without(kernels.ascii_trim(cells, " \t"), self._gaps)
 
     def is_prose(self, cells: pa.Array) -> bool:
-        """Whether the first few cells are all words, which settles most columns of text."""
-        head = [cell.strip() for cell in cells[:_PROSE_CELLS].to_pylist()]
+        """Whether many of the first cells are words, which settles most columns of text."""
+        head = [cell.strip() for cell in cells[: 2 * _PROSE_CELLS].to_pylist()]
         known = (*self._gaps, *self._true, *self._false)
-        return len(head) == _PROSE_CELLS and all(
-            _WORD.search(cell) and cell not in known for cell in head
-        )
+        return sum(cell not in known for cell in filter(_WORD.search, head)) >= _PROSE_CELLS
 
     def parse_common(self, cells: pa.Array, known: Feature) -> tuple[pa.Array, Feature] | None:
         """What `parse` gives for the commonest spellings of numbers, without its patterns.
@@ -77,10 +75,10 @@ class Spelling:
         if signs.strip(mark) and _has_long_exponent(cells, data):
             return None
         if mark != b"." and mark in signs:
-            cells = pc.replace_substring(cells, self.decimal, ".")
+            cells = kernels.replace_substring(cells, self.decimal, ".")
         feature = _FLOAT if signs or known == _FLOAT else _INT
         try:
-            numbers = cells.cast(feature.pa_type)
+            numbers = kernels.cast(cells, feature.pa_type)
         except pa.ArrowInvalid:
             return None
         if feature == _FLOAT and not np.abs(buffers.to_numpy(numbers)).max() < _EXACT_IN_A_FLOAT:
@@ -109,16 +107,16 @@ class Spelling:
     def booleans(self, bare: pa.Array) -> pa.Array | None:
         if _without(bare, self._true + self._false).null_count < len(bare):
             return None
-        flags = buffers.to_numpy(pc.is_in(bare, _value_set(self._true)))
+        flags = buffers.to_numpy(kernels.is_in(bare, _value_set(self._true)))
         return buffers.from_numpy(flags, buffers.validity(bare))
 
     def plain(self, bare: pa.Array) -> pa.Array:
         """Numbers as Arrow spells them."""
         if self.thousands:
-            bare = pc.replace_substring(bare, self.thousands, "")
+            bare = kernels.replace_substring(bare, self.thousands, "")
         if self.decimal not in (None, "."):
-            bare = pc.replace_substring(bare, self.decimal, ".")
-        return pc.ascii_ltrim(bare, "+")
+            bare = kernels.replace_substring(bare, self.decimal, ".")
+        return kernels.ascii_ltrim(bare, "+")
 
     def for_cast(self, cells: pa.Array, target: Value) -> pa.Array:
         """The cells, made ready for Arrow to cast them to a type that the user chose."""
@@ -127,7 +125,7 @@ class Spelling:
             flags = self.booleans(bare)
             return bare if flags is None else flags.cast(pa.string())
         if pa.types.is_integer(target.pa_type):
-            return pc.replace_substring_regex(self.plain(bare), r"\.0*$", "")
+            return kernels.replace_substring_regex(self.plain(bare), r"\.0*$", "")
         return self.plain(bare) if is_numeric(target) else bare
 
 
@@ -152,7 +150,7 @@ def number_pattern(decimal: str, thousands: str | None) -> str:
 
 def matches(cells: pa.Array, pattern: str) -> Numbers:
     """Which cells are wholly of the pattern. A null is not."""
-    found = buffers.to_numpy(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+    found = buffers.to_numpy(kernels.match_substring_regex(cells, f"^(?:{pattern})$"))
     valid = buffers.validity(cells)
     return found if valid is None else found & valid
 
@@ -218,13 +216,13 @@ def _without(cells: pa.Array, words: Iterable[str]) -> pa.Array:
     if words == ("",):  # which spares hashing long texts
         kept = np.diff(buffers.offsets(cells)) > 0
     else:
-        kept = ~buffers.to_numpy(pc.is_in(cells, _value_set(words)))
+        kept = ~buffers.to_numpy(kernels.is_in(cells, _value_set(words)))
     if kept.all():
         return cells
     if words == ("",) and not (cells.offset or cells.null_count):
         valid = buffers.from_numpy(kept).buffers()[1]
         return pa.Array.from_buffers(cells.type, len(cells), [valid, *cells.buffers()[1:]])
-    return pc.if_else(buffers.from_numpy(kept), cells, pa.nulls(len(cells), pa.string()))
+    return kernels.if_else(buffers.from_numpy(kept), cells, pa.nulls(len(cells), pa.string()))
 
 
 @cache

@@ -6,13 +6,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
-from maponce._frozen import frozen
+from maponce._frozen import frozen, mutable
 
 
-@dataclass
+@mutable
 class _Switches:
     caching: bool = True
     progress_bars: bool | None = None  # None leaves the choice to the environment

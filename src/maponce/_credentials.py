@@ -18,6 +18,7 @@ BESIDE_A_LOGIN = frozenset(
     {"host", "port", "url", "base_url", "api_base", "endpoint", "dbname", "user", "username"}
 )
 
+_IN_EVERY_NAME = ("key", "passw", "auth", "token", "secret")
 _NAME = pattern(
     r"""(\w+_)?(
         api_?keys? | (pg)?passw(or)?d | authorization | auth_header
@@ -53,6 +54,8 @@ _remembered: set[str] = set()
 @functools.lru_cache(maxsize=4096)
 def is_credential(name: str) -> bool:
     """Whether an environment variable, attribute, header or query parameter is a credential."""
+    if not any(map(name.lower().__contains__, _IN_EVERY_NAME)):
+        return False  # which spares most programs the millisecond that compiling takes
     words = _WORD_BREAK.sub("_", name).strip("_").lower()
     return bool(_NAME.fullmatch(words)) and not _NOT_FOR_ACCESS.fullmatch(words)
 

@@ -1,4 +1,4 @@
-"""Frozen dataclasses that are quick to define.
+"""Dataclasses that are quick to define.
 
 `dataclass(frozen=True)` compiles six methods for each class, which made up a large part of
 `import maponce`. Here only `__init__` is compiled, and mypy is what refuses an assignment.
@@ -11,11 +11,23 @@ from typing import Any, TypeVar, dataclass_transform
 _T = TypeVar("_T")
 
 
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def mutable(cls: type[_T]) -> type[_T]:
+    """Make a dataclass whose objects change, and so are equal only to themselves."""
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` would work out its signature
+    return dataclass(eq=False, repr=False)(cls)
+
+
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+def unique(cls: type[_T]) -> type[_T]:
+    """Make a frozen dataclass that is too large to compare, and so is equal only to itself."""
+    return mutable(cls)
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(cls: type[_T]) -> type[_T]:
-    """Make a dataclass that is compared, hashed and shown by its fields."""
-    cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` would work out its signature
-    made: Any = dataclass(eq=False, repr=False)(cls)
+    """Make a frozen dataclass that is compared, hashed and shown by its fields."""
+    made: Any = mutable(cls)
     compared = attrgetter("__class__", *(each.name for each in fields(made) if each.compare))
 
     def equals(self: Any, other: Any) -> Any:

@@ -35,7 +35,7 @@ def cell_sizes(array: pa.Array, rows: Numbers | None = None) -> Numbers:
 
 
 def total_size(array: pa.Array) -> int:
-    return int(stretch_sizes(array, np.array([0]), np.array([len(array)]))[0])
+    return int(stretch_sizes(array, np.array(0), np.array(len(array))))
 
 
 def largest_cell(array: pa.Array) -> int:

@@ -4,10 +4,10 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
+from maponce._frozen import unique
 from maponce._identity.inspect.objects import instance_dict, is_class, lookup
 from maponce._identity.values.registry import Verbatim
 from maponce._platform import cached_property
@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 ATTRIBUTE = "__maponce_transform__"
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class Declaration:
     subject: str
     version: str | int | None

@@ -7,7 +7,7 @@ short leaves its files in the run's folder, and the next one keeps the blobs tha
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ import pyarrow as pa
 from maponce import _drafts
 from maponce._arrow.schema import Features
 from maponce._digest import digest_of, file_digest
+from maponce._frozen import unique
 from maponce._platform import cached_property
 from maponce._remote import blobs
 from maponce._remote.blobs import Advance, Blob, Placed
@@ -169,7 +170,7 @@ def first_rows(file: File) -> dict[str, int]:
     return {piece.id: start for piece, start in zip(file.pieces, starts, strict=False)}
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class _Excerpt(DataFile):
     """Some pieces of a remote file, which keep the rows that they had there."""
 

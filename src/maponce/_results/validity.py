@@ -6,12 +6,13 @@ cache serves hits.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from maponce._arrow.buffers import Numbers
+from maponce._frozen import mutable
 from maponce._results import outside, row_files
 from maponce._results.result import Result
 from maponce._store.contents import data_files
@@ -31,7 +32,7 @@ class Demands(NamedTuple):
     most_failed: float = 0  # rows without an answer that it will not try again
 
 
-@dataclass
+@mutable
 class Lookup:
     hit: Result | None = None
     outdated: Run | None = None  # the newest finished run, if it no longer holds

@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Self
 
+from maponce._frozen import mutable
 from maponce._store import layout, locks, records
 from maponce._store.run import Run
 
@@ -19,7 +20,7 @@ _BEATS_PER_STALE = 6
 _serial = itertools.count()
 
 
-@dataclass
+@mutable
 class Survey:
     """A run's folder at one moment."""
 

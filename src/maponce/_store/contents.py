@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow as pa
 from maponce._arrow.buffers import Numbers
 from maponce._arrow.schema import Features
 from maponce._digest import file_digest
+from maponce._frozen import unique
 from maponce._platform import cached_property
 from maponce._store import layout, ledger, locks
 from maponce._store.layout import ShardName
@@ -21,7 +22,7 @@ from maponce._store.run import Run
 from maponce._store.shard import END_OF_STREAM, Piece, Stored, read_pieces
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class DataFile:
     """A shard or a part. Once `pieces` has been read, they outlive the file's removal."""
 
@@ -76,7 +77,7 @@ class DataFile:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class FiledPiece:
     """A piece in its place, with its ledger."""
 

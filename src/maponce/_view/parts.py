@@ -1,7 +1,7 @@
 """The parts that a column's storage is made of, and how their values become the column's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ from maponce._arrow import buffers
 from maponce._arrow.admission import admit
 from maponce._arrow.gather import combine
 from maponce._arrow.sizes import total_size
-from maponce._frozen import frozen
+from maponce._frozen import frozen, unique
 from maponce._platform import cached_property
 from maponce._view.storage import Files
 
@@ -18,7 +18,7 @@ from maponce._view.storage import Files
 _SMALL_BYTES = 64 << 10
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class InMemory:
     column: pa.ChunkedArray
 

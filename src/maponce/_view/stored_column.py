@@ -119,12 +119,15 @@ class StoredColumn:
         return self._stretches[0] if is_simple else None
 
     @cached_property
-    def _edges(self) -> Numbers:
-        return np.array([stretch.rows.stop for stretch in self._stretches], np.int64)
+    def _edges(self) -> list[int]:
+        return [stretch.rows.stop for stretch in self._stretches]
 
     def _overlaps(self, rows: range) -> Iterable[tuple[_Stretch, range]]:
         """Each stretch that holds some of these rows, with their numbers within it."""
-        first, last = np.searchsorted(self._edges, [rows.start, rows.stop - 1], side="right")
+        first, last = (
+            bisect_right(self._edges, rows.start),
+            bisect_right(self._edges, rows.stop - 1),
+        )
         for stretch in self._stretches[first : last + 1] if rows else ():
             start = stretch.rows.start
             yield (

@@ -4,9 +4,8 @@ Columns have separate selections because a map stores only what it made. After `
 the new columns are in the order of the view, and the old ones are not.
 """
 
-import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +21,7 @@ from maponce._arrow.schema import Features, admit_table
 from maponce._arrow.sizes import total_size
 from maponce._arrow.traits import same_feature
 from maponce._digest import digest_of
+from maponce._frozen import unique
 from maponce._platform import cached_property
 from maponce._view.parts import Conversion, InMemory, OnDisk, Part
 from maponce._view.selection import (
@@ -41,7 +41,7 @@ _ROWS_SIZED_AHEAD = 1 << 13  # short spans share the cost of one look at the off
 _GROWTH = 4
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class ColumnView:
     feature: Feature
     storage: StoredColumn
@@ -107,7 +107,7 @@ class ColumnView:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class Table:
     columns: Mapping[str, ColumnView]
     stamp: str  # differs whenever the rows or their features could
@@ -243,9 +243,9 @@ class Table:
         return (self.read(rows[at : at + rows_per_batch]) for at in rows[::rows_per_batch])
 
     def resolve_rows(self) -> None:
-        """Work out the selections that are left until first use, and load what gathers rows."""
-        if {type(view.selection.positions) for view in self.columns.values()} - {range}:
-            importlib.import_module("pyarrow.compute")
+        """Work out the selections that are left until first use."""
+        for view in self.columns.values():
+            _ = view.selection.positions
 
     def files(self) -> list[Files]:
         sources = (part.source for view in self.columns.values() for part in view.storage.parts)

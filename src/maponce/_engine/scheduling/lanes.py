@@ -2,17 +2,18 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from maponce._engine import tuning
 from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.scheduling import tiling
 from maponce._engine.spec import Job, Rows
 from maponce._engine.worker.protocol import Reply, Task
+from maponce._frozen import mutable
 from maponce._store.claims import Survey
 
 
-@dataclass
+@mutable
 class Lane:
     held: list[range] = field(default_factory=list)  # their missing rows are in its hands
     task: Task | None = None

@@ -1,7 +1,6 @@
 """Which remote pieces would answer rows that are missing, told from their keys alone."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from maponce._engine.reuse.coverage import Coverage
 from maponce._engine.reuse.judge import Judge
 from maponce._engine.reuse.search import Search
 from maponce._engine.sharing import transfers
+from maponce._frozen import unique
 from maponce._platform import cached_property
 from maponce._remote import blobs, download
 from maponce._remote.download import Choice
@@ -40,7 +40,7 @@ class Wanted(NamedTuple):
         return sum(choice.size for choice in self.choices)
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class _Outline(DataFile):
     """A remote file with its ledgers and without its data, which is taken to be sound."""
 

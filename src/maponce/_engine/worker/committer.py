@@ -56,9 +56,9 @@ class Committer:
             self.commit()
             if self._part and self._part.size > _WORTH_SHARING_BYTES:
                 self._seal()
-        if not self._pending.has_room_for(output):
+        if not self._pending.has_room_for(len(output.rows), weight := output.weight()):
             self.commit()
-        self._pending.add(window, output)
+        self._pending.add(window, output, weight)
         self.commit_if_due()
 
     def commit_if_due(self) -> None:

@@ -18,7 +18,6 @@ from maponce._arrow.unify import MixedTypesError
 from maponce._engine.spec import Job, Rows
 from maponce._frozen import frozen
 from maponce._messages import rows_text
-from maponce._platform import cached_property
 from maponce._store.shard import Stored
 from maponce._view.selection import end_to_end
 
@@ -67,7 +66,6 @@ class Output:
             "removes": self.removes,
         }
 
-    @cached_property
     def weight(self) -> int:
         """About how many bytes it holds."""
         return sum(

@@ -27,12 +27,12 @@ class Pending:
         self._entries: list[_Entry] = []
         self._weight = self._input_weight = 0
 
-    def has_room_for(self, output: Output) -> bool:
-        is_small = self._weight + output.weight <= tuning.PIECE_BYTES
-        is_small &= self.rows + len(output.rows) <= tuning.PIECE_ROWS
+    def has_room_for(self, rows: int, weight: int) -> bool:
+        is_small = self._weight + weight <= tuning.PIECE_BYTES
+        is_small &= self.rows + rows <= tuning.PIECE_ROWS
         return not self.rows or (is_small and self._input_weight <= tuning.PIECE_INPUT_BYTES)
 
-    def add(self, window: Window, output: Output) -> None:
+    def add(self, window: Window, output: Output, weight: int) -> None:
         views, is_stretch = self._job.table.columns, isinstance(output.rows, range)
         cells = {
             name: array if len(array) == len(output.rows) else array.slice(0, len(output.rows))
@@ -42,7 +42,7 @@ class Pending:
         self.read.update(window.arrays)
         self.saw_whole_row |= window.saw_whole_row
         self.is_regrouped |= self._job.is_regrouped(output.rows)
-        self._weight += output.weight
+        self._weight += weight
         self._input_weight += sum(array.nbytes for array in cells.values())
         self._entries.append(_Entry(output, cells))
         self.rows += len(output.rows)

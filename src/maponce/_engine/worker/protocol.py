@@ -1,13 +1,13 @@
 """What the scheduler and its workers say to each other."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from maponce._arrow.schema import Features
 from maponce._engine.spec import Rows
-from maponce._frozen import frozen
+from maponce._frozen import frozen, mutable
 from maponce._store.failures import Failure
 from maponce._store.part import Sealed
 
@@ -29,7 +29,7 @@ class Task:
         return replace(self, rows=range(0))
 
 
-@dataclass
+@mutable
 class Reply:
     started: int = 0  # how many of the task's rows the worker has taken on
     unsealed: int = 0  # rows that are done and still in the worker's hands

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import dropwhile
 from queue import SimpleQueue
 from types import FrameType
@@ -21,6 +20,7 @@ from maponce._engine import tuning
 from maponce._engine.worker import termination
 from maponce._engine.worker.recovery import Call
 from maponce._engine.worker.rounds import Round
+from maponce._frozen import mutable
 from maponce._identity.settings import ambient
 from maponce._observe import Observer, current_call
 from maponce._platform import event_loop
@@ -28,7 +28,7 @@ from maponce._platform import event_loop
 TICK_SECONDS = 0.05  # the longest that a timeout or a signal goes unnoticed
 
 
-@dataclass(eq=False)
+@mutable
 class Flight:
     """One try of one call."""
 

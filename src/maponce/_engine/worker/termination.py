@@ -8,9 +8,10 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from maponce._frozen import mutable
 from maponce._platform import after_fork
 
 
@@ -18,7 +19,7 @@ class Terminated(BaseException):
     """Breaks off the call that is under way. It is no failure of that row."""
 
 
-@dataclass
+@mutable
 class _State:
     come: int | None = None  # the signal that has yet to be passed on
     depth: int = 0  # of maps inside the functions of other maps

@@ -4,9 +4,10 @@ import functools
 import os
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from maponce._credentials import is_credential
+from maponce._frozen import mutable
 from maponce._identity.inspect.accesses import Access, How
 from maponce._platform import pattern
 
@@ -60,7 +61,7 @@ def is_environment(value: object) -> bool:
     return value is os.environ or value is os.getenv
 
 
-@dataclass
+@mutable
 class EnvironmentReads:
     """The variables that the user's code looks up, as far as its bytecode shows."""
 

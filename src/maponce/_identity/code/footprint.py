@@ -1,10 +1,11 @@
 """The record of all that a function depends on. `walk` fills it in; everything else reads it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from maponce._frozen import mutable
 from maponce._identity.code.bindings import Binding, Route
 from maponce._identity.code.environment import EnvironmentReads
 from maponce._identity.declarations import Declaration, Scope
@@ -30,7 +31,7 @@ class SetUpCall(NamedTuple):
     inputs: tuple[tuple[int, str], ...]  # the addresses of their slots
 
 
-@dataclass(eq=False)
+@mutable
 class Slot:
     """A binding that the function reads or assigns, with the value that the walk found in it."""
 
@@ -60,7 +61,7 @@ class Slot:
         return self.value is None or self.value is ABSENT
 
 
-@dataclass(eq=False)
+@mutable
 class Code:
     """One of the user's functions or classes."""
 
@@ -74,7 +75,7 @@ class Code:
     keywords: set[str] | None = field(default_factory=set)  # those it is called with; None for any
 
 
-@dataclass
+@mutable
 class Footprint:
     """All the code, values, packages and environment variables that one call can use.
 

@@ -3,11 +3,12 @@
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CodeType
 from typing import NamedTuple
 
 from maponce._digest import digest_of
+from maponce._frozen import mutable
 from maponce._identity.inspect import flow
 from maponce._identity.inspect.accesses import (
     ATTRIBUTE_STORES,
@@ -34,7 +35,7 @@ class Import(NamedTuple):
     accesses: tuple[Access, ...]
 
 
-@dataclass
+@mutable
 class Usage:
     """What one code object, with all those nested in it, does with its names."""
 

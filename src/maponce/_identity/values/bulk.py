@@ -4,12 +4,13 @@ import marshal
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import chain, islice
 from numbers import Number
 from typing import Any
 
 from maponce._digest import Hash
+from maponce._frozen import mutable
 from maponce._identity.inspect.objects import ABSENT
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
@@ -27,7 +28,7 @@ _FEW = 1024
 _ENDS = 8
 
 
-@dataclass
+@mutable
 class Strings:
     """The strings that were met while hashing, kept because they may name input files."""
 

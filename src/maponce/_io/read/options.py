@@ -7,11 +7,11 @@ import codecs
 import dataclasses
 import pickle
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from maponce._arrow.schema import Features
 from maponce._digest import Hash
+from maponce._frozen import frozen
 from maponce._io.files.formats import METADATA_FILES
 from maponce.exceptions import UnsupportedError
 
@@ -19,7 +19,7 @@ from maponce.exceptions import UnsupportedError
 _LATER_OPTIONS = ("lineterminator", "orient", "partition")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Options:
     features: Features | None = None
     partition: dict[str, int | str | None] | None = None  # from the file's folders, not the user
@@ -76,7 +76,7 @@ class OtherReading(Exception):
         self.options, self.line, self.cause = options, line, cause
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class EncodedOptions(Options):
     encoding: str = "utf-8"
     encoding_errors: str = "strict"
@@ -90,7 +90,7 @@ class EncodedOptions(Options):
             raise ValueError(f"check encoding= and encoding_errors=: {error}") from None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class TextOptions(EncodedOptions):
     keep_linebreaks: bool = False
     sample_by: str = "line"
@@ -104,7 +104,7 @@ class TextOptions(EncodedOptions):
             raise ValueError(f"text files give one column, but features= has {len(self.features)}")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class JsonOptions(EncodedOptions):
     field: str | None = None
     orient: str | None = None
@@ -117,7 +117,7 @@ class JsonOptions(EncodedOptions):
         self._check("orient", None, "records", "columns", "index", "split", "table", "values")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class CsvOptions(EncodedOptions):
     """The options of `pandas.read_csv`. Where the default is None, the file decides."""
 
@@ -197,7 +197,7 @@ class CsvOptions(EncodedOptions):
             self._set("na_values", sorted(_texts(self.na_values)))
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class FilteredOptions(Options):
     filters: Any = None
 
@@ -208,7 +208,7 @@ class FilteredOptions(Options):
             self._set("filters", filters_to_expression(self.filters))
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class ParquetOptions(FilteredOptions):
     columns: list[str] | None = None
     on_bad_files: str = "error"
@@ -223,7 +223,7 @@ class ParquetOptions(FilteredOptions):
             self._set("columns", _texts(self.columns))
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class FolderOptions(FilteredOptions):
     drop_labels: bool | None = None
     drop_metadata: bool | None = None

@@ -15,13 +15,14 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet
 
+from maponce._frozen import mutable
 from maponce._platform import after_fork
 
 # The first row of a call, or a function that tells it when an event comes.
 Call: TypeAlias = int | Callable[[], int] | None
 
 
-@dataclass(eq=False)
+@mutable
 class Account:
     """One function's claim on events."""
 

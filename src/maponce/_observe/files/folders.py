@@ -8,10 +8,11 @@ only the weights and tables in it count, and the files with an ending that the f
 import os
 from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice, starmap
 
 from maponce._digest import stat_of
+from maponce._frozen import mutable
 from maponce._observe import facts
 from maponce._observe.facts import Seen
 from maponce._observe.files.held import Held
@@ -27,7 +28,7 @@ _DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 _MOST_FILES, _MOST_BYTES = 1000, 1 << 30
 
 
-@dataclass
+@mutable
 class _Folder:
     path: str  # as the function spelled it
     is_deep: bool  # its subfolders count too

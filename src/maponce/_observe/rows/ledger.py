@@ -8,10 +8,11 @@ call passes keeps nothing, and neither does one whose paths the cells explain.
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from maponce._digest import FileStat
+from maponce._frozen import mutable
 from maponce._observe.rows.fields import Field, Values
 from maponce._observe.rows.templates import Template, Templates
 
@@ -26,7 +27,7 @@ class Open(NamedTuple):
     site: int
 
 
-@dataclass
+@mutable
 class _Site:
     is_in_a_memo: bool  # then a call may use more than it opens
     explained_in: set[int] = field(default_factory=set)  # calls; two are proof enough
@@ -47,7 +48,7 @@ class _Site:
             self.unexplained.setdefault(opened.path, opened.stat)
 
 
-@dataclass
+@mutable
 class Shares:
     """The paths of each row in one commit."""
 

@@ -14,7 +14,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import combinations, islice, product
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from maponce._observe.files.spelling import ENDING, PLACEHOLDER
@@ -32,6 +31,7 @@ _DATA_SUFFIXES = """.npy .npz .pt .pth .pkl .pickle .ckpt .safetensors .onnx .gg
     .feather .jsonl .yaml .yml .md .flac .ogg .m4a .webp .mkv .dcm .nii .gz .zst .hdf5 .mat .ply
     .db .sqlite .docx .xlsx .exr .jp2 .mid .pdb .sdf .fasta .model"""
 _EXTENSION = pattern(r"[^./\\\s]\.[A-Za-z0-9]{0,11}[A-Za-z][A-Za-z0-9]{0,11}\Z")
+_LONGEST_EXTENSION = 25  # of a match of that pattern
 _ADDRESS = pattern(r"file://|\w+://\S*")
 _BETWEEN_WORDS = pattern(r"""[\s,;:|=#?"'()\[\]{}]+""")
 _PADDING = pattern(r"(?:^|[%:])0(\d\d?)(?:d|\}|$)")
@@ -103,9 +103,7 @@ class Templates:
         drawn = {field: _sample(values, self._is_native) for field, values in fields.items()}
         fitting = {field: list(filter(_fits_a_path, texts)) for field, texts in drawn.items()}
         samples = {field: texts for field, texts in fitting.items() if texts}
-        likeliest = sorted(
-            samples, key=lambda field: not any(map(_EXTENSION.search, samples[field]))
-        )
+        likeliest = sorted(samples, key=lambda field: not any(map(_has_extension, samples[field])))
         for field in likeliest[:_MOST_FIELDS]:
             texts = samples[field]
             is_number = pa.types.is_integer(fields[field].cells.type)
@@ -155,7 +153,7 @@ class Templates:
         forms: list[str | int] = ["whole"]
         if all(map(str.isdigit, texts)):
             forms += self._widths
-        if any(map(_EXTENSION.search, texts)):
+        if any(map(_has_extension, texts)):
             forms.append("stem")
         if any(os.sep in text for text in texts):
             forms += ["name", "name's stem"] if "stem" in forms else ["name"]
@@ -176,14 +174,14 @@ class Templates:
             path
             for text, path in paths
             if " " not in text
-            or (_EXTENSION.search(path) and (not template.suffix or text.count(" ") < 6))
+            or (_has_extension(path) and (not template.suffix or text.count(" ") < 6))
             or (os.path.isabs(text) and not template.prefix)
         ]
 
     def _is_evident(self, template: Template, texts: list[str], paths: list[str]) -> bool:
         """Whether these are paths though none exists. Other text must not be recorded."""
         if template.suffix or template.form != "whole":
-            is_doubled = template.form == "whole" and any(map(_EXTENSION.search, texts))
+            is_doubled = template.form == "whole" and any(map(_has_extension, texts))
             is_placed = template.prefix or all(os.sep in text for text in texts)
             if is_doubled or not is_placed or any(" " in text for text in texts):
                 return False
@@ -193,7 +191,7 @@ class Templates:
             path
             for path in paths
             if os.path.splitext(path)[1].lower() in _known_extensions()
-            or (is_in_a_folder and _EXTENSION.search(path))
+            or (is_in_a_folder and _has_extension(path))
         ]
         return 2 * len(evident) > len(texts)
 
@@ -243,7 +241,8 @@ def _sample(values: Values, is_thorough: bool) -> list[str]:
     """A few distinct cells from all over. Look further if most are a filler, such as ""."""
     count = len(values.cells)
     for size in (_SAMPLE, 32 * _SAMPLE) if is_thorough else (_SAMPLE,):
-        drawn = values.texts(np.linspace(0, count - 1, min(count, size)).astype(int))
+        steps = min(count, size)
+        drawn = values.texts((count - 1) * step // max(1, steps - 1) for step in range(steps))
         if 2 * len(texts := list(dict.fromkeys(drawn))) > len(drawn):
             break
     return texts[:_SAMPLE]
@@ -251,7 +250,11 @@ def _sample(values: Values, is_thorough: bool) -> list[str]:
 
 def _names_inside(text: str) -> list[str]:
     words = _BETWEEN_WORDS.split(_ADDRESS.sub(" ", text[: 16 * _MAX_PATH]))
-    return list(filter(_EXTENSION.search, words))
+    return list(filter(_has_extension, words))
+
+
+def _has_extension(text: str) -> bool:
+    return _EXTENSION.search(text[-_LONGEST_EXTENSION:]) is not None
 
 
 def _fits_a_path(text: str) -> bool:

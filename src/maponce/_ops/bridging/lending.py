@@ -7,7 +7,7 @@ So here the first replay builds the rows from a `Loan`, and they only ever see w
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby, pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from maponce._arrow import buffers
 from maponce._digest import digest_of
+from maponce._frozen import unique
 from maponce._ops import rewriting
 from maponce._ops.bridging.vocabulary import library, their_features
 from maponce._store.shard import map_file
@@ -32,7 +33,7 @@ from maponce._view.table import ColumnView, Table
 _MOST_PIECES = 1000
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class Loan:
     """The columns of some rows, in their types. It pickles as paths, and keeps the files pinned."""
 

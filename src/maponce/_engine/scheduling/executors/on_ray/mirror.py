@@ -7,7 +7,7 @@ committed, or they would be served as a hit.
 import os
 import platform
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TypeAlias
 
@@ -22,6 +22,7 @@ from maponce._engine.scheduling.executors.on_ray.gateway import (
     GatewayClient,
     linked_digest,
 )
+from maponce._frozen import unique
 from maponce._messages import warn
 from maponce._observe import Observation, facts
 from maponce._observe.rows.entries import ABSENT, UNSURE, Entry, entry_of, look_at
@@ -110,7 +111,7 @@ class OutsideFiles:
             )
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class _LinkedColumn(ColumnView):
     inner: ColumnView
     gateway: GatewayClient

@@ -1,6 +1,5 @@
 """A worker's input and output, when its node cannot reach the driver's files."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from maponce._engine.scheduling.executors.on_ray.gateway import (
     GatewayClient,
     Outline,
 )
+from maponce._frozen import unique
 from maponce._view.selection import Positions, Selection
 from maponce._view.storage import read_ipc
 from maponce._view.stored_column import StoredColumn
@@ -71,7 +71,7 @@ class _Blocks:
         return block
 
 
-@dataclass(frozen=True, eq=False)
+@unique
 class _RelayedColumn(ColumnView):
     blocks: _Blocks
 

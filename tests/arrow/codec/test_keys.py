@@ -40,10 +40,17 @@ def n(number):
         (pa.array(["é"]), b"s" + n(2) + "é".encode()),
         (pa.array([b"ab"], pa.binary(2)), b"b" + n(2) + b"ab"),
         (pa.array([[7, None]]), b"l" + n(2) + b"i" + n(7) + b"n"),
+        (pa.array([[7, -(2**31)]]), b"p" + n(2) + struct.pack("<2i", 7, -(2**31))),
+        (pa.array([[200]], pa.list_(pa.uint8())), b"p" + n(1) + struct.pack("<i", 200)),
+        (pa.array([[7, 2**31]]), b"l" + n(2) + b"i" + n(7) + b"i" + n(2**31)),
+        (pa.array([[2**31]], pa.list_(pa.uint32())), b"l" + n(1) + b"i" + n(2**31)),
+        (pa.array([[2**64 - 1]], pa.list_(pa.uint64())), b"l" + n(1) + b"u" + n(2**64 - 1)),
+        (pa.array([list(range(9999))]), b"p" + n(9999) + struct.pack("<9999i", *range(9999))),
         (pa.array([{"a": True, "bc": None}]), b"r" + n(2) + n(1) + b"a" + n(2) + b"bcTn"),
         (pa.array([5], pa.timestamp("s", "UTC")), b"x" + n(20) + b"timestamp[s, tz=UTC]" + n(5)),
         (pa.array([Decimal("0.5")]), b"x" + n(16) + b"decimal128(1, 1)" + n(5) + n(0)),
     ],
+    ids=lambda value: str(getattr(value, "type", "")),
 )
 def test_a_key_follows_the_grammar(keys, array, spelled):
     assert keys(array) == [xxhash.xxh3_128_hexdigest(n(4) + b"salt" + spelled)]

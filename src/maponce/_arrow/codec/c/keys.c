@@ -54,50 +54,74 @@ static XXH128_hash_t finish(Spelling *row)
     return XXH3_128bits_digest(&row->stream);
 }
 
-/* Inlined with constant widths, this is the loop that token ids and vectors take. Each number is
- * widened to `size` bytes, as a signed one. A float has that size already. */
-static inline void put_numbers(Spelling *row, char tag, const char *bytes, Py_ssize_t count,
-                               Py_ssize_t width, Py_ssize_t size)
+/* Numbers that lie side by side. The functions that take them are inlined with constant widths. */
+typedef struct {
+    const char *bytes;
+    Py_ssize_t count, width;
+    bool is_signed;
+} Numbers;
+
+/* Put each number in `size` bytes, after the tag if that is not 0. A float has that size already. */
+static inline void put_numbers(Spelling *row, Numbers numbers, char tag, Py_ssize_t size)
 {
-    while (count) {
-        if (1 + size > ROOM - row->used)
+    Py_ssize_t step = (tag != 0) + size;
+    while (numbers.count) {
+        if (step > ROOM - row->used)
             flush(row);
-        Py_ssize_t fitting = Py_MIN(count, (ROOM - row->used) / (1 + size));
+        Py_ssize_t fitting = Py_MIN(numbers.count, (ROOM - row->used) / step);
         char *next = row->bytes + row->used;
-        for (Py_ssize_t at = 0; at < fitting; at++, bytes += width, next += 1 + size) {
-            int64_t number = load_integer(bytes, width, true);
-            *next = tag;
-            memcpy(next + 1, &number, (size_t)size);
+        for (Py_ssize_t at = 0; at < fitting; at++, next += step, numbers.bytes += numbers.width) {
+            int64_t number = load_integer(numbers.bytes, numbers.width, numbers.is_signed);
+            if (tag)
+                *next = tag;
+            memcpy(next + (tag != 0), &number, (size_t)size);
         }
-        row->used += fitting * (1 + size);
-        count -= fitting;
+        row->used += fitting * step;
+        numbers.count -= fitting;
     }
 }
 
-static int put_cell(Spelling *row, const Column *column, Py_ssize_t at);
-
-static int put_items(Spelling *row, const Column *items, Extent extent)
+/* Put a list of integers in its packed form, and say whether all were small enough for that. */
+static inline bool put_packed(Spelling *row, Numbers numbers)
 {
-    bool are_ints = items->kind == SIGNED, are_floats = items->kind == FLOATS;
-    if ((are_ints || are_floats) && !items->validity.buf && extent.count) {
-        const char *bytes = value_at(items, extent.start);
-        Py_ssize_t count = extent.count;
-        switch (items->width) {
-        case 1: put_numbers(row, 'i', bytes, count, 1, 8); break;
-        case 2: put_numbers(row, 'i', bytes, count, 2, 8); break;
-        case 8: put_numbers(row, are_ints ? 'i' : 'd', bytes, count, 8, 8); break;
-        default:
-            if (are_ints)
-                put_numbers(row, 'i', bytes, count, 4, 8);
-            else
-                put_numbers(row, 'f', bytes, count, 4, 4);
-        }
-        return 0;
+    uint64_t excess = 0;
+    for (Py_ssize_t at = 0; at < numbers.count; at++) {
+        uint64_t number = (uint64_t)load_integer(numbers.bytes + at * numbers.width, numbers.width,
+                                                 numbers.is_signed);
+        excess |= numbers.is_signed ? (number + (UINT64_C(1) << 31)) >> 32 : number >> 31;
     }
-    for (Py_ssize_t at = 0; at < extent.count; at++)
-        if (put_cell(row, items, extent.start + at) < 0)
-            return -1;
-    return 0;
+    if (excess)
+        return false;
+    put_number(row, 'p', numbers.count);
+    put_numbers(row, numbers, 0, sizeof(int32_t));
+    return true;
+}
+
+/* Token ids and vectors take this way. False if nothing has been put. */
+static bool put_list_of_numbers(Spelling *row, const Column *items, Extent extent)
+{
+    Kind kind = items->kind;
+    Py_ssize_t count = extent.count, width = items->width;
+    if (!count || (kind != SIGNED && kind != UNSIGNED && kind != FLOATS))
+        return false;
+    for (Py_ssize_t at = 0; items->validity.buf && at < count; at++)
+        if (is_null(items, extent.start + at))
+            return false;
+    const char *bytes = value_at(items, extent.start);
+    if (kind == FLOATS) {
+        put_number(row, 'l', count);
+        if (width == 4)
+            put_numbers(row, (Numbers){bytes, count, 4, true}, 'f', 4);
+        else
+            put_numbers(row, (Numbers){bytes, count, 8, true}, 'd', 8);
+        return true;
+    }
+    switch (kind == SIGNED ? width : 0) {
+    case 1: return put_packed(row, (Numbers){bytes, count, 1, true});
+    case 4: return put_packed(row, (Numbers){bytes, count, 4, true});
+    case 8: return put_packed(row, (Numbers){bytes, count, 8, true});
+    default: return put_packed(row, (Numbers){bytes, count, width, kind == SIGNED});
+    }
 }
 
 static int put_cell(Spelling *row, const Column *column, Py_ssize_t at)
@@ -127,8 +151,13 @@ static int put_cell(Spelling *row, const Column *column, Py_ssize_t at)
     case FIXED_LISTS:
         if (find_extent(column, at, &extent) < 0)
             return -1;
+        if (put_list_of_numbers(row, column->children, extent))
+            return 0;
         put_number(row, 'l', extent.count);
-        return put_items(row, column->children, extent);
+        for (Py_ssize_t item = 0; item < extent.count; item++)
+            if (put_cell(row, column->children, extent.start + item) < 0)
+                return -1;
+        return 0;
     case STRUCTS:
         put(row, column->tag, column->tag_size);
         for (Py_ssize_t field = 0; field < column->child_count; field++)

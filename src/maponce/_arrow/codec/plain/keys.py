@@ -137,4 +137,9 @@ def _spell_struct(array: pa.Array, names: list[str]) -> list[bytes]:
 
 
 def _list(cells: list[bytes]) -> bytes:
+    """Token ids are packed, since hashing them is a good part of a light map."""
+    if cells and all(cell[:1] == b"i" for cell in cells):
+        numbers = np.frombuffer(b"".join([cell[1:] for cell in cells]), "<i8")
+        if ((packed := numbers.astype("<i4")) == numbers).all():
+            return b"p" + _count(len(cells)) + packed.tobytes()
     return b"l" + _count(len(cells)) + b"".join(cells)

@@ -18,8 +18,7 @@ BESIDE_A_LOGIN = frozenset(
     {"host", "port", "url", "base_url", "api_base", "endpoint", "dbname", "user", "username"}
 )
 
-_IN_EVERY_NAME = ("key", "passw", "auth", "token", "secret")
-_NAME = pattern(
+_NAME = re.compile(
     r"""(\w+_)?(
         api_?keys? | (pg)?passw(or)?d | authorization | auth_header
       | (access|account|admin|private|secret|subscription)_key | access_key_id
@@ -34,7 +33,7 @@ _NOT_FOR_ACCESS = pattern(
     r"(\w+_)?(salt|pepper|seed|hash|hmac|mask|redacted|fake)(_\w+)?"
     r"|(has|is|use|no)_\w+|\w+_secret_(\w+_)?(name|id|arn|file|path|dir|url|length|pattern|regex)"
 )
-_WORD_BREAK = pattern(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
 _URL = pattern(r"(?<=\w)://[^\s\"'<>]+")
 _USER_INFO = pattern(r"^(://[^/?#:@]*:)[^/?#]+(?=@)|^(://)[^/?#:@]{20,}(?=@)")
 _PARAMETER = pattern(r"(?<=[?&])([\w.-]+)=([^&#]+)")
@@ -54,8 +53,6 @@ _remembered: set[str] = set()
 @functools.lru_cache(maxsize=4096)
 def is_credential(name: str) -> bool:
     """Whether an environment variable, attribute, header or query parameter is a credential."""
-    if not any(map(name.lower().__contains__, _IN_EVERY_NAME)):
-        return False  # which spares most programs the millisecond that compiling takes
     words = _WORD_BREAK.sub("_", name).strip("_").lower()
     return bool(_NAME.fullmatch(words)) and not _NOT_FOR_ACCESS.fullmatch(words)
 

@@ -98,7 +98,7 @@ def _loop_of(_pid: int, _thread: int) -> "asyncio.AbstractEventLoop":
 
 
 def pattern(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-    """Compile a regular expression when it is first used, which keeps `import maponce` quick."""
+    """A regular expression that few maps need. It is compiled when it is first used."""
     return cast("re.Pattern[AnyStr]", _LazyPattern(source, flags))
 
 

@@ -3,6 +3,7 @@
 import builtins
 import importlib
 import importlib.util
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import PathFinder
@@ -26,9 +27,8 @@ from maponce._identity.inspect.origin import (
     origin_of_name,
     origin_of_spec,
 )
-from maponce._platform import pattern
 
-_DOTTED_NAME = pattern(r"[A-Za-z_][\w.]{0,200}[.:][A-Za-z_][\w.]{0,200}")
+_DOTTED_NAME = re.compile(r"[A-Za-z_][\w.]{0,200}[.:][A-Za-z_][\w.]{0,200}")
 
 
 class ImportEdges:

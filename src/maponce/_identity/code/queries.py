@@ -10,7 +10,7 @@ from maponce._platform import pattern
 
 _RUNNERS = frozenset({"sql", "query", "execute", "eval", "evaluate"})
 _TABLE = pattern(r"(?:\b(?:from|join)\s+|,\s*)\"?([^\W\d]\w*)", re.IGNORECASE)
-_SELECTS = pattern(r"\b(from|join)\s", re.IGNORECASE)
+_SELECTS = re.compile(r"\b(from|join)\s", re.IGNORECASE)
 _MARKED = pattern(r"(?<!\w)@([^\W\d]\w*)")
 _WORD = pattern(r"(?<![\w.])[^\W\d]\w*")
 

@@ -8,7 +8,7 @@ from maponce._credentials import BESIDE_A_LOGIN, is_credential, mask, mask_urls
 from maponce._identity.inspect.bytecode import Op
 from maponce._platform import pattern
 
-_AUTHORIZATION = pattern(r"(Bearer|Basic|Token|ApiKey) (?=\S*[\d=_.-]\S)[\w.~+/=:-]{8,}", re.A)
+_AUTHORIZATION = re.compile(r"(Bearer|Basic|Token|ApiKey) (?=\S*[\d=_.-]\S)[\w.~+/=:-]{8,}", re.A)
 _KEY = pattern(r"\w[\w.~+/=:@!-]{7,}", re.ASCII)
 
 

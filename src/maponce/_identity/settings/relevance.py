@@ -1,18 +1,21 @@
 """Which libraries' settings can affect a function: those that it uses, and those that they use."""
 
+import re
 import sys
 from collections.abc import Collection
 
 from maponce._identity.code.footprint import Footprint
 from maponce._identity.inspect.distributions import Distribution, installed_distribution
 from maponce._identity.inspect.origin import origin_of_name
-from maponce._platform import cached_property, pattern
+from maponce._platform import cached_property
 
 # These describe the process, or decide what is cached and not what is computed.
 _NEVER = ("builtins", "maponce", "os", "sys")
 # Libraries of models and images ask for these only in an extra, and yet do their work with them.
 _BACKENDS = ("pillow", "torch")
-_TRANSFORMERS_MODEL = pattern(r"transformers\..*([Pp]ipeline|modeling|Model|For[A-Z]|[Pp]rocess)")
+_TRANSFORMERS_MODEL = re.compile(
+    r"transformers\..*([Pp]ipeline|modeling|Model|For[A-Z]|[Pp]rocess)"
+)
 
 
 class Relevance:

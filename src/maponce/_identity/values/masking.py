@@ -32,7 +32,7 @@ _STAND_IN = "(?i:redacted|masked|removed|hidden|placeholder|xxxx)"
 _NO_KEY = pattern(r"[][(){}?*|]|" + _STAND_IN)
 _NO_PASSWORD = pattern(r"^[A-Z_:-]+$|" + _STAND_IN)
 _WORDS = pattern(r"[A-Za-z_]{1,24}")
-_LAST_NAME = pattern(r"([\w-]+)(['\"]])?$")
+_LAST_NAME = re.compile(r"([\w-]+)(['\"]])?$")
 # Text in which none of these occurs has nothing to mask.
 _SIGNS = (
     *("key", "token", "secret", "passw", "auth", "://", "bearer ", "basic "),

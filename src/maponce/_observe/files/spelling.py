@@ -1,14 +1,15 @@
 """The paths that a function can put together from its strings."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
 from maponce._platform import pattern
 
-ENDING = pattern(r"[\w./-]*\.[A-Za-z0-9]*[A-Za-z][A-Za-z0-9]*")
-PLACEHOLDER = pattern(r"\{[^{}]*\}|%\d*[sd]|\*+")
+ENDING = re.compile(r"[\w./-]*\.[A-Za-z0-9]*[A-Za-z][A-Za-z0-9]*")
+PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*[sd]|\*+")
 _WORD = pattern(r"""[^\s'"`(),;=<>|\[\]]+""")
 _MOST_ENTRIES = 10_000
 

@@ -30,11 +30,11 @@ _MAX_PATH = 1024
 _DATA_SUFFIXES = """.npy .npz .pt .pth .pkl .pickle .ckpt .safetensors .onnx .gguf .parquet .arrow
     .feather .jsonl .yaml .yml .md .flac .ogg .m4a .webp .mkv .dcm .nii .gz .zst .hdf5 .mat .ply
     .db .sqlite .docx .xlsx .exr .jp2 .mid .pdb .sdf .fasta .model"""
-_EXTENSION = pattern(r"[^./\\\s]\.[A-Za-z0-9]{0,11}[A-Za-z][A-Za-z0-9]{0,11}\Z")
+_EXTENSION = re.compile(r"[^./\\\s]\.[A-Za-z0-9]{0,11}[A-Za-z][A-Za-z0-9]{0,11}\Z")
 _LONGEST_EXTENSION = 25  # of a match of that pattern
 _ADDRESS = pattern(r"file://|\w+://\S*")
 _BETWEEN_WORDS = pattern(r"""[\s,;:|=#?"'()\[\]{}]+""")
-_PADDING = pattern(r"(?:^|[%:])0(\d\d?)(?:d|\}|$)")
+_PADDING = re.compile(r"(?:^|[%:])0(\d\d?)(?:d|\}|$)")
 _FORMS: dict[str, Callable[[str], str]] = {
     "whole": str,
     "stem": lambda text: os.path.splitext(text)[0],

@@ -9,6 +9,7 @@ typedef struct {
     PyObject *window;
     PyObject *cells; /* the window's dict of decoded columns */
     PyObject *edits; /* a dict, or None or NULL before the first */
+    PyObject *first_name, *first_column; /* spare later reads a look into `cells` */
     Py_ssize_t index;
 } Row;
 
@@ -44,6 +45,20 @@ static inline PyObject *look_up(PyObject *dict, PyObject *key)
     return value;
 }
 
+static PyObject *column_of(Row *row, PyObject *name)
+{
+    if (name == row->first_name)
+        return Py_NewRef(row->first_column);
+    PyObject *column = check_ready(row) < 0 ? NULL : look_up(row->cells, name);
+    if (!column)
+        return PyErr_Occurred() ? NULL : PyObject_GetItem(row->window, name);
+    if (!row->first_name && PyUnicode_CheckExact(name)) {
+        row->first_name = Py_NewRef(name);
+        row->first_column = Py_NewRef(column);
+    }
+    return column;
+}
+
 static PyObject *row_get(Row *row, PyObject *name)
 {
     if (has_edits(row)) {
@@ -55,8 +70,8 @@ static PyObject *row_get(Row *row, PyObject *name)
         if (value || PyErr_Occurred())
             return value;
     }
-    PyObject *column = check_ready(row) < 0 ? NULL : look_up(row->cells, name);
-    if (!column && (PyErr_Occurred() || !(column = PyObject_GetItem(row->window, name))))
+    PyObject *column = column_of(row, name);
+    if (!column)
         return NULL;
     bool is_listed = PyList_CheckExact(column) && (size_t)row->index < (size_t)Py_SIZE(column);
     PyObject *value = is_listed ? Py_NewRef(PyList_GET_ITEM(column, row->index))
@@ -101,6 +116,7 @@ static int row_traverse(Row *row, visitproc visit, void *arg)
     Py_VISIT(row->window);
     Py_VISIT(row->cells);
     Py_VISIT(row->edits);
+    Py_VISIT(row->first_column);
     return 0;
 }
 
@@ -109,6 +125,8 @@ static int row_clear(Row *row)
     Py_CLEAR(row->window);
     Py_CLEAR(row->cells);
     Py_CLEAR(row->edits);
+    Py_CLEAR(row->first_name);
+    Py_CLEAR(row->first_column);
     return 0;
 }
 

@@ -1,5 +1,8 @@
 """A column's type is a function of its values, never of where the rows were cut."""
 
+import warnings
+
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +11,7 @@ from strategies import JSON_VALUES
 
 from maponce import ClassLabel, Dataset, Json, List, Value
 from maponce._engine import tuning
+from maponce.exceptions import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::maponce.exceptions.DataWarning")
 
@@ -116,3 +120,28 @@ def test_differing_keys_can_make_a_struct():
     )
     assert feature == {"a": Value("int64"), "b": Value("string")}
     assert "{'a': None, 'b': 'x'}" in rows
+
+
+def generated(values):
+    return Dataset.from_generator(lambda: ({"v": value} for value in values))
+
+
+@pytest.mark.parametrize("nest", [lambda n: n, lambda n: {"inner": [n]}], ids=["flat", "nested"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        mapped,
+        lambda values: mapped(values, batch_size=1),
+        lambda values: mapped(values, batch_size=1, piece_seconds=0),
+        generated,
+        lambda values: generated(values[:1] * 16 + values[1:]),
+        lambda values: Dataset.from_dict({"v": values}),
+        lambda values: Dataset.from_dict({"n": [0, 1]}).add_column("v", values),
+        lambda values: Dataset.from_pandas(pandas.DataFrame({"v": values}, dtype=object)),
+    ],
+)
+def test_an_integer_is_never_rounded_in_silence(make, nest):
+    with pytest.warns(DataWarning, match="rounded"):
+        make([nest(-(2**53) - 1), nest(0.5)])
+    with warnings.catch_warnings(action="error", category=DataWarning):
+        make([nest(2**60), nest(0.5)])

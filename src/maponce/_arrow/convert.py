@@ -26,11 +26,20 @@ from maponce._arrow.features import (
     Value,
     storage_type,
 )
-from maponce._arrow.infer import Encoded, encode_json, encode_media, infer, presence
+from maponce._arrow.infer import (
+    Encoded,
+    encode_json,
+    encode_media,
+    floats_would_round,
+    infer,
+    presence,
+)
 from maponce._arrow.json_text import parsed_if_nested
 from maponce._arrow.traits import is_opaque, item_feature, same_feature
 from maponce._arrow.unify import BINARY_TYPES, TEXT_TYPES
 from maponce._extras import is_instance
+from maponce._messages import warn
+from maponce.exceptions import DataWarning
 
 TOKEN_COLUMNS = {
     "input_ids": Value("int32"),
@@ -105,6 +114,22 @@ def encode_as(values: Any, target: Feature, mode: Mode = Mode.CAST) -> pa.Array:
             raise MisfitError(str(error)) from None
     present = [value for value in values if value is not None]
     return buffers.with_nulls(_encode_present(present, target, mode), presence(values))
+
+
+def infer_column(values: Any) -> Encoded:
+    """Encode a whole column in the type that it then keeps."""
+    found = infer(values, merge_keys=True)
+    if found.rounded:
+        warn_of_rounding()
+    return found
+
+
+def warn_of_rounding() -> None:
+    warn(
+        "a column holds floats and also integers beyond 2**53, so it is float64 and those are "
+        "rounded. To keep them, make all its values integers or text, or give Json() in features=",
+        DataWarning,
+    )
 
 
 def moves_labels(source: Feature, target: Feature) -> bool:
@@ -321,6 +346,9 @@ def _convert_numbers(array: pa.Array, target: Value, mode: Mode) -> pa.Array:
     dtype = np.dtype(target.dtype)
     with np.errstate(all="ignore"):
         converted = numbers.astype(dtype)
+        is_to_float = mode is Mode.WIDEN and numbers.dtype == np.int64 and dtype.kind == "f"
+        if is_to_float and floats_would_round(buffers.present_numbers(array)):
+            warn_of_rounding()
         if mode is Mode.WIDEN or (mode is Mode.CAST and dtype.kind in "fb"):
             return buffers.from_numpy(converted, valid)
         if dtype.kind == numbers.dtype.kind == "f":

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from maponce._arrow import codec
 from maponce._arrow.buffers import copied
-from maponce._arrow.convert import MisfitError, Mode, encode_as
+from maponce._arrow.convert import MisfitError, Mode, encode_as, infer_column
 from maponce._arrow.features import Feature
-from maponce._arrow.infer import Encoded, infer
+from maponce._arrow.infer import Encoded
 from maponce._arrow.schema import Features, admit_table, detach_table
 from maponce._arrow.traits import is_opaque
 from maponce._arrow.unify import MixedTypesError
@@ -73,6 +73,6 @@ def _encoded(name: object, series: Any, expected: "Feature | None", mode: Mode) 
         with suppress(MisfitError, MixedTypesError):
             return Encoded(encode_as(values, expected, mode), expected)
     try:
-        return infer(values, merge_keys=True)
+        return infer_column(values)
     except TypeError as error:
         raise TypeError(f"column {name!r}: {error}") from None

@@ -19,6 +19,8 @@ from maponce._arrow.media import encode_cell
 from maponce._arrow.unify import MixedTypesError, fits_json, unify
 from maponce._extras import is_instance
 
+_EXACT_IN_A_FLOAT = 2**53
+
 
 class Encoded(NamedTuple):
     array: pa.Array
@@ -26,6 +28,7 @@ class Encoded(NamedTuple):
     exact: bool = True  # False if something was lost on the way, as when 1 became 1.0
     stretched: bool = False  # some values are narrower by themselves, as float32 among float64
     typed: bool = False  # they came as a column with a type, which their nulls did not decide
+    rounded: bool = False  # an integer stood among floats, and no float is equal to it
 
 
 def infer(values: Any, *, merge_keys: bool = False) -> Encoded:
@@ -68,6 +71,11 @@ def presence(values: Sequence[Any]) -> Numbers | None:
     """Which values are not None, or None if that is all of them."""
     valid = np.fromiter([value is not None for value in values], bool, len(values))
     return None if valid.all() else valid
+
+
+def floats_would_round(integers: Numbers) -> bool:
+    large = integers[(integers > _EXACT_IN_A_FLOAT) | (integers < -_EXACT_IN_A_FLOAT)]
+    return any(float(number) != number for number in large.tolist())
 
 
 def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
@@ -154,11 +162,13 @@ def _infer_numbers(values: list[Any], types: Collection[type]) -> Encoded:
     if isinstance(feature, Json | dict):
         return Encoded(encode_json(values), Json())
     exact = len({dtype.kind == "f" for dtype in dtypes}) == 1
-    if not exact:
-        np.array([value for value in values if isinstance(value, int)], np.int64)  # may overflow
+    whole = [] if exact else [value for value in values if isinstance(value, int | np.integer)]
+    rounded = floats_would_round(np.array(whole, np.int64))  # which may overflow
     numbers = np.array(values, buffers.NUMPY_DTYPES[feature.pa_type])
     stretched = len(dtypes) > 1 and dtypes != {np.dtype("i8"), np.dtype("f8")}
-    return _scalars(buffers.from_numpy(numbers), exact)._replace(stretched=stretched)
+    return _scalars(buffers.from_numpy(numbers), exact)._replace(
+        stretched=stretched, rounded=rounded
+    )
 
 
 def _infer_datetimes(values: list[datetime.datetime]) -> Encoded:
@@ -231,4 +241,6 @@ def _infer_struct(length: int, columns: Mapping[Any, list[Any]], merge_keys: boo
     array = buffers.make_struct(length, list(fields), [field.array for field in fields.values()])
     feature = {name: field.feature for name, field in fields.items()}
     exact = all(field.exact for field in fields.values())
-    return Encoded(array, feature, exact, any(field.stretched for field in fields.values()))
+    stretched = any(field.stretched for field in fields.values())
+    rounded = any(field.rounded for field in fields.values())
+    return Encoded(array, feature, exact, stretched, rounded=rounded)

@@ -22,6 +22,7 @@ from maponce._arrow.convert import (
     convert,
     encode_as,
     narrow_tokens,
+    warn_of_rounding,
 )
 from maponce._arrow.decode import decode
 from maponce._arrow.features import (
@@ -90,6 +91,8 @@ class Portion:
                 exact = found.exact and not _blurs(found.feature, preferred)
                 kept = None if exact else values
                 return cls(array, preferred, found.feature, True, exact, kept, **marks)
+        if found.rounded:
+            warn_of_rounding()
         array, feature, exact, *_ = narrow_tokens(name, found)
         return cls(array, feature, feature, False, exact, None if exact else values, **marks)
 

@@ -8,10 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from maponce._arrow.buffers import is_byte_string
-from maponce._arrow.convert import encode_as
+from maponce._arrow.convert import encode_as, infer_column
 from maponce._arrow.decode import decode
 from maponce._arrow.features import as_feature, storage_type
-from maponce._arrow.infer import infer
 from maponce._arrow.schema import Features
 from maponce._arrow.traits import is_scalar, struct_fields
 from maponce._digest import digest_of
@@ -73,7 +72,7 @@ def add(
         raise ValueError(f"there is already a column {name!r}: remove or rename it first")
     is_inferred = feature is None
     if is_inferred:
-        array, feature, *_ = infer(values, merge_keys=True)
+        array, feature, *_ = infer_column(values)
     else:
         array = encode_as(values, feature := as_feature(feature))
     if old.columns and len(array) != len(old):

@@ -25,9 +25,6 @@ _THEIR_INTERNALS = (
     "_data",
     "_indices",
     "_indexes",
-    "_format_type",
-    "_format_columns",
-    "_format_kwargs",
     "_output_all_columns",
     "_select_with_indices_mapping",
 )
@@ -59,22 +56,17 @@ class PosesAsDataset(Readable, metaclass=_ExplainsAbsence):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         # The default would ask `__class__`.
-        return (
-            object.__new__,
-            (type(self),),
-            {k: v for k, v in vars(self).items() if k != "_as_theirs"},
-        )
+        state = {name: value for name, value in vars(self).items() if name != "_as_theirs"}
+        return object.__new__, (type(self),), state
 
     def __getattr__(self: Any, name: str) -> Any:
         if name in _INFO_FIELDS:
             return getattr(self._info, name)
-        if name.startswith("_format_") and name in _THEIR_INTERNALS:
+        if name in ("_format_type", "_format_columns", "_format_kwargs"):
             format = self._subject.format
-            return {
-                "type": format.type,
-                "columns": format.columns and list(format.columns),
-                "kwargs": dict(format.options),
-            }[name[8:]]
+            columns = format.columns and list(format.columns)
+            parts = {"type": format.type, "columns": columns, "kwargs": dict(format.options)}
+            return parts[name.removeprefix("_format_")]
         if name in _THEIR_INTERNALS:
             return getattr(self._as_theirs, name)
         missing_method("Dataset", name)

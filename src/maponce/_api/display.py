@@ -8,7 +8,7 @@ from maponce._arrow.decode import decode
 from maponce._arrow.features import Feature, Image
 from maponce._arrow.media import decode_cell
 from maponce._messages import printable
-from maponce._view.table import Table
+from maponce._view.table import ColumnView, Table
 
 _ROWS, _COLUMNS, _CHARACTERS, _THUMBNAIL_PIXELS = 5, 30, 200, 96
 _CELL = 'style="text-align:left;vertical-align:top;white-space:pre-wrap"'
@@ -17,13 +17,7 @@ _CELL = 'style="text-align:left;vertical-align:top;white-space:pre-wrap"'
 def preview(table: Table, title: str = "Dataset") -> str:
     names = list(table.columns)[:_COLUMNS]
     rows = range(min(_ROWS, len(table)))
-    columns = [
-        [
-            _cell(value, table.features[name])
-            for value in decode(table.columns[name].read(rows), table.features[name], media=False)
-        ]
-        for name in names
-    ]
+    columns = [_cells(table.columns[name], rows) for name in names]
     head = [
         f"<th {_CELL}>{_text(n)}<br><small>{_text(repr(table.features[n]))}</small></th>"
         for n in names
@@ -36,6 +30,11 @@ def preview(table: Table, title: str = "Dataset") -> str:
         f"<table><thead><tr>{''.join(head)}</tr></thead>"
         f"<tbody>{''.join(f'<tr>{row}</tr>' for row in body)}</tbody></table></div>"
     )
+
+
+def _cells(view: ColumnView, rows: range) -> list[str]:
+    values = decode(view.read(rows), view.feature, media=False)
+    return [_cell(value, view.feature) for value in values]
 
 
 def _cell(value: Any, feature: Feature) -> str:

@@ -230,11 +230,9 @@ def load_from_disk(
         DatasetGenerationError: A file in it is damaged.
     """
     opened = ops.loading.open_saved(dataset_path, bool(keep_in_memory), storage_options)
-    return (
-        DatasetDict._from_opened(opened)
-        if isinstance(opened, dict)
-        else Dataset._from_opened(opened)
-    )
+    if isinstance(opened, dict):
+        return DatasetDict._from_opened(opened)
+    return Dataset._from_opened(opened)
 
 
 @overload

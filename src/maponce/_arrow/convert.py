@@ -47,6 +47,7 @@ TOKEN_COLUMNS = {
     "token_type_ids": Value("int8"),
     "special_tokens_mask": Value("int8"),
 }
+_MEDIA_KEYS = {"bytes", "path"}, {"array", "sampling_rate", "path"}
 
 
 class Mode(enum.Enum):
@@ -192,11 +193,7 @@ def _is_evidently(value: Any, feature: Image | Audio) -> bool:
     if isinstance(value, str | os.PathLike):
         return os.path.isfile(value)
     if isinstance(value, Mapping):
-        return value.keys() <= {"bytes", "path"} or value.keys() <= {
-            "array",
-            "sampling_rate",
-            "path",
-        }
+        return any(value.keys() <= keys for keys in _MEDIA_KEYS)
     if isinstance(value, np.ndarray) and isinstance(feature, Image):
         return value.dtype == np.uint8 and value.ndim > 1 and value.shape[2:] in ((), (3,), (4,))
     return isinstance(value, bytes) or is_instance(value, "PIL.Image", "Image")

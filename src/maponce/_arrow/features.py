@@ -360,13 +360,9 @@ class Audio(_Media):
         return sound_cell(value) if is_sound else None
 
 
-BY_NAME: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        *(Value, ClassLabel, Sequence, List, LargeList, Json, Image, Audio),
-        *(Array2D, Array3D, Array4D, Array5D),
-    )
-}
+_KINDS: list[type] = [Value, ClassLabel, Sequence, List, LargeList, Json, Image, Audio]
+_KINDS += [Array2D, Array3D, Array4D, Array5D]
+BY_NAME: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
 
 
 def as_feature(spelled: Any) -> Feature:
@@ -395,11 +391,8 @@ def _construct(name: str, options: Mapping[str, Any]) -> Feature:
         return {"language": List(Value("string")), "translation": List(Value("string"))}
     if name not in BY_NAME:
         raise UnsupportedError(f"maponce has no {name} feature: use `datasets` for this column")
-    known = {
-        entry.name
-        for entry in dataclasses.fields(List if name == "Sequence" else BY_NAME[name])
-        if entry.init
-    }
+    fields = dataclasses.fields(List if name == "Sequence" else BY_NAME[name])
+    known = {entry.name for entry in fields if entry.init}
     made: Feature = BY_NAME[name](**{key: options[key] for key in options if key in known})
     return made
 

@@ -151,12 +151,8 @@ def _byte_strings(values: list[bytes], small: pa.DataType, large: pa.DataType) -
 
 
 def _infer_numbers(values: list[Any], types: Collection[type]) -> Encoded:
-    dtypes = {
-        np.dtype(
-            kind if issubclass(kind, np.generic) else "f8" if issubclass(kind, float) else "i8"
-        )
-        for kind in types
-    }
+    plain = {kind: "f8" if issubclass(kind, float) else "i8" for kind in types}
+    dtypes = {np.dtype(kind if issubclass(kind, np.generic) else plain[kind]) for kind in types}
     features: list[Feature] = [value_of(pa.from_numpy_dtype(dtype)) for dtype in dtypes]
     feature = reduce(unify, features)
     if isinstance(feature, Json | dict):

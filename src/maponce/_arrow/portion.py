@@ -235,11 +235,8 @@ def _blurs(source: Feature, target: Feature) -> bool:
     if pa.types.is_floating(ours) and pa.types.is_floating(theirs):
         return bool(theirs.bit_width < ours.bit_width)
     both_text = ours in TEXT_TYPES and theirs in TEXT_TYPES
-    return not (
-        both_text
-        or (pa.types.is_integer(ours) and pa.types.is_integer(theirs))
-        or ours.id == theirs.id
-    )
+    both_whole = pa.types.is_integer(ours) and pa.types.is_integer(theirs)
+    return not (both_text or both_whole or ours.id == theirs.id)
 
 
 def _disturbs(stored: Feature, target: Feature) -> bool:

@@ -75,11 +75,8 @@ def _parser() -> argparse.ArgumentParser:
             name, help=summary, description=f"{summary.capitalize()}. {details}", epilog=_EXIT_CODES
         )
         sub.add_argument("--json", action="store_true", help="print JSON")
-        sub.add_argument(
-            "--cache-dir",
-            metavar="DIR",
-            help="default: MAPONCE_CACHE_DIR, else the user's cache folder",
-        )
+        folder_help = "default: MAPONCE_CACHE_DIR, else the user's cache folder"
+        sub.add_argument("--cache-dir", metavar="DIR", help=folder_help)
         sub.set_defaults(command=command)
         return sub
 
@@ -104,12 +101,8 @@ def _parser() -> argparse.ArgumentParser:
     target_help = "a fingerprint, its first characters, or a function's name"
     ls = add("ls", inspecting.list_runs, "list the cache as a tree of steps")
     add_remote(ls, sharing.list_runs, "list the team's cache instead")
-    show = add(
-        "show",
-        inspecting.show,
-        "show a result's lineage, schema and first rows",
-        "Only the columns that the step wrote are stored with it.",
-    )
+    details = "Only the columns that the step wrote are stored with it."
+    show = add("show", inspecting.show, "show a result's lineage, schema and first rows", details)
     show.add_argument("run", help=target_help)
     show.add_argument(
         "--rows", type=units.count, default=5, metavar="N", help="rows to print (default: 5)"
@@ -127,12 +120,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SIZE",
         help="such as 20GB (default: MAPONCE_MAX_SIZE)",
     )
-    gc.add_argument(
-        "--older-than",
-        type=units.duration,
-        metavar="AGE",
-        help="since last use, such as 90m, 12h, 30d or 2w",
-    )
+    age_help = "since last use, such as 90m, 12h, 30d or 2w"
+    gc.add_argument("--older-than", type=units.duration, metavar="AGE", help=age_help)
     gc.add_argument("--dry-run", action="store_true", help="only say what would be removed")
     add_remote(gc, sharing.collect, "collect the team's cache instead, by the time of upload")
     rm = add(
@@ -158,9 +147,6 @@ def _parser() -> argparse.ArgumentParser:
         sub = add(name, command, summary, "The steps that lead to them go too. Set MAPONCE_REMOTE.")
         sub.add_argument("runs", nargs="*", metavar="RUN", help=f"{target_help} (default: all)")
     verify = add("verify", maintaining.verify, "check every file against its checksum")
-    verify.add_argument(
-        "--repair",
-        action="store_true",
-        help="drop what is damaged; the next map computes only that",
-    )
+    repair_help = "drop what is damaged; the next map computes only that"
+    verify.add_argument("--repair", action="store_true", help=repair_help)
     return parser

@@ -59,11 +59,8 @@ def show(cache: Cache, arguments: Namespace) -> Report:
     span = range(min(arguments.rows, len(table)))
     cells = [decode(view.read(span), view.feature, media=False) for view in table.columns.values()]
     rows = rows_of(list(table.columns), cells)
-    data |= {
-        "columns": manifest.columns,
-        "features": manifest.features.to_dict(),
-        "first_rows": _jsonable(rows),
-    }
+    data |= {"columns": manifest.columns, "features": manifest.features.to_dict()}
+    data["first_rows"] = _jsonable(rows)
     lines.append(f"schema ({manifest.rows} rows):")
     lines += [
         f"  {name}: {manifest.features.get(name, 'from the input')}" for name in manifest.columns
@@ -75,20 +72,13 @@ def why(cache: Cache, arguments: Namespace) -> Report:
     run = _find(cache, arguments.run)
     link = (lineage_of(run.record) or [LineageStep("", "unknown")])[-1]
     step = Step(cache, run.step_key).read_record()
-    first = (
-        "load_from_cache_file was False"
-        if run.record.get("forced")
-        else "the cache held no earlier run of this call"
-    )
+    first = "the cache held no earlier run of this call"
+    if run.record.get("forced"):
+        first = "load_from_cache_file was False"
     reasons, hints = run.record.get("reasons") or [first], run.record.get("hints", [])
     parts = sorted(step.get("tree", {}))
-    data = {
-        **link._asdict(),
-        "site": step.get("site"),
-        "reasons": reasons,
-        "hints": hints,
-        "hashed": parts,
-    }
+    told = {"site": step.get("site"), "reasons": reasons, "hints": hints, "hashed": parts}
+    data = link._asdict() | told
     site = " at {}:{}".format(*step["site"]) if step.get("site") else ""
     elsewhere = " on another machine, and downloaded" if run.record.get("downloaded") else ""
     lines = [

@@ -76,20 +76,14 @@ def verify(cache: Cache, arguments: Namespace) -> Report:
             lines += [f"{step}: {run.path / file} {problem}" for file, problem in damage]
             if arguments.repair:
                 repair(run, damage)
-    outcome = (
-        "repaired: the next map computes only what was lost"
-        if arguments.repair
-        else "run `maponce verify --repair`"
-    )
+    outcome = "run `maponce verify --repair`"
+    if is_repaired := bool(entries) and arguments.repair:
+        outcome = "repaired: the next map computes only what was lost"
     lines.append(
         f"checked {len(runs)} runs: "
         + (f"{len(entries)} damaged files; {outcome}" if entries else "no damage")
     )
-    data = {
-        "checked": len(runs),
-        "damaged": entries,
-        "repaired": bool(entries) and arguments.repair,
-    }
+    data = {"checked": len(runs), "damaged": entries, "repaired": is_repaired}
     return Report(data, lines, ok=arguments.repair or not entries)
 
 

@@ -51,11 +51,8 @@ class Summary:
             )
             status = "finished" if is_whole else "damaged"
         else:
-            status = (
-                "running"
-                if any(map(layout.CLAIMS.fullmatch, run.names())) and run.users()
-                else "unfinished"
-            )
+            is_claimed = any(map(layout.CLAIMS.fullmatch, run.names()))
+            status = "running" if is_claimed and run.users() else "unfinished"
         rows = manifest.rows if manifest else _rows_done(run)
         counts = (manifest.reused, manifest.failed) if manifest else ()
         return cls(run, lineage, status, rows, size_of(run), run.last_used, *counts)

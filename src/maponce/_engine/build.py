@@ -97,12 +97,9 @@ class _Builder:
             "reasons": list(self._account.reasons),
             "hints": list(self._account.hints),
         }
+        step_record = explain.step_record(plan, self._site)
         run, pin = step.open_run(
-            plan.input_key,
-            explain.step_record(plan, self._site),
-            record,
-            private=private,
-            after=outdated,
+            plan.input_key, step_record, record, private=private, after=outdated
         )
         step.note_call(explain.call_key(plan, self._site))
         if plan.options.force:

@@ -23,11 +23,8 @@ _MOST_NAMES = 5
 
 
 def unhashable(identity: Identity) -> None:
-    warn(
-        f"{identity.name} gets a random fingerprint, so its result is not cached. "
-        f"{identity.failure}",
-        FingerprintWarning,
-    )
+    effect = f"{identity.name} gets a random fingerprint, so its result is not cached"
+    warn(f"{effect}. {identity.failure}", FingerprintWarning)
 
 
 def doubts(identity: Identity) -> None:

@@ -44,10 +44,7 @@ class Plan:
         options = {} if format.transform else dict(format.options)
         found: dict[str, Any] = {
             **self.spec.as_key(self.table),
-            "format": [
-                format.type,
-                options and digest_of_value(options),
-            ],
+            "format": [format.type, options and digest_of_value(options)],
             "new_fingerprint": self.options.new_fingerprint,
             "reuse_from": self.options.reuse_from,
         }

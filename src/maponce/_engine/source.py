@@ -226,11 +226,8 @@ def open_files(root: Path, paths: Sequence[str | Path], features: Features | Non
         if tables and found != tables[0].features:
             raise DatasetGenerationError(f"{ref.path} has other columns than {refs[0].path}")
         tables.append(Table.from_files(files, found, len(stored)))
-    table = (
-        Table.concat(tables)
-        if tables
-        else Table.from_arrow(Features(features or {}).arrow_schema.empty_table())
-    )
+    empty = Features(features or {}).arrow_schema.empty_table
+    table = Table.concat(tables) if tables else Table.from_arrow(empty())
     origins.note_source(Cache(root), table.stamp, paths)
     return Source(table, table.stamp)
 

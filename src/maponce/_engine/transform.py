@@ -239,7 +239,7 @@ def _without_rows(plan: Plan) -> Table:
         schema: pa.Schema = plan.spec.features.arrow_schema
         return Table.from_arrow(pa.Table.from_batches([], schema))
     removed = set(plan.spec.remove_columns)
-    return plan.table.project({name: name for name in plan.table.columns if name not in removed})
+    return plan.table.only(name for name in plan.table.columns if name not in removed)
 
 
 def _plain_reason(plan: Plan) -> str:

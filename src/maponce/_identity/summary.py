@@ -48,17 +48,10 @@ def summarise(footprint: Footprint, epoch: int) -> tuple[str, dict[str, str]]:
     environment = _without_credentials(variables, footprint)
     packages = {name: footprint.packages[name].version for name in sorted(footprint.packages)}
     code = {each: _code_digest(each, footprint) for each in footprint.code.values() if each.counts}
-    by_name = [
-        (slot.name, _slot_digest(slot))
-        for slot in footprint.slots.values()
-        if slot.number is None and _is_data(slot)
-    ]
-    named = [
-        (name, repr(value))
-        for hasher in footprint.hashers.values()
-        for name, value in hasher.if_named
-        if name in footprint.mentions
-    ]
+    unnumbered = (slot for slot in footprint.slots.values() if slot.number is None)
+    by_name = [(slot.name, _slot_digest(slot)) for slot in unnumbered if _is_data(slot)]
+    optional = (entry for hasher in footprint.hashers.values() for entry in hasher.if_named)
+    named = [(name, repr(value)) for name, value in optional if name in footprint.mentions]
     digest = digest_of(
         (epoch, PYTHON),
         [(each.label, found) for each, found in code.items()],

@@ -10,7 +10,7 @@ from maponce._arrow.convert import Mode, convert, encode_as
 from maponce._arrow.decode import decode
 from maponce._arrow.features import NULL, ClassLabel, Feature, Json, Value, storage_type
 from maponce._arrow.schema import Features
-from maponce._arrow.traits import leaves, same_feature
+from maponce._arrow.traits import is_scalar, leaves, same_feature
 from maponce._arrow.unify import TEXT_TYPES, MixedTypesError, unify
 from maponce._io.files import problems
 from maponce.exceptions import DatasetGenerationError
@@ -102,15 +102,11 @@ def convert_column(
 
 def _convert(array: pa.Array, source: Feature, target: Feature, mode: Mode) -> pa.Array:
     if mode is Mode.CAST and not same_feature(source, target):
-        if storage_type(target) in TEXT_TYPES and target != Json() and not _is_scalar(source):
+        if storage_type(target) in TEXT_TYPES and target != Json() and not is_scalar(source):
             return encode_as(list(map(_as_text, decode(array, source, media=False))), target)
         if Json() in leaves(source) and not isinstance(target, Json):
             return encode_as(decode(array, source, media=False), target)
     return convert(array, source, target, mode)
-
-
-def _is_scalar(feature: Feature) -> bool:
-    return isinstance(feature, Value | ClassLabel)
 
 
 def _as_text(value: object) -> str | None:

@@ -152,11 +152,8 @@ def _unpickle(listener: Listener, charge: Charge, module: str, _name: str) -> No
 def _glob(listener: Listener, charge: Charge, *parts: object) -> None:
     """Report a pattern such as `runs/*/result.json`, whose last name no listing would show."""
     pattern = os.path.join("", *filter(None, map(functools.partial(_path, listener), parts)))
-    if (
-        "*" in os.path.dirname(pattern)
-        and "*" not in os.path.basename(pattern)
-        and "**" not in pattern
-    ):
+    folder, name = os.path.split(pattern)
+    if "*" in folder and "*" not in name and "**" not in pattern:
         listener.files.listed(pattern, charge)
 
 

@@ -67,11 +67,8 @@ def forget_reads(keepers: Iterable[CodeType], paths: Collection[str]) -> None:
 
 def read_earlier(footprint: Footprint) -> dict[str, Seen]:
     """What this code has read and kept in earlier maps of this process."""
-    return {
-        path: found
-        for code in keepers_of(footprint)
-        for path, found in _read_once.get(code, {}).items()
-    }
+    each_read = (_read_once.get(code, {}) for code in keepers_of(footprint))
+    return {path: found for read in each_read for path, found in read.items()}
 
 
 def inherit_reads(footprint: Footprint, files: dict[str, Seen]) -> None:

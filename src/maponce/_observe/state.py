@@ -138,17 +138,11 @@ class Watch:
         before = self._before[slot]
         if now.token == before.token:
             return []
-        steps = [
-            step
-            for step in {**before.parts, **now.parts}
-            if before.parts.get(step) != now.parts.get(step)
-        ]
+        old, new = before.parts, now.parts
+        steps = [step for step in {**old, **new} if old.get(step) != new.get(step)]
         is_the_users = now.value is before.value and not _is_from_a_library(now.value)
-        names = [
-            slot.name + step
-            for step in steps
-            if is_the_users and step[1:].isidentifier() and step[1:3] != "__"
-        ]
+        attributes = (step for step in steps if step[1:].isidentifier() and step[1:3] != "__")
+        names = [slot.name + step for step in attributes if is_the_users]
         return names or [slot.name]
 
     def _new_members(self) -> Iterator[str]:
@@ -156,11 +150,8 @@ class Watch:
         for code, known in self._members.items():
             for key in user_code.members_of(code.value):
                 self._looking_at = name = f"{code.name}.{key}"
-                if (
-                    key not in known
-                    and not code.scope.ignores(name)
-                    and not self._is_load(code.value, key, vars(code.value)[key], named=True)
-                ):
+                is_new = key not in known and not code.scope.ignores(name)
+                if is_new and not self._is_load(code.value, key, vars(code.value)[key], named=True):
                     yield name
 
     def _is_load(self, owner: object, key: Any, value: object, *, named: bool) -> bool:

@@ -101,7 +101,7 @@ def flatten(
 def unique(table: Table, name: str) -> list[Any]:
     """In order of first appearance."""
     table.require([name], "unique")
-    column, feature = table.project({name: name}), table.features[name]
+    column, feature = table.only([name]), table.features[name]
     kind = storage_type(feature)
     if is_scalar(feature) and (pa.types.is_integer(kind) or is_byte_string(kind)):
         # Arrow is faster than row keys here.

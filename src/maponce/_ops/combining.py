@@ -180,7 +180,7 @@ def _without_rounding(features: Features, tables: Sequence[Table]) -> Features:
 def _would_round(table: Table, path: Path) -> bool:
     name = str(path[0])
     try:
-        for batch in table.project({name: name}).batches():
+        for batch in table.only([name]).batches():
             for chunk in batch[name].chunks:
                 convert(cells_at(chunk, path[1:])[0], _INTEGER, _FLOAT, Mode.FIT)
     except MisfitError:

@@ -92,16 +92,10 @@ def table_of_arrow(table: pa.Table, features: Mapping[str, Any] | None = None) -
             f"the features name {list(wanted)}, but the columns are {table.column_names}"
         )
     found, schema = Features.from_arrow_schema(table.schema), wanted.arrow_schema
-    columns = [
-        pa.chunked_array(
-            [
-                convert(chunk, found[f.name], wanted[f.name], Mode.CAST)
-                for chunk in table[f.name].chunks
-            ],
-            f.type,
-        )
-        for f in schema
-    ]
+    columns = []
+    for name, feature in wanted.items():
+        chunks = [convert(chunk, found[name], feature, Mode.CAST) for chunk in table[name].chunks]
+        columns.append(pa.chunked_array(chunks, schema.field(name).type))
     return Table.from_arrow(pa.Table.from_arrays(columns, schema=schema))
 
 

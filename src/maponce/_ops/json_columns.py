@@ -122,6 +122,6 @@ def _converted(source: Table, decide: Callable[[], Mapping[Path, Feature]]) -> I
     new = {name: with_leaves(old[name], verdicts.get, (name,)) for name in old}
     changed = Features({name: feature for name, feature in new.items() if feature != old[name]})
     yield changed.arrow_schema.empty_table()
-    for rows in source.project({name: name for name in changed}).batches():
+    for rows in source.only(changed).batches():
         arrays = [convert(combine(rows[n]), old[n], f, Mode.WIDEN) for n, f in changed.items()]
         yield pa.Table.from_arrays(arrays, schema=changed.arrow_schema)

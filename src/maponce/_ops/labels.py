@@ -78,7 +78,7 @@ def warn_if_mislabelled(source: Table, mapped: Table) -> None:
 
 def _numbers_digest(table: Table, path: Path) -> str:
     name, hasher = str(path[0]), ColumnHasher()
-    for batch in table.project({name: name}).batches():
+    for batch in table.only([name]).batches():
         hasher.update(cells_at(combine(batch[name]), path[1:])[0])
     return hasher.hexdigest()
 
@@ -88,7 +88,7 @@ def _spellings(table: Table, name: str, include_nulls: bool) -> set[str]:
     feature = table.features[name]
     if not isinstance(feature, Value | Json):
         raise ValueError(f"only a Value column can be encoded, and {name!r} is {feature}")
-    batches = table.project({name: name}).batches()
+    batches = table.only([name]).batches()
     values = (value for batch in batches for value in decode(batch[name].unique(), feature))
     return {str(value) for value in values if include_nulls or value is not None}
 

@@ -115,13 +115,8 @@ def open_saved(
 
 def _opened(saved: "Saved", name: str, in_memory: bool) -> Opened:
     table, given = saved.table, saved.format
-    format = Format.choose(
-        table,
-        given.get("type"),
-        given.get("columns"),
-        bool(given.get("output_all_columns")),
-        given.get("format_kwargs") or {},
-    )
+    shows_all, options = bool(given.get("output_all_columns")), given.get("format_kwargs") or {}
+    format = Format.choose(table, given.get("type"), given.get("columns"), shows_all, options)
     subject = begin(table, "load_from_disk", name, fingerprint=saved.fingerprint)
     held = table.in_memory() if in_memory else table
     return Opened(replace(subject, table=held, format=format), saved.info, saved.split)

@@ -171,11 +171,9 @@ def _with_types_checked(outcomes: list[Outcome], requests: list[Request]) -> lis
 def _without_function(request: Request) -> Subject:
     subject, spec, options, _ = request
     result = column_edits.remove(subject, spec.remove_columns, options.new_fingerprint)
-    return (
-        result
-        if spec.features is None
-        else rewriting.cast(result, spec.features, options.new_fingerprint)
-    )
+    if spec.features is None:
+        return result
+    return rewriting.cast(result, spec.features, options.new_fingerprint)
 
 
 def _integer(argument: str, value: Any) -> int:

@@ -60,7 +60,7 @@ def cast(
     relabelled = {n: f for n, f in changed.items() if _keeps_bytes(old.features[n], f)}
     for name, feature in relabelled.items():
         if not isinstance(feature, Image | Audio):  # only to check the values
-            for batch in old.project({name: name}).batches():
+            for batch in old.only([name]).batches():
                 _cast_array(name, old.features[name], feature, combine(batch[name]))
     views = {name: replace(old.columns[name], feature=f) for name, f in relabelled.items()}
     table = old.overlay(Table(views, digest_of(wanted.to_dict())), wanted)
@@ -98,7 +98,7 @@ def batch(
     schema = features.arrow_schema
 
     def batches() -> Iterator[pa.Table]:
-        keys = old.project({name: name for name in by})
+        keys = old.only(by)
         edges = np.append(run_starts(keys) if by else np.arange(0, len(old), size), len(old))
         if drop_last and not by and len(old) % (size or 1):
             edges = edges[:-1]
@@ -141,7 +141,7 @@ def with_rewritten(
     arguments: object = None,
 ) -> Subject:
     """Replace some columns by a function of their arrays."""
-    source = result.table.project({name: name for name in features})
+    source = result.table.only(features)
     schema = features.arrow_schema
 
     def batches() -> Iterator[pa.Table]:

@@ -29,13 +29,9 @@ def view(
     new_fingerprint: str | None = None,
 ) -> Subject:
     table = subject.table.take(rows)
+    digest = positions_digest(rows)
     return extend(
-        subject,
-        table,
-        operation,
-        name,
-        arguments=positions_digest(rows),
-        new_fingerprint=new_fingerprint,
+        subject, table, operation, name, arguments=digest, new_fingerprint=new_fingerprint
     )
 
 
@@ -106,7 +102,7 @@ def drop_duplicates(
         if not names:
             raise ValueError("drop_duplicates() needs a column to compare, or None for all")
         table.require(names, "drop_duplicates")
-        table = table.project({name: name for name in names})
+        table = table.only(names)
     kept = as_range_if_unbroken(first_occurrences(table))
     return view(subject, kept, "drop_duplicates", ", ".join(names or ()), new_fingerprint)
 

@@ -33,11 +33,8 @@ def outside_digest(cache: Cache, path: str) -> str | None:
     try:
         if os.path.isdir(path):
             folder = FileStat.from_status(fresh_status(path))
-            return (
-                _listing_digest(path)
-                if folder.seconds_until_trusted()
-                else _remembered_listing(path, folder)
-            )
+            is_recent = folder.seconds_until_trusted()
+            return _listing_digest(path) if is_recent else _remembered_listing(path, folder)
         if not os.path.isfile(path):
             matches = sorted(glob.glob(path, recursive=True)) if "*" in path else None
             return digest_of(matches) if matches else None

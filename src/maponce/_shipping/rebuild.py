@@ -7,9 +7,9 @@ import abc
 import builtins
 import contextlib
 import functools
-import importlib.util
 import sys
 from collections.abc import Iterable, Iterator, MutableSequence
+from importlib.util import module_from_spec, spec_from_file_location
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -30,15 +30,12 @@ class ShippedModule(ModuleType):
         self._original: ModuleType | None = None
 
     def __getattr__(self, name: str) -> Any:
-        spec = (
-            importlib.util.spec_from_file_location(self.__name__, vars(self).get("__file__", ""))
-            if name in self._names
-            else None
-        )
+        file = vars(self).get("__file__", "")
+        spec = spec_from_file_location(self.__name__, file) if name in self._names else None
         if spec is None or spec.loader is None:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         if self._original is None:
-            self._original = importlib.util.module_from_spec(spec)
+            self._original = module_from_spec(spec)
             spec.loader.exec_module(self._original)
         return getattr(self._original, name)
 

@@ -168,11 +168,11 @@ class Reducers:
             return restore.installed, place
         if kind is objects.LRU_CACHE and (entries := self._entries(value)):
             shell = (value.__wrapped__, value.cache_parameters())
-            return rebuild.memo, shell, entries, None, None, rebuild.fill_memo
+            return restore.recipe(rebuild.memo, shell, entries, rebuild.fill_memo)
         if route := self._default_objects.get(id(value)):
             is_sent = objects.has_plain_layout(kind) and id(value) not in self._omitted
             attributes = objects.attributes_of(value) if is_sent else {}
-            return rebuild.follow, tuple(route), attributes, None, None, restore.set_own_attributes
+            return restore.recipe(rebuild.follow, tuple(route), attributes)
         if (reducer := rule_for(kind).reduce) and (reduced := reducer(value)) is not NotImplemented:
             return reduced
         return self._function(value) if kind is FunctionType else self._instance(value)
@@ -224,7 +224,7 @@ class Reducers:
         shell = (function.__code__, self._namespace(function.__globals__), function.__closure__)
         if id(function) in self._unfilled:
             return rebuild.function, shell
-        return rebuild.function, shell, self._filling(function), None, None, rebuild.done
+        return restore.recipe(rebuild.function, shell, self._filling(function), rebuild.done)
 
     def _filling(self, function: FunctionType) -> list[Call]:
         namespace, steps = function.__globals__, []
@@ -253,7 +253,8 @@ class Reducers:
         if "__orig_bases__" in vars(cls):
             body["__orig_bases__"] = ()  # Generic's native hook insists on it; filled in later
         shell = (type(cls), cls.__name__, cls.__bases__, {**body, "__qualname__": cls.__qualname__})
-        return rebuild.empty_class, shell, list(self._class_filling(cls)), None, None, rebuild.done
+        filling = list(self._class_filling(cls))
+        return restore.recipe(rebuild.empty_class, shell, filling, rebuild.done)
 
     def _class_filling(self, cls: type) -> Iterator[Call]:
         """Yield the calls that fill an empty class.
@@ -306,7 +307,7 @@ class Reducers:
             if key not in memos.cached_properties(cls) or id(held) not in self._omitted:
                 attributes[key] = held
         attributes = self._as_hashed(value, attributes)
-        return restore.instance, (cls, base), attributes, None, None, restore.set_own_attributes
+        return restore.recipe(restore.instance, (cls, base), attributes)
 
 
 def _with_native_settings(value: Any) -> Any:
@@ -331,8 +332,5 @@ def _is_added_builtin(name: str, value: object) -> bool:
 def _constant_name(value: object) -> tuple[str, str] | None:
     """Find where a library keeps a sentinel. It compares by identity, so a copy will not do."""
     is_standard = origin_of_name(type(value).__module__) is STANDARD
-    return (
-        objects.installed_constant(value)
-        if is_standard or not objects.attributes_of(value)
-        else None
-    )
+    may_be_one = is_standard or not objects.attributes_of(value)
+    return objects.installed_constant(value) if may_be_one else None

@@ -50,11 +50,8 @@ class Manifest:
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        known: dict[str, Any] = {
-            entry.name: record[entry.name]
-            for entry in dataclasses.fields(cls)
-            if entry.name in record
-        }
+        names = [entry.name for entry in dataclasses.fields(cls)]
+        known: dict[str, Any] = {name: record[name] for name in names if name in record}
         known["features"] = Features(record["features"])
         known["shards"] = [
             ShardEntry(*(shard[key] for key in ShardEntry._fields)) for shard in record["shards"]

@@ -17,11 +17,9 @@ def find_damage(run: Run) -> list[Damage]:
     if run.is_retired or run.needs_newer_maponce():
         return []
     names, manifest = run.names(), run.read_manifest()
-    found = [
-        Damage(name, "is not a valid record")
-        for name in (layout.RUN_RECORD, layout.MANIFEST)
-        if name in names and records.read(run.path / name) is None
-    ]
+    present = [name for name in (layout.RUN_RECORD, layout.MANIFEST) if name in names]
+    unreadable = [name for name in present if records.read(run.path / name) is None]
+    found = [Damage(name, "is not a valid record") for name in unreadable]
     shards = (
         manifest.shards if manifest else list(filter(None, map(layout.parse_shard_name, names)))
     )

@@ -68,9 +68,8 @@ class Format:
             raise TypeError(f"the format {type!r} takes no options, but got {list(options)}")
         if type in ("torch", "pandas", "polars"):
             require(type, f"The {type} format")
-        names = (
-            None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
-        )
+        columns = [columns] if isinstance(columns, str) else columns
+        names = None if columns is None else tuple(columns)
         table.require(names or (), "columns")
         if type is None and names == tuple(table.columns):
             names = None
@@ -111,11 +110,10 @@ class Format:
         return self.rows_of(self._read(table, rows), table.features) or [{} for _ in rows]
 
     def iterate(self, table: Table) -> Iterator[Any]:
-        shown = table.project({name: name for name in self._shown(table)})
+        shown = table.only(self._shown(table))
         for batch in shown.batches(most_rows=self._read_ahead(shown)):
-            yield from self.rows_of(
-                dict(zip(shown.columns, batch.columns, strict=True)), shown.features
-            )
+            arrays = dict(zip(shown.columns, batch.columns, strict=True))
+            yield from self.rows_of(arrays, shown.features)
 
     def iterate_column(self, table: Table, name: str) -> Iterator[Any]:
         cells = self._columns.cells if self._formats(name) else decode
@@ -142,22 +140,16 @@ class Format:
         if self.transform:
             batch = self.transform(batch)
         if self.output_all_columns and len(chosen) < len(arrays):
-            batch = {
-                **batch,
-                **{n: decode(a, features[n]) for n, a in arrays.items() if n not in chosen},
-            }
+            others = {n: decode(a, features[n]) for n, a in arrays.items() if n not in chosen}
+            batch = {**batch, **others}
         return batch
 
     def rows_of(self, arrays: Mapping[str, pa.ChunkedArray], features: Features) -> list[Any]:
         if self.gives_frames or self.transform:
             count = next(map(len, arrays.values()), 0)
-            singles = (
-                {n: array.slice(at, 1) for n, array in arrays.items()} for at in range(count)
-            )
+            singles = ({n: a.slice(at, 1) for n, a in arrays.items()} for at in range(count))
             batches = (self.batch_of(single, features) for single in singles)
-            return list(
-                batches if self.gives_frames else (_unbatched(batch, 1)[0] for batch in batches)
-            )
+            return [batch if self.gives_frames else _unbatched(batch, 1)[0] for batch in batches]
         cells = [
             (self._columns.cells if self._formats(name) else decode)(array, features[name])
             for name, array in arrays.items()

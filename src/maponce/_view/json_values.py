@@ -135,7 +135,7 @@ def _is_json_anyway(sample: Sequence[Table], path: Path) -> bool:
 def _scan(table: Table, path: Path) -> Iterator[tuple[pa.Array, Numbers]]:
     """The cells at a path, a few at a time, with the row that each is in."""
     name = str(path[0])
-    for span in table.project({name: name}).spans(_SCAN_BYTES):
+    for span in table.only([name]).spans(_SCAN_BYTES):
         start = span.start
         for chunk in table.columns[name].read(span).chunks:
             texts, rows = cells_at(chunk, path[1:])

@@ -184,6 +184,9 @@ class Table:
         columns = {new: self.columns[old] for new, old in sources.items()}
         return Table(columns, digest_of(self.stamp, "project", sources), self.masks)
 
+    def only(self, names: Iterable[str]) -> "Table":
+        return self.project({name: name for name in names})
+
     def overlay(self, other: "Table", order: Iterable[str]) -> "Table":
         """The named columns, from `other` where it has them and else from this table."""
         columns = {name: other.columns.get(name) or self.columns[name] for name in order}

@@ -52,10 +52,9 @@ class ReshapableSplits(ReadableSplits[D]):
     ) -> Self:
         """Apply `Dataset.sort` to each split."""
         storage = _without_file_names(storage)
+        order = column_names, reverse, null_placement
         return self._derive(
-            lambda split: split.sort(
-                column_names, reverse, null_placement, new_fingerprint=new_fingerprint, **storage
-            )
+            lambda split: split.sort(*order, new_fingerprint=new_fingerprint, **storage)
         )
 
     def drop_duplicates(
@@ -76,11 +75,8 @@ class ReshapableSplits(ReadableSplits[D]):
     ) -> Self:
         """Apply `Dataset.flatten_indices` to each split."""
         storage = _without_file_names(storage)
-        return self._derive(
-            lambda split: split.flatten_indices(
-                features=features, new_fingerprint=new_fingerprint, **storage
-            )
-        )
+        options = {"features": features, "new_fingerprint": new_fingerprint, **storage}
+        return self._derive(lambda split: split.flatten_indices(**options))
 
     def select_columns(
         self, column_names: str | Iterable[str], new_fingerprint: str | None = None

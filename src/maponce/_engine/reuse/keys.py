@@ -45,7 +45,7 @@ def in_windows(
     job: Job, rows: Rows, read: Collection[str] | None, links: str = linked.PATH
 ) -> Iterator[tuple[Rows, Numbers]]:
     """Key any number of input rows in flat memory."""
-    table = job.table.project({name: name for name in names_read(job, read)})
+    table = job.table.only(names_read(job, read))
     while len(rows):
         window = rows[: table.rows_within(rows[:_MOST_ROWS_AT_ONCE])]
         cells = {name: view.read(window) for name, view in table.columns.items()}

@@ -201,14 +201,9 @@ class Collector:
                 )
             lengths[name] = len(values)
         if len(set(lengths.values())) > 1:
-            fix = (
-                f"; to change the number of rows, pass remove_columns={untouched}"
-                if untouched
-                else ""
-            )
-            raise ValueError(
-                f"the columns for {rows_text(self._rows)} differ in length: {lengths}{fix}"
-            )
+            fix = f"; to change the number of rows, pass remove_columns={untouched}"
+            fault = f"the columns for {rows_text(self._rows)} differ in length: {lengths}"
+            raise ValueError(fault + fix if untouched else fault)
         return next(iter(lengths.values()), 0)
 
     def _from_table(self, table: pa.Table) -> Output:

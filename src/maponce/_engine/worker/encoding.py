@@ -143,11 +143,8 @@ class Encoder:
             floats = any(pa.types.is_floating(storage_type(leaf)) for leaf in leaves(feature))
             return not floats or array_digest(portion.array) == array_digest(old)
         # Nanoseconds do not survive the way through Python.
-        return (
-            _holds_times(feature)
-            and type(values) is list
-            and repr(values) == repr(decode(old, feature))
-        )
+        is_comparable = _holds_times(feature) and type(values) is list
+        return is_comparable and repr(values) == repr(decode(old, feature))
 
     def _input_array(self, name: str) -> pa.Array:
         return combine(self._window.array(name).slice(0, len(self._rows)))

@@ -133,11 +133,10 @@ class Round:
         arrays = {name: self.window.array(name) for name in needed}
         features = self._job.table.features
         try:
-            given = (
-                [format.batch_of(arrays, features)]
-                if self._is_one_call
-                else format.rows_of(arrays, features)
-            )
+            if self._is_one_call:
+                given = [format.batch_of(arrays, features)]
+            else:
+                given = format.rows_of(arrays, features)
         except Exception:
             self.window.is_undecodable = True
             raise

@@ -123,7 +123,7 @@ class SerialCaller:
     def _resize(self, round_: Round, done: int, seconds: float) -> None:
         """Follow the function's pace, and the weight of the media that it decodes."""
         if self._read.columns.keys() != (names := round_.window.arrays.keys()):
-            self._read = self._job.table.project({name: name for name in names})
+            self._read = self._job.table.only(names)
         paced = int(done * tuning.WINDOW_SECONDS / max(seconds, 1e-6))
         wanted = min(4 * self._size, max(paced, min(4 * done, tuning.USUAL_WINDOW_ROWS)))
         fitting = tuning.WINDOW_BYTES * len(round_.window.rows) // (round_.window.media_bytes() + 1)

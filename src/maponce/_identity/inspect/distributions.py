@@ -126,11 +126,8 @@ def _version(folder: str) -> str:
     if not (source := _read(folder, "direct_url.json")):
         return version
     # Built from a checkout, so one version can stand for any content.
-    files = sorted(
-        line
-        for line in _read(folder, "RECORD").splitlines()
-        if not line.startswith("..") and ".dist-info/" not in line and ".pyc," not in line
-    )
+    lines = (line for line in _read(folder, "RECORD").splitlines() if not line.startswith(".."))
+    files = sorted(line for line in lines if ".dist-info/" not in line and ".pyc," not in line)
     return f"{version} ({digest_of(files, _COMMIT.findall(source))[:12]})"
 
 

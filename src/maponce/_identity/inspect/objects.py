@@ -100,11 +100,8 @@ def attributes_of(value: object) -> dict[str, Any]:
 @per_class
 def _storage(cls: type) -> tuple[list[tuple[str, Any]], frozenset[str]]:
     members = [(base, *item) for base in cls.__mro__ for item in vars(base).items()]
-    slots = [
-        (name, member)
-        for base, name, member in members
-        if type(member) is MemberDescriptorType and "__slots__" in vars(base)
-    ]
+    declared = ((name, member) for base, name, member in members if "__slots__" in vars(base))
+    slots = [(name, member) for name, member in declared if type(member) is MemberDescriptorType]
     cached = (name for _, name, member in members if is_cached_property(member))
     return slots, frozenset(name for name in cached if is_cached_property(lookup(cls, name)[1]))
 

@@ -36,6 +36,13 @@ def set_own_attributes(target: object, attributes: dict[str, Any]) -> None:
             objects.instance_dict(target)[name] = value
 
 
+def recipe(
+    maker: object, arguments: object, state: object, set_state: object = set_own_attributes
+) -> tuple[object, ...]:
+    """What `__reduce__` returns for an object that is first made, and then given its state."""
+    return maker, arguments, state, None, None, set_state
+
+
 def with_settings(target: object, settings: dict[str, Any]) -> object:
     """Set again what an object's own pickle has lost."""
     for name, value in settings.items():

@@ -49,7 +49,7 @@ def write_csv(
     check_options("to_csv", unused)
     if columns is not None:
         table.require(columns, "columns")
-        table = table.project({name: name for name in columns})
+        table = table.only(columns)
     names = list(header if isinstance(header, Iterable) else table.features)
     if len(names) != len(table.features):
         raise ValueError(f"header has {len(names)} names for {len(table.features)} columns")

@@ -80,7 +80,7 @@ def _document(table: Table, orient: str, dump: Callable[[Any], str]) -> Iterator
         yield "{"
         for position, name in enumerate(table.features):
             yield f"{',' if position else ''}{dump(name)}:"
-            column = _records(table.project({name: name}))
+            column = _records(table.only([name]))
             yield from _numbered(dump(row[name]) for records in column for row in records)
         yield "}"
     else:

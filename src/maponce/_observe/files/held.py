@@ -173,9 +173,5 @@ def _could_be_a_path(text: str) -> bool:
 
 def _looks_like_a_file(text: str) -> bool:
     is_bare_suffix = text.rfind(".") == 0
-    return (
-        text.endswith(_DATA_SUFFIXES)
-        and not is_bare_suffix
-        and "://" not in text
-        and " " not in text
-    )
+    is_a_word = "://" not in text and " " not in text
+    return text.endswith(_DATA_SUFFIXES) and is_a_word and not is_bare_suffix

@@ -77,11 +77,8 @@ class LocalPool:
         while self._unsent:
             with termination.allowing_ctrl_c():
                 self._send(*self._unsent.popitem())
-        ends = [
-            end
-            for child in self._children.values()
-            for end in (child.connection, child.process.sentinel)
-        ]
+        children = self._children.values()
+        ends = [end for child in children for end in (child.connection, child.process.sentinel)]
         if not ends:
             time.sleep(seconds)
             return []
@@ -125,14 +122,8 @@ class LocalPool:
             watch_of(self._identity)
             forking.stop_openmp_threads()
         # A `Manager` of the standard module admits only processes that have its key.
-        arguments = (
-            theirs,
-            os.getpid(),
-            bytes(current_process().authkey),
-            lane,
-            threads,
-            inherited,
-        )
+        key = bytes(current_process().authkey)
+        arguments = theirs, os.getpid(), key, lane, threads, inherited
         process = context.Process(target=serve, args=arguments)
         with _ready_to_start(self._library, forks):
             process.start()

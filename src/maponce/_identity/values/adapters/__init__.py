@@ -38,7 +38,7 @@ def as_new(**makers: Callable[[], object]) -> Rule:
     def reduce(value: Any) -> Any:
         attributes = attributes_of(value) | {key: make() for key, make in makers.items()}
         arguments = (type(value), object)
-        return restore.instance, arguments, attributes, None, None, restore.set_own_attributes
+        return restore.recipe(restore.instance, arguments, attributes)
 
     return Rule(identity, reduce=reduce)
 

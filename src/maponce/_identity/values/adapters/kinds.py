@@ -97,7 +97,7 @@ def _reduce_client(client: Any) -> Any:
     if is_user_class(cls) or not is_plain or not _filled_on_use(cls):
         return NotImplemented
     attributes = objects.attributes_of(client) | _filled_on_use(cls)
-    return restore.instance, (cls, object), attributes, None, None, restore.set_own_attributes
+    return restore.recipe(restore.instance, (cls, object), attributes)
 
 
 def _limiter_identity(limiter: Any) -> object:

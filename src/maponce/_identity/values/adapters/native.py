@@ -172,16 +172,14 @@ RULES: dict[type | str, Rule] = {
     "onnxruntime.InferenceSession": Rule(_session_identity, nothing, _reduce_session),
     "onnxruntime.SessionOptions": Rule(
         _options_identity,
-        reduce=lambda each: (type(each), (), _options(each), None, None, restore.set_attributes),
+        reduce=lambda each: restore.recipe(type(each), (), _options(each), restore.set_attributes),
     ),
     "rdkit.Chem.Mol": Rule(
         lambda molecule: (_molecule_bytes(molecule), attributes_of(molecule)),
-        reduce=lambda each: (
+        reduce=lambda each: restore.recipe(
             type(each),
             (_molecule_bytes(each),),
             attributes_of(each) or None,
-            None,
-            None,
             restore.set_attributes,
         ),
     ),

@@ -13,6 +13,7 @@ from maponce._identity.values.registry import Content, Fields, HeldPath, Rule, n
 _COPY_BYTES = 1 << 24
 # A read-only mapping larger than this counts as its file, whose digest is remembered by stat.
 _MAPPED_BYTES = 1 << 28
+_GLOBAL_GENERATOR = restore.installed, ("numpy.random", "rand.__self__")
 _subclass_attributes = without("_mmap", "filename", "offset", "mode")
 
 
@@ -66,6 +67,10 @@ def _masked_identity(array: Any) -> object:
     return array.data, np.ma.getmaskarray(array), np.asarray(fill).tolist(), array.hardmask
 
 
+def _scalar_identity(scalar: Any) -> object:
+    return np.asarray(scalar) if type(scalar) is np.void else (scalar.dtype.str, scalar.tobytes())
+
+
 def _is_global(generator: object) -> bool:
     return generator is np.random.rand.__self__  # type: ignore[attr-defined]
 
@@ -74,23 +79,13 @@ RULES: dict[type | str, Rule] = {
     np.ndarray: Rule(_array_identity, _array_state, _reduce_array),
     "numpy.ma.MaskedArray": Rule(_masked_identity, _masked_identity),
     np.dtype: Rule(lambda dtype: (repr(dtype), dtype.metadata), nothing),
-    np.generic: Rule(
-        lambda scalar: (
-            (scalar.dtype.str, scalar.tobytes())
-            if type(scalar) is not np.void
-            else np.asarray(scalar)
-        )
-    ),
+    np.generic: Rule(_scalar_identity),
     np.vectorize: Rule(without("_ufunc", "__")),
     "numpy.random.BitGenerator": Rule(
         lambda bits: Fields({"state": bits.state, "seed": getattr(bits.seed_seq, "state", None)})
     ),
     "numpy.random.RandomState": Rule(
         lambda generator: None if _is_global(generator) else generator.get_state(legacy=False),
-        reduce=lambda generator: (
-            (restore.installed, ("numpy.random", "rand.__self__"))
-            if _is_global(generator)
-            else NotImplemented
-        ),
+        reduce=lambda generator: _GLOBAL_GENERATOR if _is_global(generator) else NotImplemented,
     ),
 }

@@ -24,18 +24,15 @@ def _extensions() -> dict[str, Any]:
 
 
 def _language_identity(nlp: Any) -> Fields:
-    values = {
-        **_language_attributes(nlp).values,
-        "extensions": _extensions(),
-        "stop_words": nlp.Defaults.stop_words,
-    }
+    shared = {"extensions": _extensions(), "stop_words": nlp.Defaults.stop_words}
+    values = {**_language_attributes(nlp).values, **shared}
     meta = {key: nlp._meta.get(key) for key in ("lang", "name", "version")}
     return Fields(values, if_named={"meta": meta, "path": nlp._path})
 
 
 def _reduce_language(nlp: Any) -> Any:
     state = (attributes_of(nlp), _extensions(), nlp.Defaults.stop_words)
-    return restore.instance, (type(nlp), object), state, None, None, _restore_language
+    return restore.recipe(restore.instance, (type(nlp), object), state, _restore_language)
 
 
 def _restore_language(nlp: Any, state: tuple[dict[str, Any], dict[str, Any], set[str]]) -> None:
@@ -59,25 +56,22 @@ def _lexemes_set_by_hand(vocab: Any) -> dict[str, tuple[int, str]]:
 
 
 def _vocab_identity(vocab: Any) -> Fields:
-    return Fields(
-        {
-            "lex_attr_getters": {
-                int(key): getter for key, getter in vocab.lex_attr_getters.items()
-            },
-            "lexemes": _lexemes_set_by_hand(vocab),
-            "lookups": vocab.lookups,
-            "vectors": content_of(lambda: vocab.vectors.to_bytes(exclude=["strings"])),
-            "get_noun_chunks": vocab.get_noun_chunks,
-            "writing_system": vocab.writing_system,
-        }
-    )
+    values = {
+        "lex_attr_getters": {int(key): getter for key, getter in vocab.lex_attr_getters.items()},
+        "lexemes": _lexemes_set_by_hand(vocab),
+        "lookups": vocab.lookups,
+        "vectors": content_of(lambda: vocab.vectors.to_bytes(exclude=["strings"])),
+        "get_noun_chunks": vocab.get_noun_chunks,
+        "writing_system": vocab.writing_system,
+    }
+    return Fields(values)
 
 
 def _reduce_vocab(vocab: Any) -> Any:
     pickle_vocab: Any = copyreg.dispatch_table[type(vocab)]
     maker, arguments = pickle_vocab(vocab)
     state = (vocab.lex_attr_getters, _lexemes_set_by_hand(vocab), vocab.writing_system)
-    return maker, arguments, state, None, None, _restore_vocab
+    return restore.recipe(maker, arguments, state, _restore_vocab)
 
 
 def _restore_vocab(vocab: Any, state: tuple[Any, dict[str, tuple[int, str]], Any]) -> None:
@@ -119,7 +113,8 @@ def _with_setting(name: str) -> Rule:
 
     def reduce(value: Any) -> Any:
         maker, arguments = value.__reduce__()[:2]
-        return maker, arguments, {name: getattr(value, name)}, None, None, restore.set_attributes
+        state = {name: getattr(value, name)}
+        return restore.recipe(maker, arguments, state, restore.set_attributes)
 
     return Rule(lambda value: reduce(value)[1:3], nothing, reduce)
 

@@ -28,9 +28,8 @@ _SINGLEDISPATCH = "singledispatch.<locals>.wrapper"
 
 
 def _is_compiled(function: Any) -> bool:
-    return function.__globals__.get(
-        "__name__"
-    ) == "torch._dynamo.eval_frame" and "_torchdynamo_orig_callable" in vars(function)
+    is_dynamo_s = function.__globals__.get("__name__") == "torch._dynamo.eval_frame"
+    return is_dynamo_s and "_torchdynamo_orig_callable" in vars(function)
 
 
 def _wrapper_identity(function: Any) -> object:
@@ -41,14 +40,8 @@ def _wrapper_identity(function: Any) -> object:
 
 def _reduce_wrapper(function: Any) -> Any:
     if function.__code__.co_qualname == _SINGLEDISPATCH:
-        return (
-            functools.singledispatch,
-            (function.__wrapped__,),
-            dict(function.registry),
-            None,
-            None,
-            _add_cases,
-        )
+        cases = dict(function.registry)
+        return restore.recipe(functools.singledispatch, (function.__wrapped__,), cases, _add_cases)
     if _is_compiled(function):
         from maponce._identity.values.adapters.torch import reduce_compiled_function
 
@@ -59,6 +52,11 @@ def _reduce_wrapper(function: Any) -> Any:
 def _add_cases(function: Any, cases: dict[type, Any]) -> None:
     for cls, case in cases.items():
         function.register(cls, case)
+
+
+def _partial_identity(call: Any) -> Fields:
+    parts = {"func": call.func, "args": call.args, "keywords": call.keywords}
+    return Fields({**parts, **without("__")(call).values})
 
 
 def _lru_cache(function: Any, parameters: dict[str, Any]) -> object:
@@ -73,7 +71,7 @@ def _cached_property(function: Any, name: str) -> object:
 
 def _reduce_property(prop: Any) -> Any:
     arguments = (type(prop), prop.fget, prop.fset, prop.fdel)
-    return _property, arguments, objects.attributes_of(prop), None, None, restore.set_own_attributes
+    return restore.recipe(_property, arguments, objects.attributes_of(prop))
 
 
 def _property(cls: type[property], *accessors: Any) -> property:
@@ -106,14 +104,8 @@ def _reduce_enum(member: Any) -> Any:
             "its members derive from a native type other than a number, string or tuple"
         )
     # A member is hashed by its name, which it therefore needs before anything can refer to it.
-    return (
-        _enum_member,
-        (cls, base, content, member._name_),
-        without("_inverted_")(member).values,
-        None,
-        None,
-        restore.set_own_attributes,
-    )
+    arguments = cls, base, content, member._name_
+    return restore.recipe(_enum_member, arguments, without("_inverted_")(member).values)
 
 
 def _enum_member(cls: type, base: type, content: tuple[object, ...], name: str) -> object:
@@ -141,14 +133,10 @@ def _reduce_stream(stream: object) -> Any:
 
 def _reduce_type_variable(variable: Any) -> Any:
     options = {
-        "bound": variable.__bound__,
-        "covariant": variable.__covariant__,
-        "contravariant": variable.__contravariant__,
+        name: getattr(variable, f"__{name}__") for name in ("bound", "covariant", "contravariant")
     }
-    return functools.partial(typing.TypeVar, **options), (
-        variable.__name__,
-        *variable.__constraints__,
-    )
+    arguments = variable.__name__, *variable.__constraints__
+    return functools.partial(typing.TypeVar, **options), arguments
 
 
 def _reduce_context_variable(variable: Any) -> Any:
@@ -160,14 +148,8 @@ def _reduce_context_variable(variable: Any) -> Any:
 
 def _reduce_thread_local(local: Any) -> Any:
     state = dict(local.__dict__)
-    return (
-        restore.instance,
-        (type(local), _thread._local),
-        state,
-        None,
-        None,
-        restore.set_attributes,
-    )
+    arguments = type(local), _thread._local
+    return restore.recipe(restore.instance, arguments, state, restore.set_attributes)
 
 
 def _reduce_exception(error: Any) -> Any:
@@ -176,28 +158,14 @@ def _reduce_exception(error: Any) -> Any:
     if objects.pickling_author(cls) is not BaseException:
         return NotImplemented
     native = next(base for base in cls.__mro__ if base.__module__ == "builtins")
-    return (
-        restore.instance,
-        (cls, native, *error.args),
-        vars(error),
-        None,
-        None,
-        restore.set_own_attributes,
-    )
+    return restore.recipe(restore.instance, (cls, native, *error.args), vars(error))
 
 
 def _reduce_json_decoder(decoder: Any) -> Any:
-    options = (
-        "object_hook",
-        "object_pairs_hook",
-        "parse_float",
-        "parse_int",
-        "parse_constant",
-        "strict",
-    )
-    return functools.partial(
-        decoder.__class__, **{name: getattr(decoder, name) for name in options}
-    ), ()
+    parsers = ("parse_float", "parse_int", "parse_constant")
+    names = ("object_hook", "object_pairs_hook", *parsers, "strict")
+    options = {name: getattr(decoder, name) for name in names}
+    return functools.partial(decoder.__class__, **options), ()
 
 
 def _iterator_identity(iterator: Any) -> object:
@@ -251,16 +219,7 @@ RULES: dict[type | str, Rule] = {
         _lru_cache, lambda memo: (memo.__wrapped__, memo.cache_parameters())
     ),
     functools.singledispatchmethod: Rule(lambda method: method.dispatcher),
-    functools.partial: Rule(
-        lambda call: Fields(
-            {
-                "func": call.func,
-                "args": call.args,
-                "keywords": call.keywords,
-                **without("__")(call).values,
-            }
-        )
-    ),
+    functools.partial: Rule(_partial_identity),
     enum.Enum: Rule(_enum_identity, reduce=_reduce_enum),
     typing.TypeVar: Rule(lambda variable: variable.__name__, reduce=_reduce_type_variable),
     "typing.NewType": _made_by(None, lambda new: (new.__name__, new.__supertype__)),

@@ -76,23 +76,16 @@ def _block_digest(block: Any) -> bytes:
 
 
 def _tensor_state(tensor: Any) -> object:
-    if (
-        torch.nn.parameter.is_lazy(tensor)
-        or tensor.numel() <= _WATCHED_ELEMENTS
-        or tensor.is_inference()
-    ):
-        return _tensor_identity(tensor)
-    return tensor._version
+    is_small = torch.nn.parameter.is_lazy(tensor) or tensor.numel() <= _WATCHED_ELEMENTS
+    return _tensor_identity(tensor) if is_small or tensor.is_inference() else tensor._version
 
 
 def module_identity(module: Any) -> Fields:
     values = dict(_unmarked(module).values)
     # Hooks are keyed by a counter that all modules share.
     tables = {name: table for name, table in values.items() if _is_hook_table(name, table)}
-    ranks = {
-        key: rank
-        for rank, key in enumerate(sorted({key for table in tables.values() for key in table}))
-    }
+    keys = sorted({key for table in tables.values() for key in table})
+    ranks = {key: rank for rank, key in enumerate(keys)}
     for name, table in tables.items():
         del values[name]
         if table:
@@ -106,32 +99,19 @@ def module_identity(module: Any) -> Fields:
 
 
 def _is_hook_table(name: str, table: object) -> bool:
-    return (
-        name[0] == "_"
-        and "_hooks" in name
-        and isinstance(table, dict)
-        and all(type(key) is int for key in table)
-    )
+    is_named = name[0] == "_" and "_hooks" in name
+    return is_named and isinstance(table, dict) and all(type(key) is int for key in table)
 
 
 def _module_state(module: Any) -> Fields:
     """Describe what is watched of a module: not its mode, its device or a library's caches."""
     if is_user_class(type(module)):
         values = module_identity(module).values
-        return Fields(
-            {
-                key: item
-                for key, item in values.items()
-                if key != "training" and not key.endswith("()")
-            }
-        )
+        watched = (key for key in values if key != "training" and not key.endswith("()"))
+        return Fields({key: values[key] for key in watched})
     passing = module._non_persistent_buffers_set
     buffers = {name: each for name, each in module._buffers.items() if name not in passing}
-    hooks = [
-        hook
-        for table in (module._forward_pre_hooks, module._forward_hooks)
-        for hook in table.values()
-    ]
+    hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
     own_hooks = [hook for hook in hooks if is_user_class(type(getattr(hook, "__self__", hook)))]
     return Fields({**module._parameters, **buffers, **module._modules, "hooks()": own_hooks})
 
@@ -196,8 +176,14 @@ def _load_script(saved: bytes) -> object:
     return torch.jit.load(io.BytesIO(saved))
 
 
-def _is_default(generator: Any) -> bool:
-    return generator is torch.default_generator
+def _generator_identity(generator: Any) -> object:
+    is_default = generator is torch.default_generator
+    return None if is_default else (generator.device.type, generator.get_state())
+
+
+def _reduce_generator(generator: Any) -> Any:
+    is_default = generator is torch.default_generator
+    return (getattr, (torch, "default_generator")) if is_default else NotImplemented
 
 
 _SCRIPT = Rule(
@@ -209,14 +195,7 @@ _SCRIPT = Rule(
 RULES: dict[type | str, Rule] = {
     torch.Tensor: Rule(_tensor_identity, _tensor_state),
     torch.nn.Module: Rule(module_identity, _module_state),
-    torch.Generator: Rule(
-        lambda generator: (
-            None if _is_default(generator) else (generator.device.type, generator.get_state())
-        ),
-        reduce=lambda generator: (
-            (getattr, (torch, "default_generator")) if _is_default(generator) else NotImplemented
-        ),
-    ),
+    torch.Generator: Rule(_generator_identity, reduce=_reduce_generator),
     torch.dtype: Rule(str, nothing),
     torch.device: Rule(lambda device: device.type, nothing),  # ranks differ in the index alone
     torch.jit.ScriptModule: _SCRIPT,

@@ -138,14 +138,9 @@ def number_pattern(decimal: str, thousands: str | None) -> str:
     """Floats, and the integers that are short enough for a float to hold them exactly."""
     mark, exponent = re.escape(decimal), r"[eE][-+]?\d{1,3}"
     whole = rf"[-+]?(?:0|[1-9]\d*)|{_grouped(thousands)}"
-    return "|".join(
-        (
-            rf"-?{_WHOLE % 14}|\+{_WHOLE % 5}|{_grouped(thousands)}",
-            rf"(?:(?:{whole}){mark}\d*|[-+]?{mark}\d+)(?:{exponent})?",
-            rf"(?:{whole}){exponent}",
-            r"[-+]?(?i:inf|infinity)",
-        )
-    )
+    short = rf"-?{_WHOLE % 14}|\+{_WHOLE % 5}|{_grouped(thousands)}"
+    fraction = rf"(?:(?:{whole}){mark}\d*|[-+]?{mark}\d+)(?:{exponent})?"
+    return rf"{short}|{fraction}|(?:{whole}){exponent}|[-+]?(?i:inf|infinity)"
 
 
 def matches(cells: pa.Array, pattern: str) -> Numbers:

@@ -149,13 +149,9 @@ def start_gateway(ray: Any) -> Any:
     here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
         ray.get_runtime_context().get_node_id(), soft=False
     )
-    return ray.remote(
-        num_cpus=0,
-        scheduling_strategy=here,
-        max_concurrency=_THREADS,
-        max_restarts=_RESTARTS,
-        max_task_retries=_RESTARTS,
-    )(GatewayActor).remote()
+    restarts = {"max_restarts": _RESTARTS, "max_task_retries": _RESTARTS}
+    place = {"num_cpus": 0, "scheduling_strategy": here}
+    return ray.remote(**place, **restarts, max_concurrency=_THREADS)(GatewayActor).remote()
 
 
 class GatewayClient:

@@ -52,8 +52,12 @@ _MEDIA_KEYS = {"bytes", "path"}, {"array", "sampling_rate", "path"}
 
 class Mode(enum.Enum):
     WIDEN = enum.auto()  # along `unify`, or back
+    STORE = enum.auto()  # the same for good, and so with a warning if an integer is rounded
     FIT = enum.auto()  # only if the values stay equal, but for the rounding of floats
     CAST = enum.auto()  # on the user's word: also between numbers and text
+
+
+_WIDENING = Mode.WIDEN, Mode.STORE
 
 
 class MisfitError(ValueError):
@@ -264,7 +268,7 @@ def _convert_struct(
 ) -> pa.Array:
     fields = dict(zip(source, array.flatten(), strict=True))
     extra = [key for key in source if key not in target]
-    if extra and mode is not Mode.WIDEN:
+    if extra and mode not in _WIDENING:
         raise MisfitError(f"the values have the keys {extra}, which {target} lacks")
     absent = pa.nulls(len(array))
     converted = [
@@ -343,10 +347,10 @@ def _convert_numbers(array: pa.Array, target: Value, mode: Mode) -> pa.Array:
     dtype = np.dtype(target.dtype)
     with np.errstate(all="ignore"):
         converted = numbers.astype(dtype)
-        is_to_float = mode is Mode.WIDEN and numbers.dtype == np.int64 and dtype.kind == "f"
+        is_to_float = mode is Mode.STORE and numbers.dtype == np.int64 and dtype.kind == "f"
         if is_to_float and floats_would_round(buffers.present_numbers(array)):
             warn_of_rounding()
-        if mode is Mode.WIDEN or (mode is Mode.CAST and dtype.kind in "fb"):
+        if mode in _WIDENING or (mode is Mode.CAST and dtype.kind in "fb"):
             return buffers.from_numpy(converted, valid)
         if dtype.kind == numbers.dtype.kind == "f":
             changed = np.isinf(converted) != np.isinf(numbers)

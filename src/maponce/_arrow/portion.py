@@ -158,8 +158,8 @@ class Portion:
 
     def array_as(self, target: Feature) -> pa.Array:
         if self.values is not None and _disturbs(self.stored, target):
-            return encode_as(self.values, target, Mode.WIDEN)
-        return convert(self.array, self.stored, target, Mode.WIDEN)
+            return encode_as(self.values, target, Mode.STORE)
+        return convert(self.array, self.stored, target, Mode.STORE)
 
 
 def _innermost(feature: "Feature | None") -> "Feature | None":

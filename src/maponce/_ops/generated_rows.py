@@ -110,8 +110,8 @@ def _conformed(table: pa.Table, as_written: bytes, features: Features) -> pa.Tab
     values = pickle.loads(as_written) if Json() in leaves(features) else {}
     for name, feature in features.items():
         if name in values and Json() in leaves(feature):
-            arrays.append(encode_as(values[name], feature, Mode.WIDEN))
+            arrays.append(encode_as(values[name], feature, Mode.STORE))
         else:
             array = combine(table[name]) if name in own else pa.nulls(len(table))
-            arrays.append(convert(array, own.get(name, NULL), feature, Mode.WIDEN))
+            arrays.append(convert(array, own.get(name, NULL), feature, Mode.STORE))
     return pa.Table.from_arrays(arrays, schema=features.arrow_schema)

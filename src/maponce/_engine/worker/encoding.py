@@ -112,7 +112,7 @@ class Encoder:
             if name in self._final_types:
                 final = self._final_types[name]
                 fits = final == self._job.preferred(name)
-                return Portion(encode_as(values, final, Mode.WIDEN), final, final, fits)
+                return Portion(encode_as(values, final, Mode.STORE), final, final, fits)
             return Portion.encode(
                 name, values, self._job.preferred(name), self._job.spec.merge_keys
             )

@@ -151,7 +151,7 @@ def give_back(row, *_):
 
 def call_on_two_rows(function, more, spreads):
     iterators = (extension.make_rows(Row, Window(), 2), *map(iter, more))
-    extension.call_each(function, iterators, [], {} if spreads else None, ())
+    extension.call_each(function, iterators, [], {} if spreads else None, (), spreads)
 
 
 def keep(results):

@@ -98,7 +98,7 @@ def outcome(batched, actions, returns):
     return made.features, exactly(made.to_list())
 
 
-def call_each_and_keep_all(function, arguments, results, _columns, stop):
+def call_each_and_keep_all(function, arguments, results, _columns, stop, _takes_edits):
     plain.call_each(function, arguments, results, None, stop)
 
 
@@ -138,6 +138,20 @@ def test_a_row_that_is_kept_stays_that_row():
 
     with pytest.warns(Warning, match="kept"):
         assert on_disk(9).map(behind)["before"] == [0, *range(8)]
+
+
+def test_a_row_that_is_given_back_and_kept_still_has_its_edits():
+    def behind(row, kept=[]):  # noqa: B006
+        row["twice"] = 2 * row["id"]
+        row["before"] = kept[-1]["twice"] if kept else -1
+        if row["id"] % 3 == 0:
+            kept.append(row)
+        return row
+
+    with pytest.warns(Warning, match="kept"):
+        result = on_disk(7).map(behind)
+    assert result["before"] == [-1, 0, 0, 0, 6, 6, 6]
+    assert result["twice"] == list(range(0, 14, 2))
 
 
 def test_a_row_may_be_returned_inside_a_result():

@@ -22,6 +22,7 @@ def call_each(
     results: list[Any],
     columns: dict[str, list[Any]] | None,
     stop: Sized,
+    takes_edits: bool = False,
     /,
 ) -> None: ...
 def columns_of(rows: list[Any], /) -> dict[Any, list[Any]] | None: ...

@@ -93,5 +93,6 @@ def call_each(
     results: list[Any],
     columns: dict[str, list[Any]] | None,
     stop: Sized,
+    takes_edits: bool = False,
 ) -> None:
-    extension.call_each(function, tuple(map(iter, arguments)), results, columns, stop)
+    extension.call_each(function, tuple(map(iter, arguments)), results, columns, stop, takes_edits)

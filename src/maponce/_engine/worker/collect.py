@@ -53,9 +53,10 @@ class Collector:
         count = min(len(results), *map(len, spread.values())) if spread else 0
         spread = {name: cells[:count] for name, cells in spread.items()}
         found: dict[str, Any] | None = spread
-        if count < len(results) or self._window.edits:
+        is_edited = self._window.has_deletions or any(self._window.edits)
+        if count < len(results) or is_edited:
             results = codec.rows_of(list(spread), list(spread.values())) + results[count:]
-            found = None if self._window.edits else codec.columns_of(results)
+            found = None if is_edited else codec.columns_of(results)
         if found is None and (table := self._stacked(results)) is not None:
             return self._from_table(table)
         removes = found is None and self._any_is_the_input(results)
@@ -126,7 +127,10 @@ class Collector:
         return {name: self._filled(name, cells, results) for name, cells in found.items()}
 
     def _own_edits(self, results: list[Any]) -> list[dict[str, Any]] | None:
-        """A shortcut for `_updates`, for when each call returned the row that it was given."""
+        """A shortcut for `_updates`, for when the calls gave back their rows."""
+        if not any(self._window.edits):  # those that were made have come as dicts
+            updates: list[Any] = [{} if result is codec.OWN_ROW else result for result in results]
+            return updates if {*map(type, updates)} == {dict} else None
         if not codec.same_objects(results, [codec.OWN_ROW] * len(results)):
             return None
         edits = [each or {} for each in self._window.edits[: len(results)]]

@@ -54,9 +54,11 @@ class Round:
 
     def call(self, function: Callable[..., Any], results: list[Any], stop: Sized) -> None:
         """Make the calls one after the other, until `stop` is no longer empty."""
-        makes_rows = not self._is_one_call and self._job.spec.operation == "map"
-        spread = self._spread if makes_rows else None
-        codec.call_each(function, self.arguments(), results, spread, stop)
+        spec = self._job.spec
+        spread = self._spread if not self._is_one_call and spec.operation == "map" else None
+        # `remove_columns` applies to a row that is given back, and not to a returned dict.
+        takes_edits = spread is not None and not spec.remove_columns
+        codec.call_each(function, self.arguments(), results, spread, stop, takes_edits)
 
     def arguments(self) -> list[Iterable[Any]]:
         """For each parameter, what it gets in each call. Only the first one ends."""

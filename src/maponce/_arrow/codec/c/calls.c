@@ -2,11 +2,14 @@
 
 #include "text.h"
 
+#define ROW_HOLDERS 3 /* its iterator, and the call's argument and result */
+
 static PyObject *own_row, *spread;
 
 /* Where results go. `names` and `lists` are those of `columns`, for as long as dicts are spread. */
 typedef struct {
     PyObject *results, *columns, *names, *lists;
+    int takes_edits;
 } Keeper;
 
 int add_stand_ins(PyObject *module)
@@ -87,13 +90,13 @@ static PyObject *entry_for(Keeper *keeper, PyObject *result, PyObject *first)
     return is_dict && Py_REFCNT(result) > 1 ? PyDict_Copy(result) : Py_NewRef(result);
 }
 
-/* call_each(function, iterators, results, columns, stop), where `iterators` is a tuple. */
+/* call_each(function, iterators, results, columns, stop, takes_edits), with a tuple of iterators. */
 PyObject *call_each(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    Keeper keeper = {NULL, NULL, NULL, NULL};
+    Keeper keeper = {NULL, NULL, NULL, NULL, 0};
     PyObject *function, *iterators, *stop, *first;
-    if (!PyArg_ParseTuple(args, "OO!O!OO", &function, &PyTuple_Type, &iterators, &PyList_Type,
-                          &keeper.results, &keeper.columns, &stop))
+    if (!PyArg_ParseTuple(args, "OO!O!OO|p", &function, &PyTuple_Type, &iterators, &PyList_Type,
+                          &keeper.results, &keeper.columns, &stop, &keeper.takes_edits))
         return NULL;
     if (keeper.columns != Py_None && !PyDict_CheckExact(keeper.columns))
         return PyErr_Format(PyExc_TypeError, "the columns must be a dict, or None");
@@ -103,6 +106,11 @@ PyObject *call_each(PyObject *Py_UNUSED(module), PyObject *args)
             return PyErr_Format(PyExc_TypeError, "each argument needs an iterator");
     while (goes_on && (first = PyIter_Next(PyTuple_GET_ITEM(iterators, 0)))) {
         PyObject *result = call_next(function, iterators, first);
+        if (result == first && keeper.takes_edits && is_row(first)) {
+            PyObject *edits = take_edits(first, ROW_HOLDERS);
+            if (edits || PyErr_Occurred())
+                Py_SETREF(result, edits);
+        }
         PyObject *entry = result ? entry_for(&keeper, result, first) : NULL;
         goes_on = entry && PyList_Append(keeper.results, entry) == 0 && !PyObject_IsTrue(stop);
         Py_XDECREF(entry);

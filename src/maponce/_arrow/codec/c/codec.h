@@ -69,6 +69,7 @@ PyObject *take_copies(PyObject *module, PyObject *args);
 
 int add_row_type(PyObject *module);
 bool is_row(PyObject *value);
+PyObject *take_edits(PyObject *row, Py_ssize_t holders);
 PyObject *make_rows(PyObject *module, PyObject *args);
 
 int add_stand_ins(PyObject *module);

@@ -234,6 +234,23 @@ bool is_row(PyObject *value)
     return PyObject_TypeCheck(value, (PyTypeObject *)row_type);
 }
 
+/* Take a row's edits from it and from its window. NULL with no exception set, if it has none or if
+ * it has more than `holders` references, as then someone may look at it again. */
+PyObject *take_edits(PyObject *value, Py_ssize_t holders)
+{
+    Row *row = (Row *)value;
+    if (Py_REFCNT(row) > holders || !has_edits(row) || !PyDict_CheckExact(row->edits))
+        return NULL;
+    PyObject *all = check_ready(row) < 0 ? NULL : PyObject_GetAttr(row->window, edits_name);
+    PyObject *edits = NULL;
+    if (all && PyList_SetItem(all, row->index, Py_NewRef(Py_None)) == 0) {
+        edits = row->edits;
+        row->edits = NULL;
+    }
+    Py_XDECREF(all);
+    return edits;
+}
+
 static int as_kind_of_row(PyObject *kind, PyTypeObject **type)
 {
     *type = (PyTypeObject *)kind;

@@ -58,6 +58,7 @@ def call_each(
     results: list[Any],
     columns: dict[str, list[Any]] | None,
     stop: Sized,
+    takes_edits: bool = False,
 ) -> None:
     """Call a function as `map` would, and append each result before the next call.
 
@@ -68,6 +69,9 @@ def call_each(
     would push the function out of the processor's cache. `OWN_ROW` stands for a row that was given
     back. `SPREAD` stands for each of the first results that are dicts with the same names in the
     same order: their values go to `columns`, where further cells may follow.
+
+    `takes_edits` allows a row that is given back to count as if its edits had been returned and not
+    made. The extension does so for a row that nothing else holds, which Python cannot tell.
     """
     for given in zip(*arguments, strict=False):
         result = function(*given)

@@ -267,6 +267,16 @@ def test_a_hit_warns_if_an_indirect_dependency_moved():
         source.map(measure)
 
 
+@pytest.mark.parametrize(
+    "read", [lambda d: d.split, lambda d: d.info.description, lambda d: d.description]
+)
+def test_a_captured_dataset_counts_by_what_is_said_of_it_if_that_is_read(read):
+    for name in ("train", "test"):
+        dataset = Dataset.from_dict({"n": [1]}, split=name)
+        dataset.info.description = name
+        assert dataset.map(lambda _, d=dataset: {"name": read(d)})["name"] == [name]
+
+
 def test_a_captured_dataset_counts_by_its_rows():
     def lookup_in(other):
         return on_disk(2).map(lambda row: saw(0) or {"x": other[row["id"]]["x"]})["x"]

@@ -11,12 +11,14 @@ from maponce import _ops as ops
 from maponce._api.compat import PosesAsDataset, PosesAsDatasetDict
 from maponce._api.creating import Creatable
 from maponce._api.exporting import Exportable
+from maponce._api.info import saved_fields
 from maponce._api.mapping import Mappable
 from maponce._api.reshaping import Reshapable
 from maponce._api.splits.exporting import ExportableSplits
 from maponce._api.splits.mapping import MappableSplits
 from maponce._api.splits.reshaping import ReshapableSplits
 from maponce._api.unsupported import accept_storage_arguments
+from maponce._identity.values.registry import Fields
 
 
 class Dataset(Creatable, Mappable, Reshapable, Exportable, PosesAsDataset):
@@ -77,7 +79,9 @@ class Dataset(Creatable, Mappable, Reshapable, Exportable, PosesAsDataset):
 
     def _identity(self) -> object:
         """Return what is hashed when a mapped function has captured this dataset."""
-        return ops.chain.identity_of(self._subject)
+        fields = saved_fields(self._info)
+        described = {"split": self._split, "info": fields, **fields}
+        return Fields({"rows": ops.chain.identity_of(self._subject)}, if_named=described)
 
 
 class DatasetDict(

@@ -18,6 +18,7 @@ import maponce
 from maponce import ClassLabel, Dataset, Features, List, Value
 from maponce._engine import tuning
 from maponce._engine.worker import masks
+from maponce.exceptions import DataWarning
 
 
 @pytest.mark.parametrize("num_proc", [None, 0, 1, 3, 16])
@@ -393,3 +394,11 @@ def test_a_call_on_one_row_may_return_a_table():
     assert (result[:], result.features) == ({"m": [0, 1, 2]}, {"m": Value("int8")})
     with pytest.raises(ValueError, match="returned 2 rows for row 0"):
         source.map(lambda row: pa.table({"m": [1, 2]}))
+
+
+def test_a_removed_column_that_only_some_calls_put_back_is_not_lost_in_silence():
+    def shout(row):
+        return {"text": row["text"].upper()} if row["id"] else row
+
+    with pytest.warns(DataWarning, match=r"\['text'\] are left out.*from every call"):
+        assert on_disk(3).map(shout, remove_columns="text").column_names == ["id"]

@@ -16,6 +16,7 @@ from maponce._engine.spec import Job
 from maponce._engine.worker.outputs import Layout
 from maponce._engine.workspace import Workspace
 from maponce._frozen import frozen
+from maponce._messages import warn
 from maponce._platform import cached_property
 from maponce._results import outside
 from maponce._results.result import MASK
@@ -24,6 +25,7 @@ from maponce._store.contents import DataFile, FiledPiece
 from maponce._store.manifest import Manifest, ShardEntry
 from maponce._store.part import PartWriter
 from maponce._view.selection import as_array
+from maponce.exceptions import DataWarning
 
 
 @frozen
@@ -120,7 +122,12 @@ def _describe(workspace: Workspace, files: list[DataFile], usage: Usage, plan: L
         rows = sum(int(buffers.to_numpy(filed.batch[MASK]).sum()) for filed in stored)
     else:
         rows = sum(entry.rows for entry in entries)
-    halves = _half_removed(job, plan, stored)
+    if halves := _half_removed(job, plan, stored):
+        warn(
+            f"the columns {sorted(halves)} are left out, since they are in remove_columns and some "
+            "calls returned their row without them. To keep them, return them from every call",
+            DataWarning,
+        )
     manifest = Manifest(
         shards=entries,
         features=plan.written,

@@ -10,7 +10,7 @@ CREDENTIALS = """OPENAI_API_KEY api_key _api_key apiKey x-api-key X-Goog-Api-Key
     Ocp-Apim-Subscription-Key X-Amz-Security-Token""".split()  # noqa: SIM905
 SETTINGS = """EOS_TOKEN PAD_TOKEN token max_tokens SORT_KEY key TOKENIZERS_PARALLELISM secretary
     PASSWORD_LENGTH API_KEY_FILE AWS_SECRET_NAME HASH_SECRET HMAC_SECRET_KEY use_auth_token
-    OPENAI_BASE_URL PWD SECRET_WORD""".split()  # noqa: SIM905
+    OPENAI_BASE_URL PWD SECRET_WORD GAME_SECRET_WORD""".split()  # noqa: SIM905
 
 
 def test_the_test_of_a_name_is_narrow():

@@ -31,7 +31,8 @@ _NAME = re.compile(
 # A secret that is mixed into rows, as in pseudonymising; or a name that only points to a secret.
 _NOT_FOR_ACCESS = pattern(
     r"(\w+_)?(salt|pepper|seed|hash|hmac|mask|redacted|fake)(_\w+)?"
-    r"|(has|is|use|no)_\w+|\w+_secret_(\w+_)?(name|id|arn|file|path|dir|url|length|pattern|regex)"
+    r"|(has|is|use|no)_\w+|\w+_secret_(\w+_)?"
+    r"(name|id|arn|file|path|dir|url|length|pattern|regex|word|number|message|prompt)"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
 _URL = pattern(r"(?<=\w)://[^\s\"'<>]+")

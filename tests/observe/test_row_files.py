@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.fs
 import pytest
 
+from maponce import Dataset
 from maponce._identity import identify
 from maponce._observe import Observer, current_call
 from maponce._observe.rows.entries import for_each
@@ -176,3 +177,36 @@ def test_an_unchanged_file_costs_one_stat_and_is_not_read(monkeypatch):
     monkeypatch.setattr(row_files, "content_of", None)
     assert recorded.stale() == []
     assert sorted(map(os.fsdecode, looked)) == [f"data/{name}" for name in NAMES]
+
+
+@pytest.mark.parametrize(
+    ("function", "cell", "file"),
+    [
+        (lambda n: native_read(f"frame_{n}.png"), int, "frame_{}.png"),
+        (lambda name: native_read("mask_" + name), "{}.png".format, "mask_{}.png"),
+        (
+            lambda path: native_read(Path(path).parent / "mask.png"),
+            "scenes/{}/rgb.png".format,
+            "scenes/{}/mask.png",
+        ),
+    ],
+)
+def test_a_file_with_a_prefix_or_beside_a_named_one_is_that_rows(function, cell, file):
+    for number in range(6):
+        Path("scenes", str(number)).mkdir(parents=True)
+        Path("scenes", str(number), "rgb.png").touch()
+        Path(file.format(number)).write_text("old")
+    recorded = Recorded(function, list(map(cell, range(6))))
+    Path(file.format(4)).write_text("edited")
+    assert recorded.stale() == [4]
+
+
+def test_files_that_two_cells_name_together_count_with_their_folder():
+    def read(row):
+        return {"text": native_read(f"data/{row['video']}_{row['frame']}.png")}
+
+    frames = Dataset.from_dict({"video": ["a", "b"], "frame": [1, 2]})
+    for content in (b"old", b"edited"):
+        for name in ("a_1", "b_2"):
+            Path(f"data/{name}.png").write_bytes(content)
+        assert frames.map(read)["text"] == [content] * 2

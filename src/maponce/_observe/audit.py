@@ -21,6 +21,7 @@ from maponce._observe.events.charging import Charge, stack
 from maponce._observe.files.log import FileLog
 from maponce._observe.files.sources import Sources, source_of
 from maponce._observe.surroundings import FactLog
+from maponce._platform import pattern
 
 # These list folders to find modules, not data.
 _SEARCHERS = ("importlib", "_frozen_importlib", "pkgutil", "pkg_resources", "zipimport")
@@ -29,6 +30,8 @@ _OWN_LISTERS = ("maponce._identity", "maponce._observe")
 _QUESTIONS = frozenset(
     {"stat", "exists", "isfile", "isdir", "is_file", "is_dir", "getsize", "getmtime", "getctime"}
 )
+_WORD = pattern(r"[^\s=]+")  # of a command, in which `--rules=a.sed` names a file
+_PROGRAM = pattern(r"(?:^|[|;&]) *([\w.+-]+)(?= |$)")  # as a shell would look it up in PATH
 
 
 class Listener(NamedTuple):
@@ -136,13 +139,28 @@ def _hand_over(listener: Listener, charge: Charge, *arguments: object) -> None:
         for word in argument if isinstance(argument, list | tuple) else [argument]:
             if path := _path(listener, word):
                 path = path.removeprefix("file:").partition("?")[0]
-                for candidate in filter(os.path.isfile, (path, *path.split(), f"{path}-wal")):
+                for candidate in filter(
+                    os.path.isfile, (path, *_WORD.findall(path), f"{path}-wal")
+                ):
                     listener.files.read(candidate, charge)
 
 
 def _start_program(listener: Listener, charge: Charge, *arguments: object) -> None:
     _hand_over(listener, charge, *arguments)
-    listener.facts.child_process(charge.frame)
+    if asker_of(charge.frame) is not Asker.USER:
+        return
+    command = arguments[:2][-1]
+    given = command if isinstance(command, list | tuple) else [command]
+    words = [os.fsdecode(word) for word in given if isinstance(word, str | bytes | os.PathLike)]
+    listener.files.ran(words, charge)
+    line = words[-1] if words[1:2] == ["-c"] and words[0].endswith("sh") else " ".join(words[:1])
+    listener.facts.child_process(_PROGRAM.findall(line), charge.frame)
+
+
+def _read_link(listener: Listener, charge: Charge, link: object) -> None:
+    is_the_users = asker_of(charge.frame.f_back) is Asker.USER
+    if is_the_users and (path := _path(listener, link)) and listener.files.counts(path):
+        listener.files.followed(path)
 
 
 def _unpickle(listener: Listener, charge: Charge, module: str, _name: str) -> None:
@@ -151,10 +169,10 @@ def _unpickle(listener: Listener, charge: Charge, module: str, _name: str) -> No
 
 def _glob(listener: Listener, charge: Charge, *parts: object) -> None:
     """Report a pattern such as `runs/*/result.json`, whose last name no listing would show."""
-    pattern = os.path.join("", *filter(None, map(functools.partial(_path, listener), parts)))
-    folder, name = os.path.split(pattern)
-    if "*" in folder and "*" not in name and "**" not in pattern:
-        listener.files.listed(pattern, charge)
+    whole = os.path.join("", *filter(None, map(functools.partial(_path, listener), parts)))
+    folder, name = os.path.split(whole)
+    if "*" in folder and "*" not in name and "**" not in whole:
+        listener.files.listed(whole, charge)
 
 
 def _read(listener: Listener, charge: Charge, path: str | os.PathLike[str]) -> None:
@@ -170,8 +188,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.listdir": _list,
     "os.scandir": _list,
     "pathlib.Path.glob": _glob,
-    "glob.glob/2": lambda listener, charge, pattern, _deep, root, _descriptor: _glob(
-        listener, charge, root, pattern
+    "glob.glob/2": lambda listener, charge, name, _deep, root, _descriptor: _glob(
+        listener, charge, root, name
     ),
     "os.mkdir": _make_folder,
     "os.remove": _change(1),
@@ -183,6 +201,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.system": _start_program,
     READ_EVENT: _read,
     taps.STAT: _stat,
+    taps.LINK: _read_link,
     taps.VARIABLE: lambda listener, charge, name: listener.facts.variable(name, charge.frame),
     taps.SWEEP: lambda listener, charge: listener.facts.sweep(charge.frame),
     taps.ARGUMENTS: lambda listener, charge: listener.facts.arguments(charge.frame),

@@ -1,4 +1,4 @@
-"""Inputs that are not files: variables, the command line, packages, and folders in outline.
+"""Inputs that are not files: variables, the command line, packages, programs, links and such.
 
 A *fact* is recorded beside a run's files, under a key that no path can equal, with a digest of
 what the run saw. None stands for something absent.
@@ -15,9 +15,13 @@ from maponce._digest import FileStat, digest_of, stat_of
 from maponce._identity.code import environment
 from maponce._identity.inspect.distributions import installed_version
 from maponce._identity.values.masking import Masker
+from maponce._observe.files.programs import program_digest
 from maponce._observe.listing import data_in
 
-Kind: TypeAlias = Literal["variable", "variables", "arguments", "package", "folder", "tree"]
+Kind: TypeAlias = Literal[
+    "variable", "variables", "arguments", "package", "program",
+    "place", "folder", "tree", "link", "times",
+]  # fmt: skip
 Seen: TypeAlias = FileStat | str | None  # a file's stat, or a fact's digest
 
 _MARK = "\0"
@@ -27,6 +31,10 @@ _WORDS = {
     "variables": "the set of environment variables named {}*",
     "arguments": "the command line",
     "package": "the package {}",
+    "program": "the program {}",
+    "place": "the working folder",
+    "link": "the link {}",
+    "times": "the time of the file {}",
     "folder": "the folder {}",
     "tree": "a file in the folder {}",
 }
@@ -42,7 +50,7 @@ def is_fact(key: str) -> bool:
 
 
 def is_about_files(key: str) -> bool:
-    return not is_fact(key) or key.startswith((key_of("folder"), key_of("tree")))
+    return not is_fact(key) or key.split(_MARK)[1] in ("folder", "tree", "link", "times")
 
 
 def describe(key: str) -> str:
@@ -90,6 +98,14 @@ def digest(key: str, variables: dict[str, str] | None = None) -> str | None:
             found = _arguments()
         case ["package", name]:
             found = installed_version(name)
+        case ["program", name]:
+            found = program_digest(name)
+        case ["place"]:
+            found = os.getcwd()
+        case ["link", path]:
+            found = os.readlink(path) if os.path.islink(path) else None
+        case ["times", path]:
+            return digest_of_times(stat_of(path))
         case ["folder", path]:
             found = os.path.isdir(path) or None
         case ["tree", path, deep, *endings]:
@@ -99,6 +115,10 @@ def digest(key: str, variables: dict[str, str] | None = None) -> str | None:
         case _:
             return None
     return None if found is None else digest_of(found)
+
+
+def digest_of_times(stat: FileStat | None) -> str | None:
+    return stat and digest_of(stat.mtime_ns, stat.ctime_ns)
 
 
 def _arguments() -> list[str]:

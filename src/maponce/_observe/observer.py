@@ -112,6 +112,10 @@ class Observer:
         """
         return self._recorder.files_of(rows, cells, rows_per_call, self._account.busy_since())
 
+    def note_outputs(self, columns: list[pa.Array]) -> None:
+        """Look at what some calls have returned. Call this before `report`."""
+        self._logs.facts.outputs(columns)
+
     def report(self) -> Observation:
         """Return all that has been seen so far."""
         drew_random = self._generators.drawn_from()

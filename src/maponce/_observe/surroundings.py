@@ -1,8 +1,11 @@
 """Record the variables, arguments and packages that a function uses, through libraries too."""
 
 import os
+import shutil
 import sys
 from types import CodeType, FrameType
+
+import pyarrow as pa
 
 from maponce._credentials import is_credential
 from maponce._identity.code import environment
@@ -19,6 +22,8 @@ _LOOKUPS = ("os", "collections.abc", "_collections_abc", taps.__name__)
 _PARSERS = ("argparse", "optparse", "getopt", "fileinput")
 _PREFIX = pattern(r"[A-Z][A-Z0-9_]+_")
 _CHILD_STARTERS = ("subprocess", "Popen")
+_EXPANDERS = ("expanduser", "expandvars")
+_ASK_FOR_THE_PLACE = ("absolute", "abspath", "cwd", "getcwd", "realpath", "resolve")
 
 
 class FactLog:
@@ -31,13 +36,15 @@ class FactLog:
         self._seen: dict[str, facts.Seen] = {}
         self._sweepers: set[CodeType] = set()
         self._is_versioned = any(each.version is not None for each in footprint.declarations)
+        self._may_show_place = not footprint.mentions.isdisjoint(_ASK_FOR_THE_PLACE)
         self._required: set[str] | None = None
         self._owned: set[str] = set()  # the library folders whose owners are settled
 
     def variable(self, name: str, frame: FrameType) -> None:
-        if not self._counts(name):
-            return
         caller = caller_beyond(frame, _LOOKUPS)
+        is_in_a_path = caller.f_code.co_name in _EXPANDERS and asker_of(caller) is Asker.USER
+        if not self._counts(name, is_spelled=is_in_a_path):
+            return
         is_part_of_a_sweep = caller.f_code in self._sweepers and name not in caller.f_code.co_consts
         if not is_part_of_a_sweep and asker_of(caller) is not Asker.MAPONCE:
             self.note(facts.key_of("variable", name), frame)
@@ -59,10 +66,19 @@ class FactLog:
         for prefix in prefixes:
             self._note_variables(prefix, frame)
 
-    def child_process(self, frame: FrameType) -> None:
-        """A program that the user's code starts may read any variable."""
-        if asker_of(frame) is Asker.USER:
-            self._note_variables("", frame)
+    def child_process(self, programs: list[str], frame: FrameType) -> None:
+        """The user's code starts programs by these names, and they may read any variable."""
+        self._note_variables("", frame)
+        for name in filter(shutil.which, set(programs) - self._ignored):  # the rest may be row text
+            self.note(facts.key_of("program", name), frame)
+
+    def outputs(self, columns: list[pa.Array]) -> None:
+        """A project may move and still hit, unless the function has put its place into the rows."""
+        if self._may_show_place:
+            place = os.fsencode(os.getcwd())
+            parts = (part for column in columns for part in column.buffers() if part)
+            if any(place in part.to_pybytes() for part in parts):
+                self.note(facts.key_of("place"), None)
 
     def arguments(self, frame: FrameType) -> None:
         caller = caller_beyond(frame, ())
@@ -104,10 +120,11 @@ class FactLog:
                 if name.startswith(prefix) and self._counts(name):
                     self.note(facts.key_of("variable", name), frame)
 
-    def _counts(self, name: str) -> bool:
+    def _counts(self, name: str, *, is_spelled: bool = False) -> bool:
         if name in self._footprint.environment.literal or name in self._ignored:
             return False
-        return environment.is_setting(name) or (name in self._texts and not is_credential(name))
+        is_spelled = is_spelled or name in self._texts
+        return environment.is_setting(name) or (is_spelled and not is_credential(name))
 
     def _package(self, found: Distribution | None, frame: FrameType | None) -> None:
         """The packages in the fingerprint, and those that they require, are settled there."""

@@ -63,7 +63,9 @@ def _next_chunk(
     with observer:
         taken = codec.take_copies(rows, size, _copy)
     columns = creating.columns_of_rows(taken, done)
-    return len(taken), creating.portions_of(columns, features, merge_keys=False)
+    chunk = creating.portions_of(columns, features, merge_keys=False)
+    observer.note_outputs([portion.array for portion in chunk.values()])
+    return len(taken), chunk
 
 
 def _copy(value: Any) -> Any:

@@ -132,6 +132,7 @@ class Committer:
         cells = linked.with_contents(job, cells, links)
         given = {name: cells[name] for name in pending.read}
         files = self._observer.files_of(rows, given, pending.rows_per_call())
+        self._observer.note_outputs([portion.array for portion in joined.written.values()])
         seen = self._observe(int(rows[0]))
         piece = Piece(
             rows=len(rows),

@@ -11,9 +11,10 @@ from maponce._identity.code import environment
 from maponce._observe.events import charging
 from maponce._platform import after_fork
 
-VARIABLE, SWEEP, ARGUMENTS, STAT = (
-    f"maponce.{name}" for name in ("variable", "sweep", "arguments", "stat")
+VARIABLE, SWEEP, ARGUMENTS, STAT, LINK = (
+    f"maponce.{name}" for name in ("variable", "sweep", "arguments", "stat", "link")
 )
+_EVENTS = {"stat": STAT, "access": STAT, "readlink": LINK}  # by the function of `os`
 
 _lock = threading.RLock()
 after_fork(lambda: globals().update(_lock=threading.RLock()))
@@ -80,14 +81,14 @@ class _Arguments(list[str]):
 
 
 class _Stat:
-    """Stands in for `os.stat` or `os.access`, on which `exists`, `getsize` and the like rest."""
+    """Stands in for a function of `os`, on which `exists`, `resolve` and the like rest."""
 
     def __init__(self, name: str, original: Callable[..., Any]) -> None:
         self.__name__, self.original = name, original
 
     def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None:
-            sys.audit(STAT, path)
+            sys.audit(_EVENTS[self.__name__], path)
         return self.original(path, *arguments, **options)
 
     # `shutil` looks for the function in sets such as `os.supports_fd`.
@@ -104,7 +105,7 @@ class _Stat:
 def update() -> None:
     """Put the stand-ins in place while any function runs, and the originals back otherwise."""
     with _lock:
-        for name in ("stat", "access"):
+        for name in _EVENTS:
             function = getattr(os, name)
             if bool(charging.entered) != isinstance(function, _Stat):
                 setattr(os, name, _Stat(name, function) if charging.entered else function.original)

@@ -16,12 +16,15 @@ from maponce._observe.facts import Seen
 from maponce._observe.files.bounds import Bounds, Project
 from maponce._observe.files.folders import Folders
 from maponce._observe.files.held import declared_paths, files_named_in, held_paths, mode_of
+from maponce._observe.files.programs import scripts_behind
 from maponce._observe.keepers import Keepers, Keeping
 from maponce._observe.listing import NEVER_DATA, names_in
 from maponce._observe.rows.ledger import Ledger, Open
 from maponce._platform import open_for_writing
 
-_MOST_REPORTED = 1000  # outputs
+_MOST_REPORTED = 1000  # outputs, and links
+# A function that reads these gives other rows for a copy.
+_FILE_TIMES = ("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns")
 
 
 class FileLog:
@@ -37,6 +40,7 @@ class FileLog:
     ) -> None:
         self._began = time.time_ns()
         self._keepers = keepers
+        self.reads_times = not footprint.mentions.isdisjoint(_FILE_TIMES)
         self._may_be_input = Bounds([*unwatched, *footprint.ignored()]).include
         self.held = held_paths(footprint, texts, self._may_be_input)
         self.project = Project([*self.held.folders, *self.held.files])
@@ -48,7 +52,8 @@ class FileLog:
         self._logs = {found[:2] for path in open_for_writing() if (found := stat_of(path))}
         self._read: dict[str, FileStat | None] = {}
         self._listed: dict[str, FileStat | None] = {}
-        self._tested: dict[str, Seen] = {}  # folders
+        self._tested: dict[str, Seen] = {}  # folders and links
+        self._scripts: set[str] = set()
         self._writable: set[str] = set()
         self._written = {
             os.path.abspath(path) for path, found in self._held.items() if self._is_log(found)
@@ -86,6 +91,18 @@ class FileLog:
             self._note(path, charge)
         elif (key := facts.key_of("folder", path)) not in self._tested:
             self._tested[key] = facts.digest(key)
+
+    def ran(self, command: list[str], charge: Charge) -> None:
+        """What a program imports belongs to the whole run, and so need be looked for only once."""
+        for path in filter(self.counts, scripts_behind(command, self._scripts)):
+            self._scripts.add(path)
+            self.read(self.project.spelling_of(path), charge._replace(calls=[]))
+
+    def followed(self, link: str) -> None:
+        """The function asks where a link leads, which no file's content shows."""
+        if len(self._tested) < _MOST_REPORTED and os.path.islink(link):
+            key = facts.key_of("link", link)
+            self._tested.setdefault(key, facts.digest(key))
 
     def may_write(self, path: str, charge: Charge) -> None:
         if len(self._writable) < _MOST_REPORTED:
@@ -143,6 +160,9 @@ class FileLog:
         outputs -= {path for path in outputs if path in self._listed and self._is_left_empty(path)}
         outputs |= filled - seen.keys()
         inputs = {path: found for path, found in seen.items() if path not in outputs}
+        for path, found in list(inputs.items()) if self.reads_times else ():
+            if isinstance(found, FileStat):
+                inputs[facts.key_of("times", path)] = facts.digest_of_times(found)
         written = list(self._written)[:_MOST_REPORTED]
         relative = (os.path.relpath(path) for path in written if path.startswith(os.getcwd()))
         return inputs, frozenset({*outputs, *written, *relative})

@@ -5,7 +5,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from typing import TypeAlias
 
 import numpy as np
@@ -37,8 +37,6 @@ from maponce._observe.texts import replacements_in
 _GRACE_SECONDS = 5.0
 _MOST_TREES = 4096
 _BYTES_A_SECOND = 400e6
-# A function that reads these gives other rows for a copy.
-_FILE_TIMES = ("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns")
 
 # On another machine than the script's: given a commit's entries and the paths that Python was heard
 # to use, it returns the entries to store in their place.
@@ -59,7 +57,6 @@ class Recorder:
             replacements_in(footprint),
             files.held.reaches_native_code,
         )
-        self._reads_times = not footprint.mentions.isdisjoint(_FILE_TIMES)
         self._examples: dict[Template, str] = {}
         # Many commits may name one large folder. If it changes meanwhile, its rows match nothing.
         self._look_at_tree = functools.lru_cache(_MOST_TREES)(look_at)
@@ -70,7 +67,7 @@ class Recorder:
 
     @property
     def examples(self) -> list[str]:
-        """A path for each way in which rows name files."""
+        """A file for each way in which rows name some. A way that leads to none is only a guess."""
         return list(self._examples.values())
 
     def files_of(
@@ -87,7 +84,9 @@ class Recorder:
             return None
         shares = self._ledger.settle(_calls(rows, rows_per_call), fields, self._templates)
         looks = self._look(shares)
-        self._examples |= {each: paths[0] for each, paths in shares.named.items() if paths}
+        for template, paths in shares.named.items():
+            present = (path for path in paths if path in looks and looks[path].stat)
+            self._examples.update((template, path) for path in islice(present, 1))
         unsure = self._changed_in_use(shares, looks, since)
         if not looks:
             return None
@@ -147,7 +146,7 @@ class Recorder:
         # After this wait, no write can leave a stamp as it is.
         waits = (look.stat.seconds_until_trusted() for look in present.values() if look.stat)
         time.sleep(max(waits, default=0))
-        if self._reads_times:
+        if self._files.reads_times:
             return {}
         began = time.monotonic()
         deadline = began + self._allowance + (began - self._idle_since)

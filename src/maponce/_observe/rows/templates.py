@@ -40,6 +40,7 @@ _FORMS: dict[str, Callable[[str], str]] = {
     "stem": lambda text: os.path.splitext(text)[0],
     "name": os.path.basename,
     "name's stem": lambda text: os.path.splitext(os.path.basename(text))[0],
+    "folder": os.path.dirname,
 }
 
 
@@ -95,6 +96,8 @@ class Templates:
         self._prefixes = _prefixes(folders, pieces)
         endings = (piece for piece in pieces if ENDING.fullmatch(piece) and piece[0] in "._-/")
         self._suffixes = ["", *islice(dict.fromkeys(endings), _MOST_AFFIXES)]
+        names = (piece for piece in pieces if ENDING.fullmatch(piece) and piece[0] not in "._-")
+        self._siblings = [os.sep + name.lstrip("/") for name in islice(names, _MOST_AFFIXES)]
         self._widths = sorted({int(width) for text in short for width in _PADDING.findall(text)})
 
     def try_on(self, fields: Mapping[Field, Values]) -> None:
@@ -162,6 +165,8 @@ class Templates:
             is_bare_number = is_number and not prefix and not suffix
             if not ((is_stem and not suffix) or (is_name and not prefix) or is_bare_number):
                 yield Template(field, prefix, suffix, form)
+        for prefix, name in product(self._prefixes, self._siblings) if "name" in forms else ():
+            yield Template(field, prefix, name, "folder")
         swaps = [swap for swap in self._swaps if swap[0] in texts[0]]
         chains = (chain for size in (1, 2, 3) for chain in combinations(swaps, size))
         for chain, prefix in product(chains, self._prefixes):
@@ -180,6 +185,8 @@ class Templates:
 
     def _is_evident(self, template: Template, texts: list[str], paths: list[str]) -> bool:
         """Whether these are paths though none exists. Other text must not be recorded."""
+        if template.form == "folder" or (template.prefix and os.sep not in template.prefix):
+            return False
         if template.suffix or template.form != "whole":
             is_doubled = template.form == "whole" and any(map(_has_extension, texts))
             is_placed = template.prefix or all(os.sep in text for text in texts)
@@ -223,7 +230,8 @@ def _prefixes(folders: Sequence[str], pieces: list[str]) -> list[str]:
         if folder or os.sep in start.lstrip(os.sep)
     )
     placed = (prefix for prefix in joined if os.path.isdir(os.path.dirname(prefix)))
-    return list(dict.fromkeys(["", *inside, *islice(placed, _MOST_AFFIXES)]))
+    bare = (start for start in starts if os.sep not in start and start.strip("_-"))
+    return list(dict.fromkeys(["", *inside, *islice(placed, _MOST_AFFIXES), *bare]))
 
 
 def _explanations(path: str, field: Field, text: str) -> Iterator[Template]:

@@ -145,3 +145,9 @@ def test_an_integer_is_never_rounded_in_silence(make, nest):
         make([nest(-(2**53) - 1), nest(0.5)])
     with warnings.catch_warnings(action="error", category=DataWarning):
         make([nest(2**60), nest(0.5)])
+
+
+def test_a_value_that_only_fits_keeps_its_kind_beside_a_row_that_was_left_alone(monkeypatch):
+    monkeypatch.setattr(tuning, "PIECE_ROWS", 2)
+    values, old = [2.5, 2.5, KEEP, False], (Value("int16"), 7)
+    assert mapped(values, old, batch_size=1) == mapped(values, old)

@@ -185,7 +185,7 @@ def join_portions(portions: Sequence[Portion], target: Feature, merge_keys: bool
     arrays = [portion.array_as(target) for portion in portions]
     owns = [portion.own for portion in portions if portion.own is not None]
     fits = all(portion.fits for portion in portions)
-    if not fits:
+    if not fits or not all(portion.exact for portion in portions):  # the array will not show them
         owns = [portion.natural for portion in portions]
     try:
         own = _union(owns, merge_keys) if len(owns) == len(portions) else None

@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy
 import pandas
 import pytest
 from hypothesis import given
@@ -72,6 +73,7 @@ def test_any_cut_gives_the_same_column(values, old, batch_size, piece_seconds, n
     [
         ([None, None, "a", None], Value("string"), None),
         ([1, 2, 3, 4.5], Value("float64"), [1.0, 2.0, 3.0, 4.5]),
+        ([0, numpy.array(1.5), 0, 2], Value("float64"), [0.0, 1.5, 0.0, 2.0]),
         ([[], [], [1], []], List(Value("int64")), None),
         ([{"a": 1}, {"a": 2}, {"a": 3, "b": "x"}, None], Json(), None),
         ([{"a": None}, {"a": None}, {"a": "x"}, None], {"a": Value("string")}, None),

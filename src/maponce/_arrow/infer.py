@@ -89,6 +89,9 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
     if "null" in families:
         present = infer([value for value in values if value is not None], merge_keys=merge_keys)
         return present._replace(array=buffers.with_nulls(present.array, presence(values)))
+    if len(families) > 1 and any(map(_is_one_number, values)):  # as a tensor's item is
+        numbers = [value[()] if _is_one_number(value) else value for value in values]
+        return infer(numbers, merge_keys=merge_keys)
     if families == {"list", "ndarray"}:
         families = {"list"}
     try:
@@ -127,6 +130,10 @@ def _infer_list(values: list[Any], merge_keys: bool) -> Encoded:
     except (UnicodeEncodeError, OverflowError):
         pass  # JSON can hold a lone surrogate, and an integer of any size
     return Encoded(encode_json(values, attachments=True), Json())
+
+
+def _is_one_number(value: Any) -> bool:
+    return type(value) is np.ndarray and not value.ndim and value.dtype.kind in "biuf"
 
 
 def _scalars(array: pa.Array, exact: bool = True) -> Encoded:

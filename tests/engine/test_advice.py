@@ -103,7 +103,7 @@ def warning_of(function, category=FingerprintWarning, data=None):
     with pytest.warns(category) as caught:
         (data or on_disk(2)).map(function)
     calls()
-    return str(caught[0].message)
+    return str(caught.pop(category).message)
 
 
 def names_to_ignore(message):

@@ -26,7 +26,7 @@ BATCH = 3
 
 def stumble(number):
     saw(number)
-    if switch(f"stumble-{number % 5}"):
+    if switch(f"stumble{number % 5}"):
         raise ConnectionError
 
 
@@ -171,20 +171,20 @@ class History(RuleBasedStateMachine):
     @rule(at=st.integers(0, 4), num_proc=st.sampled_from([None, 2]))
     def interrupt(self, at, num_proc):
         write_rows(self.rows)
-        set_switch(f"stumble-{at}")
+        set_switch(f"stumble{at}")
         with suppress(ConnectionError):
             pipeline(self.folder / "warm", self.views, num_proc=num_proc, writer_batch_size=2)
-        set_switch(f"stumble-{at}", False)
+        set_switch(f"stumble{at}", False)
         self.assert_none_ran_twice()
 
     @rule(at=st.integers(0, 4), on_error=st.sampled_from(["skip", "null"]))
     def set_failures_aside(self, at, on_error):
         write_rows(self.rows)
         source = viewed(self.folder / "warm", self.views)
-        set_switch(f"stumble-{at}")
+        set_switch(f"stumble{at}")
         with warnings.catch_warnings(action="ignore"):
             result = source.map(annotate, on_error=on_error, max_concurrency=at or None)
-        set_switch(f"stumble-{at}", False)
+        set_switch(f"stumble{at}", False)
         failed = set(result.failures()["row"])
         assert all((-1 - source[row]["id"]) % 5 == at for row in failed)
         kept = [

@@ -261,7 +261,7 @@ def test_workers_run_on_multiprocess_by_the_method_set_in_either_module(library,
     write_rows(records(2))
     script = """
     import multiprocessing
-    shared = multiprocessing.Manager().dict(answer=42)
+    shared = multiprocessing.get_context("fork").Manager().dict(answer=42)
     __import__(sys.argv[1]).set_start_method(sys.argv[2], force=True)
 
     def who(row):
@@ -277,8 +277,8 @@ def test_workers_have_their_own_line_to_a_manager_and_flush_their_queues():
     write_rows(records(200))
     script = """
     import multiprocessing
-    shared = multiprocessing.Manager().dict({n: -n for n in range(200)})
-    queue = multiprocessing.Queue()
+    shared = multiprocessing.get_context("fork").Manager().dict({n: -n for n in range(200)})
+    queue = multiprocessing.get_context("fork").Queue()
     queue.put(shared[0])
     queue.get()
 

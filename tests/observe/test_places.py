@@ -58,6 +58,20 @@ def test_a_link_that_is_followed_counts_by_where_it_leads(function):
         assert (answer_of(function), len(calls())) == (folder, count)
 
 
+def test_a_link_that_a_row_names_costs_only_that_row():
+    def read(row):
+        return saw(row["n"]) or {"text": Path(row["link"]).resolve().read_text()}
+
+    links = Dataset.from_dict({"n": [0, 1], "link": ["a.lnk", "b.lnk"]})
+    for link in links["link"]:
+        Path(link).symlink_to("first/own.txt")
+    links.map(read)
+    calls()
+    Path("b.lnk").unlink()
+    Path("b.lnk").symlink_to("second/own.txt")
+    assert (links.map(read)["text"], calls()) == (["first", "second"], [1])
+
+
 @pytest.mark.parametrize(
     ("variable", "function"),
     [

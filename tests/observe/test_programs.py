@@ -19,11 +19,12 @@ def write(name, text):
     path.chmod(0o755)
 
 
-def output_of(command):
+def output_of(command, **how):
     def run(row):
         saw(row["n"])
         shell = isinstance(command, str)
-        return {"out": subprocess.check_output(command, shell=shell, input="x", text=True).strip()}
+        output = subprocess.check_output(command, shell=shell, input="x", text=True, **how)
+        return {"out": output.strip()}
 
     return Dataset.from_dict({"n": [0, 1]}).map(run)["out"][0]
 
@@ -39,18 +40,35 @@ def output_of(command):
         (["./outer.sh"], "inner.sh", "echo {}"),
         (["tool"], "bin/tool", "#!/bin/sh\necho {}"),
         ("cat | tool", "bin/tool", "#!/bin/sh\ncat >/dev/null; echo {}"),
+        ("timeout 9 env A=1 tool", "bin/tool", "#!/bin/sh\necho {}"),
+        (f"cd tools && {sys.executable} -B main.py", "tools/beside.py", "X = {}"),
+        (["sh", "show.sh"], "table.txt", "{}"),
     ],
 )
 def test_an_edit_to_what_a_program_runs_is_a_miss(monkeypatch, command, edited, text):
     monkeypatch.setenv("PATH", os.path.abspath("bin"), os.pathsep)
     write("tools/main.py", "import beside; print(beside.X)")
     write("first.py", "import second")
+    write("show.sh", "cat table.txt")
     write("outer.sh", "#!/bin/sh\n. ./inner.sh")
     for answer in ("1", "22"):
         write(edited, text.format(answer))
         assert (output_of(command), len(calls())) == (answer, 2)
     write("unrelated.py", "")
     assert (output_of(command), calls()) == ("22", [])
+
+
+@pytest.mark.parametrize("how", [{"cwd": "tools"}, {"env": {"PYTHONPATH": "tools"}}])
+def test_modules_are_sought_where_the_program_seeks_them(how):
+    for answer in ("1", "22"):
+        write("tools/score.py", f"print({answer})")
+        assert output_of([*PYTHON, "-m", "score"], **how) == answer
+
+
+def test_text_that_is_handed_to_a_program_is_not_taken_for_code():
+    for answer, count in (("1", 2), ("22", 0)):
+        write("notes.py", f"X = {answer}")
+        assert (output_of(["echo", "import notes"]), len(calls())) == ("import notes", count)
 
 
 def test_a_program_counts_by_what_it_is_and_not_by_where(monkeypatch):
@@ -72,3 +90,17 @@ def test_a_script_that_a_row_names_costs_only_that_row():
     calls()
     write("b.sh", "printf newer")
     assert (scripts.map(run)["out"], calls()) == (["old", "newer", "old"], [ord("b")])
+
+
+def test_so_does_one_that_it_names_in_a_shells_line():
+    def run(row):
+        saw(row["n"])
+        return {"out": subprocess.getoutput(f"sh job{row['n']}.sh | cat")}
+
+    jobs = Dataset.from_dict({"n": [0, 1, 2]})
+    for number in jobs["n"]:
+        write(f"job{number}.sh", "printf old")
+    jobs.map(run)
+    calls()
+    write("job1.sh", "printf newer")
+    assert (jobs.map(run)["out"], calls()) == (["old", "newer", "old"], [1])

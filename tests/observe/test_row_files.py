@@ -189,6 +189,11 @@ def test_an_unchanged_file_costs_one_stat_and_is_not_read(monkeypatch):
             "scenes/{}/rgb.png".format,
             "scenes/{}/mask.png",
         ),
+        (
+            lambda path: native_read(Path(path).with_name("mask_" + Path(path).name)),
+            "scenes/{}/rgb.png".format,
+            "scenes/{}/mask_rgb.png",
+        ),
     ],
 )
 def test_a_file_with_a_prefix_or_beside_a_named_one_is_that_rows(function, cell, file):

@@ -19,6 +19,7 @@ from maponce._observe.events.askers import (
 )
 from maponce._observe.events.charging import Charge, stack
 from maponce._observe.files.log import FileLog
+from maponce._observe.files.programs import Command
 from maponce._observe.files.sources import Sources, source_of
 from maponce._observe.surroundings import FactLog
 from maponce._platform import pattern
@@ -31,7 +32,6 @@ _QUESTIONS = frozenset(
     {"stat", "exists", "isfile", "isdir", "is_file", "is_dir", "getsize", "getmtime", "getctime"}
 )
 _WORD = pattern(r"[^\s=]+")  # of a command, in which `--rules=a.sed` names a file
-_PROGRAM = pattern(r"(?:^|[|;&]) *([\w.+-]+)(?= |$)")  # as a shell would look it up in PATH
 
 
 class Listener(NamedTuple):
@@ -145,16 +145,12 @@ def _hand_over(listener: Listener, charge: Charge, *arguments: object) -> None:
                     listener.files.read(candidate, charge)
 
 
-def _start_program(listener: Listener, charge: Charge, *arguments: object) -> None:
+def _start_program(listener: Listener, charge: Charge, *arguments: Any) -> None:
     _hand_over(listener, charge, *arguments)
-    if asker_of(charge.frame) is not Asker.USER:
-        return
-    command = arguments[:2][-1]
-    given = command if isinstance(command, list | tuple) else [command]
-    words = [os.fsdecode(word) for word in given if isinstance(word, str | bytes | os.PathLike)]
-    listener.files.ran(words, charge)
-    line = words[-1] if words[1:2] == ["-c"] and words[0].endswith("sh") else " ".join(words[:1])
-    listener.facts.child_process(_PROGRAM.findall(line), charge.frame)
+    if asker_of(charge.frame) is Asker.USER:
+        command = Command.of(*(arguments[1:] or arguments))
+        listener.files.ran(command, charge)
+        listener.facts.child_process(command.programs(), charge.frame)
 
 
 def _read_link(listener: Listener, charge: Charge, link: object) -> None:

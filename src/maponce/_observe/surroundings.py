@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 from types import CodeType, FrameType
 
 import pyarrow as pa
@@ -42,7 +43,8 @@ class FactLog:
 
     def variable(self, name: str, frame: FrameType) -> None:
         caller = caller_beyond(frame, _LOOKUPS)
-        is_in_a_path = caller.f_code.co_name in _EXPANDERS and asker_of(caller) is Asker.USER
+        is_in_a_path = caller.f_code.co_qualname.startswith(_EXPANDERS)
+        is_in_a_path = is_in_a_path and asker_of(caller) is Asker.USER
         if not self._counts(name, is_spelled=is_in_a_path):
             return
         is_part_of_a_sweep = caller.f_code in self._sweepers and name not in caller.f_code.co_consts
@@ -66,7 +68,7 @@ class FactLog:
         for prefix in prefixes:
             self._note_variables(prefix, frame)
 
-    def child_process(self, programs: list[str], frame: FrameType) -> None:
+    def child_process(self, programs: Iterable[str], frame: FrameType) -> None:
         """The user's code starts programs by these names, and they may read any variable."""
         self._note_variables("", frame)
         for name in filter(shutil.which, set(programs) - self._ignored):  # the rest may be row text

@@ -16,7 +16,7 @@ from maponce._observe.facts import Seen
 from maponce._observe.files.bounds import Bounds, Project
 from maponce._observe.files.folders import Folders
 from maponce._observe.files.held import declared_paths, files_named_in, held_paths, mode_of
-from maponce._observe.files.programs import scripts_behind
+from maponce._observe.files.programs import SCRIPT_SUFFIXES, Command, Scripts
 from maponce._observe.keepers import Keepers, Keeping
 from maponce._observe.listing import NEVER_DATA, names_in
 from maponce._observe.rows.ledger import Ledger, Open
@@ -53,7 +53,7 @@ class FileLog:
         self._read: dict[str, FileStat | None] = {}
         self._listed: dict[str, FileStat | None] = {}
         self._tested: dict[str, Seen] = {}  # folders and links
-        self._scripts: set[str] = set()
+        self._scripts = Scripts()
         self._writable: set[str] = set()
         self._written = {
             os.path.abspath(path) for path, found in self._held.items() if self._is_log(found)
@@ -92,15 +92,19 @@ class FileLog:
         elif (key := facts.key_of("folder", path)) not in self._tested:
             self._tested[key] = facts.digest(key)
 
-    def ran(self, command: list[str], charge: Charge) -> None:
-        """What a program imports belongs to the whole run, and so need be looked for only once."""
-        for path in filter(self.counts, scripts_behind(command, self._scripts)):
-            self._scripts.add(path)
-            self.read(self.project.spelling_of(path), charge._replace(calls=[]))
+    def ran(self, command: Command, charge: Charge) -> None:
+        """A program may read what its scripts name, or else write it."""
+        given = set(map(os.path.basename, command.words))
+        for path in filter(
+            self.counts, map(self.project.spelling_of, self._scripts.behind(command))
+        ):
+            is_read = path.endswith(SCRIPT_SUFFIXES) or os.path.basename(path) in given
+            (self.read if is_read else self.may_write)(path, charge)
 
     def followed(self, link: str) -> None:
-        """The function asks where a link leads, which no file's content shows."""
-        if len(self._tested) < _MOST_REPORTED and os.path.islink(link):
+        """The function asks where a link leads. A row's own file counts by its content alone."""
+        is_shared = os.path.isdir(link) or link in self._held
+        if is_shared and len(self._tested) < _MOST_REPORTED and os.path.islink(link):
             key = facts.key_of("link", link)
             self._tested.setdefault(key, facts.digest(key))
 

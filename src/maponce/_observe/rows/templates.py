@@ -53,13 +53,14 @@ class Template(NamedTuple):
     form: str | int = "whole"  # the part of the cell that is used, or the width it is padded to
     folder: Field | None = None
     swaps: Swaps = ()  # replacements that are made first, as from "images" to "masks"
-    is_inside: bool = (
-        False  # the paths are words of the cell, as in "feats.ark:17" or "a.png,b.png"
-    )
+    is_inside: bool = False  # the paths are words of the cell, as in "feats.ark:17"
+    infix: str = ""  # stands before the file's name, as "mask_" or "masks/" may
 
     def path(self, text: str, folder: str = "") -> str:
         for old, new in self.swaps:
             text = text.replace(old, new)
+        if self.infix:
+            text = os.path.join(os.path.dirname(text), self.infix + os.path.basename(text))
         part = text.zfill(self.form) if isinstance(self.form, int) else _FORMS[self.form](text)
         path = os.path.join(folder, part) if folder else part
         if not (os.path.isabs(path) and self.prefix.endswith(os.sep)):
@@ -98,6 +99,11 @@ class Templates:
         self._suffixes = ["", *islice(dict.fromkeys(endings), _MOST_AFFIXES)]
         names = (piece for piece in pieces if ENDING.fullmatch(piece) and piece[0] not in "._-")
         self._siblings = [os.sep + name.lstrip("/") for name in islice(names, _MOST_AFFIXES)]
+        words = (piece for piece in pieces if piece.strip("-/").isidentifier())
+        self._infixes = [
+            word if word[-1] in "_-" else os.path.join(word.strip("/"), "")
+            for word in islice(dict.fromkeys(words), 2 * _MOST_AFFIXES if is_native else 0)
+        ]
         self._widths = sorted({int(width) for text in short for width in _PADDING.findall(text)})
 
     def try_on(self, fields: Mapping[Field, Values]) -> None:
@@ -167,6 +173,8 @@ class Templates:
                 yield Template(field, prefix, suffix, form)
         for prefix, name in product(self._prefixes, self._siblings) if "name" in forms else ():
             yield Template(field, prefix, name, "folder")
+        for prefix, infix in product(self._prefixes, self._infixes) if "stem" in forms else ():
+            yield Template(field, prefix, infix=infix)
         swaps = [swap for swap in self._swaps if swap[0] in texts[0]]
         chains = (chain for size in (1, 2, 3) for chain in combinations(swaps, size))
         for chain, prefix in product(chains, self._prefixes):
@@ -185,7 +193,8 @@ class Templates:
 
     def _is_evident(self, template: Template, texts: list[str], paths: list[str]) -> bool:
         """Whether these are paths though none exists. Other text must not be recorded."""
-        if template.form == "folder" or (template.prefix and os.sep not in template.prefix):
+        is_bare = template.prefix and os.sep not in template.prefix
+        if is_bare or template.infix or template.form == "folder":  # these count only if found
             return False
         if template.suffix or template.form != "whole":
             is_doubled = template.form == "whole" and any(map(_has_extension, texts))

@@ -24,9 +24,13 @@ _NAMESPACE_READERS = ("globals", "eval", "exec")
 _MODULE_HOOKS = frozenset({"__getattr__", "__all__", "__version__"})
 _NOTEBOOK_HISTORY = frozenset({"In", "Out", "exit", "quit", "get_ipython", "open", "_oh", "_dh"})
 # Members that follow from the others, and that hold addresses or grow with use.
-_PYDANTIC = ("core_schema", "validator", "serializer", "parent_namespace", "setattr_handlers")
-_DERIVED = {ATTRIBUTE, "_value2member_map_", "__signature__"}
-_DERIVED |= {f"__pydantic_{name}__" for name in _PYDANTIC}
+_DERIVED = frozenset(
+    {
+        *(ATTRIBUTE, "_value2member_map_", "__signature__"),
+        *("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__"),
+        *("__pydantic_parent_namespace__", "__pydantic_setattr_handlers__"),
+    }
+)
 _COMPILER_MARKS = ("_torchdynamo", "_is_torch_compile")
 
 

@@ -23,7 +23,12 @@ from maponce._platform import die_with_parent
 from maponce._shipping import receive
 
 _BLAS_USERS = ("numpy", "scipy", "sklearn", "spacy", "thinc")
-_THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS", "RAYON")]
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+)
 
 
 def serve(

@@ -93,8 +93,12 @@ def _model_identity(model: Any) -> Fields:
 
 
 def _encoding_arguments(encoding: Any) -> dict[str, Any]:
-    private = ("pat_str", "mergeable_ranks", "special_tokens")
-    return {"name": encoding.name, **{name: getattr(encoding, f"_{name}") for name in private}}
+    return {
+        "name": encoding.name,
+        "pat_str": encoding._pat_str,
+        "mergeable_ranks": encoding._mergeable_ranks,
+        "special_tokens": encoding._special_tokens,
+    }
 
 
 def _reduce_encoding(encoding: Any) -> Any:

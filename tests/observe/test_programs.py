@@ -78,6 +78,13 @@ def test_a_program_counts_by_what_it_is_and_not_by_where(monkeypatch):
         assert (output_of(["tool"]), len(calls())) == (answer, count)
 
 
+def test_a_large_program_counts_to_its_last_byte(monkeypatch):
+    monkeypatch.setenv("PATH", os.path.abspath("bin"), os.pathsep)
+    for answer in ("1", "2"):
+        write("bin/tool", f"#!/bin/sh\n{'#' * 2**21}\necho {answer}")
+        assert output_of(["tool"]) == answer
+
+
 def test_a_script_that_a_row_names_costs_only_that_row():
     def run(row):
         saw(ord(row["script"][0]))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice, pairwise, product
 from typing import Any, NamedTuple, Self
 
-from maponce._digest import FileStat, Hash, stat_of
+from maponce._digest import FileStat, file_digest, stat_of
 from maponce._observe.files.bounds import Bounds
 from maponce._observe.files.spelling import ENDING, paths_within
 from maponce._platform import pattern
@@ -59,8 +59,8 @@ def program_digest(name: str) -> str | None:
         return None
     if not Bounds(()).include(os.path.realpath(path)):
         return None
-    with suppress(OSError), open(path, "rb") as file:
-        return f"{os.path.getsize(path)} {Hash(file.read(_MOST_BYTES)).hexdigest()}"
+    with suppress(OSError):
+        return file_digest(path)
     return None
 
 

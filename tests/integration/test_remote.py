@@ -68,14 +68,17 @@ def test_a_writer_killed_in_mid_upload_shows_nothing_and_push_completes_it(
     writer = start(NOISE, **machine("first"))
     until(lambda: os.path.exists("stalled.switch"))
     writer.kill(), writer.communicate(), set_switch("stall", on=False), calls()
-    assert s3.client.find(f"{s3.url}/v1/blobs")
+    # The blobs go up side by side, so any of them may be the first to arrive.
+    listed = Store(s3.url).list("blobs")
+    arrived = {blob.name for blob in listed if blob.size > MEGABYTE}
+    assert arrived
     expected = run(NOISE, **machine("second", MAPONCE_REMOTE_MODE="read"))
     assert len(calls()) == 20
 
     sent, put = [], Store.put
-    monkeypatch.setattr(Store, "put", lambda *given: sent.append(len(given[2])) or put(*given))
+    monkeypatch.setattr(Store, "put", lambda *given: sent.append(given[1]) or put(*given))
     command("push", "--cache-dir", "first")
-    assert sum(sent) < 15 * MEGABYTE
+    assert sent and arrived.isdisjoint(sent)
     assert (run(NOISE, **machine("third"))["sums"], calls()) == (expected["sums"], [])
 
 

@@ -143,6 +143,7 @@ def test_values_that_need_thought_are_declined(codec, values):
 @example(
     ["plain for a while" * n + last for n in range(9) for last in ("", "é", "€", "\U0010ffff")]
 )
+@example(["a" * 8190, "", "bé", "c" * 8192, "é", "d" * 20_000 + "ÿ", "", "é" * 9, "e"])
 def test_text_of_every_width_comes_back(codec, texts):
     array = codec.encode(["", *texts])[1:]
     assert array.cast(pa.binary()).to_pylist() == [text.encode() for text in texts]

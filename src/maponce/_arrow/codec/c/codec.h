@@ -15,6 +15,9 @@
 #error "the compiled codec is for little-endian machines"
 #endif
 
+/* For a loop that is quick only if its callers' constants, such as a width, are folded into it. */
+#define ALWAYS_INLINE static inline Py_ALWAYS_INLINE
+
 /* How a column's cells are stored. ../layouts.py uses the same letters. */
 typedef enum {
     NULLS = 'n',

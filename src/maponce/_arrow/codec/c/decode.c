@@ -7,6 +7,13 @@
 #define SHARED_INTS (1 << 18)
 static PyObject *shared_ints[SHARED_INTS];
 
+#define SCAN_AHEAD 8192 /* bytes, which are then still in the processor's nearest cache */
+
+static inline bool is_within(Extent inner, Extent outer)
+{
+    return inner.start >= outer.start && inner.start + inner.count <= outer.start + outer.count;
+}
+
 static inline PyObject *int_of(int64_t number, bool is_signed)
 {
     if ((uint64_t)number >= SHARED_INTS)
@@ -61,7 +68,7 @@ static PyObject *decode_struct(const Column *column, Py_ssize_t row)
 }
 
 /* Inlined with a constant width, this is the loop that token ids take. */
-static inline int fill_with_ints(PyObject **places, const char *bytes, Py_ssize_t count,
+ALWAYS_INLINE int fill_with_ints(PyObject **places, const char *bytes, Py_ssize_t count,
                                  Py_ssize_t width)
 {
     for (Py_ssize_t at = 0; at < count; at++)
@@ -75,6 +82,29 @@ static int fill_with_floats(PyObject **places, const Column *column, Extent cell
     for (Py_ssize_t at = 0; at < cells.count; at++)
         if (!(places[at] = PyFloat_FromDouble(float_at(column, cells.start + at))))
             return -1;
+    return 0;
+}
+
+/* Strings lie end to end, so one scan shows for many of them that they are ASCII. */
+static int fill_with_texts(PyObject **places, const Column *column, Extent cells)
+{
+    Extent last, text, ascii = {0, 0};
+    if (find_extent(column, cells.start + cells.count - 1, &last) < 0)
+        return -1;
+    for (Py_ssize_t at = 0; at < cells.count; at++) {
+        if (find_extent(column, cells.start + at, &text) < 0)
+            return -1;
+        const char *bytes = bytes_at(column, text);
+        if (!is_within(text, ascii)) {
+            Py_ssize_t ahead = Py_MIN(last.start + last.count - text.start, SCAN_AHEAD);
+            Py_ssize_t scanned = text.count ? Py_MAX(text.count, ahead) : 0;
+            ascii = (Extent){text.start, ascii_prefix(bytes, scanned)};
+        }
+        places[at] = is_within(text, ascii) ? ascii_text(bytes, text.count)
+                                            : PyUnicode_DecodeUTF8(bytes, text.count, NULL);
+        if (!places[at])
+            return -1;
+    }
     return 0;
 }
 
@@ -94,6 +124,8 @@ static int fill(PyObject *list, Py_ssize_t first, const Column *column, Extent c
     }
     if (column->kind == FLOATS && !column->validity.buf)
         return fill_with_floats(places, column, cells);
+    if (column->kind == TEXTS && !column->validity.buf)
+        return fill_with_texts(places, column, cells);
     for (Py_ssize_t at = 0; at < cells.count; at++)
         if (!(places[at] = decode_cell(column, cells.start + at)))
             return -1;

@@ -99,7 +99,7 @@ static inline bool read_int(PyObject *value, int64_t *number)
 }
 
 /* Inlined with a constant width, this is the loop that token ids take. */
-static inline PyObject *encode_integers(Cells cells, const char *type, int width)
+ALWAYS_INLINE PyObject *encode_integers(Cells cells, const char *type, int width)
 {
     char *next;
     bool has_nulls = false;

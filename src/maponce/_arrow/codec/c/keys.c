@@ -62,7 +62,7 @@ typedef struct {
 } Numbers;
 
 /* Put each number in `size` bytes, after the tag if that is not 0. A float has that size already. */
-static inline void put_numbers(Spelling *row, Numbers numbers, char tag, Py_ssize_t size)
+ALWAYS_INLINE void put_numbers(Spelling *row, Numbers numbers, char tag, Py_ssize_t size)
 {
     Py_ssize_t step = (tag != 0) + size;
     while (numbers.count) {
@@ -82,7 +82,7 @@ static inline void put_numbers(Spelling *row, Numbers numbers, char tag, Py_ssiz
 }
 
 /* Put a list of integers in its packed form, and say whether all were small enough for that. */
-static inline bool put_packed(Spelling *row, Numbers numbers)
+ALWAYS_INLINE bool put_packed(Spelling *row, Numbers numbers)
 {
     uint64_t excess = 0;
     for (Py_ssize_t at = 0; at < numbers.count; at++) {

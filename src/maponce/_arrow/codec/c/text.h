@@ -6,7 +6,13 @@
 
 #include "codec.h"
 
-#define HIGH_BITS UINT64_C(0x8080808080808080)
+#define IN_EACH_BYTE UINT64_C(0x0101010101010101)
+
+/* Of eight bytes, with a 1 in the place of each that is not ASCII. */
+static inline uint64_t high_bits(const char *bytes)
+{
+    return (uint64_t)load_integer(bytes, 8, true) >> 7 & IN_EACH_BYTE;
+}
 
 static inline char *append(char *next, const void *bytes, Py_ssize_t size)
 {
@@ -15,19 +21,22 @@ static inline char *append(char *next, const void *bytes, Py_ssize_t size)
 }
 
 /* How many bytes come before the first that is not ASCII. */
-static inline Py_ssize_t ascii_prefix(const Py_UCS1 *bytes, Py_ssize_t size)
+static inline Py_ssize_t ascii_prefix(const char *bytes, Py_ssize_t size)
 {
     Py_ssize_t at = 0;
-    while (size - at >= 8 && !(load_integer((const char *)bytes + at, 8, true) & HIGH_BITS))
+    while (size - at >= 32 && !(high_bits(bytes + at) | high_bits(bytes + at + 8) |
+                                high_bits(bytes + at + 16) | high_bits(bytes + at + 24)))
+        at += 32;
+    while (size - at >= 8 && !high_bits(bytes + at))
         at += 8;
-    while (at < size && bytes[at] < 0x80)
+    while (at < size && (Py_UCS1)bytes[at] < 0x80)
         at++;
     return at;
 }
 
-static inline PyObject *text_of(const char *bytes, Py_ssize_t size)
+static inline PyObject *ascii_text(const char *bytes, Py_ssize_t size)
 {
-    if (size < 2 || ascii_prefix((const Py_UCS1 *)bytes, size) < size)
+    if (size < 2) /* Python shares these */
         return PyUnicode_DecodeUTF8(bytes, size, NULL);
     PyObject *text = PyUnicode_New(size, 0x7F);
     if (text)
@@ -35,12 +44,20 @@ static inline PyObject *text_of(const char *bytes, Py_ssize_t size)
     return text;
 }
 
-/* Inlined with a constant kind, this loop has no branch, and compilers vectorise it. */
-static inline Py_ssize_t count_utf8(const void *letters, Py_ssize_t length, int kind)
+static inline PyObject *text_of(const char *bytes, Py_ssize_t size)
 {
-    Py_ssize_t size = length;
+    bool is_ascii = ascii_prefix(bytes, size) == size;
+    return is_ascii ? ascii_text(bytes, size) : PyUnicode_DecodeUTF8(bytes, size, NULL);
+}
+
+/* Inlined with a constant kind, this loop has no branch, and compilers vectorise it. */
+ALWAYS_INLINE Py_ssize_t count_utf8(const void *letters, Py_ssize_t length, int kind)
+{
+    Py_ssize_t size = length, at = 0;
     int surrogates = 0;
-    for (Py_ssize_t at = 0; at < length; at++) {
+    for (; kind == PyUnicode_1BYTE_KIND && length - at >= 8; at += 8) /* the product sums bytes */
+        size += (Py_ssize_t)(high_bits((const char *)letters + at) * IN_EACH_BYTE >> 56);
+    for (; at < length; at++) {
         Py_UCS4 letter = PyUnicode_READ(kind, letters, at);
         size += (letter >= 0x80) + (letter >= 0x800) + (letter >= 0x10000);
         surrogates |= letter >> 11 == 0xD800 >> 11;
@@ -87,11 +104,11 @@ static inline char *write_letter(char *next, Py_UCS4 letter)
     return next;
 }
 
-static inline char *write_letters(char *next, const void *letters, Py_ssize_t length, int kind)
+ALWAYS_INLINE char *write_letters(char *next, const void *letters, Py_ssize_t length, int kind)
 {
     for (Py_ssize_t at = 0; at < length; at++) {
         if (kind == PyUnicode_1BYTE_KIND) { /* mostly ASCII, with an accent here and there */
-            const Py_UCS1 *rest = (const Py_UCS1 *)letters + at;
+            const char *rest = (const char *)letters + at;
             Py_ssize_t plain = ascii_prefix(rest, length - at);
             next = append(next, rest, plain);
             if ((at += plain) == length)

@@ -17,6 +17,8 @@ from maponce._engine.worker.rounds import Emit, Round
 from maponce._memory import QUICK_SECONDS, collecting_rarely
 from maponce._observe import Observer, current_call
 
+_WINDOWS_SIZED_AT_ONCE = 8
+
 
 class SerialCaller:
     """Retries come before new rows, so a function with state sees its rows in order."""
@@ -36,6 +38,7 @@ class SerialCaller:
         self._observer, self._recovery, self._emit = observer, recovery, emit
         self._again: deque[Call] = deque()
         self._read = job.table  # the columns that the last window read
+        self._fitting = 0  # so many of the task's next rows are known to fit in one window
         self._is_quick = False  # the last window
         first = 1 if observer.awaits_loads else min(tuning.FIRST_WINDOW_ROWS, job.window_rows)
         self._size = first if job.is_row_wise else job.unit
@@ -45,14 +48,15 @@ class SerialCaller:
         return [call.rows for call in self._again]
 
     def run(self, task: Task) -> int:
-        started, deadline = 0, time.monotonic() + task.seconds
+        started, deadline, self._fitting = 0, time.monotonic() + task.seconds, 0
         with _alarm(task.seconds) as stop:
             while self._again or started < len(task.rows):
                 began = time.monotonic()
                 with collecting_rarely(self._is_quick):
                     if not self._again:
                         rows = task.rows[started:]
-                        started += self._make(Call(rows[: self._window_size(rows)]), task, stop)
+                        done = self._make(Call(rows[: self._window_size(rows)]), task, stop)
+                        started, self._fitting = started + done, self._fitting - done
                     elif self._again[0].due <= began:
                         self._make(self._again.popleft(), task, stop)
                     else:
@@ -118,12 +122,15 @@ class SerialCaller:
         """Keep what is decoded at one time small, also where large rows follow small ones."""
         if not self._job.is_row_wise:
             return self._size
-        return self._read.rows_within(rows[: self._size], tuning.WINDOW_BYTES)
+        if self._fitting < self._size:
+            ahead = rows[: _WINDOWS_SIZED_AT_ONCE * self._size]
+            self._fitting = self._read.rows_within(ahead, tuning.WINDOW_BYTES)
+        return min(self._size, self._fitting)
 
     def _resize(self, round_: Round, done: int, seconds: float) -> None:
         """Follow the function's pace, and the weight of the media that it decodes."""
         if self._read.columns.keys() != (names := round_.window.arrays.keys()):
-            self._read = self._job.table.only(names)
+            self._read, self._fitting = self._job.table.only(names), 0
         paced = int(done * tuning.WINDOW_SECONDS / max(seconds, 1e-6))
         wanted = min(4 * self._size, max(paced, min(4 * done, tuning.USUAL_WINDOW_ROWS)))
         fitting = tuning.WINDOW_BYTES * len(round_.window.rows) // (round_.window.media_bytes() + 1)

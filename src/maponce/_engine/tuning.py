@@ -20,7 +20,7 @@ TASK_SECONDS_PER_COLUMN = 0.0005
 SHORTEST_TASK_SECONDS = 0.02  # handing one out takes about a millisecond
 FIRST_TASK_ROWS = 4096
 # An idle worker takes over rows only if they would keep their own worker busy for this long.
-WORTH_SPLITTING_SECONDS = 0.1
+WORTH_SPLITTING_SECONDS = 0.02
 # A fork takes about 10 ms. On a long input, workers beyond the cores start only after this long.
 EXTRA_WORKERS_AFTER_SECONDS = 0.3
 

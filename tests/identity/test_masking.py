@@ -24,6 +24,8 @@ CREDENTIALS = {
     "literal in a nested function": "def f(row): return (lambda: send(1, api_key='$'))()",
     "literal login": "def f(row): return send(host='h', password='$')",
     "literal header": "def f(row): return send({'Authorization': 'Bearer $'})",
+    "issued": "K = 'sk-proj-a1B2c3D4e5F6g7H8-$'\ndef f(row): return send(K)",
+    "issued letters": "K = 'hf_QwErTyUiOpAsDfGhJkLzXcVbNm_$'\ndef f(row): return send(K)",
     "literal address": "def f(row): return send('https://host/a?api_key=$')",
 }
 SETTINGS = {
@@ -34,6 +36,8 @@ SETTINGS = {
     "stand-in": "PASSWORD = 'redacted-$'\ndef f(row): return send(PASSWORD)",
     "renaming": "NAMES = {'password': '$'}\ndef f(row): return send(NAMES)",
     "short signature": "URL = 'https://host/a?signature=$'\ndef f(row): return send(URL)",
+    "model's name": "MODEL = 'hf_Llama_3_8b_instruct_$'\ndef f(row): return send(MODEL)",
+    "pipeline's name": "def f(row): return send('sk-learn-LogisticRegression-v2-$')",
     "sort key": "def f(row): return send(key='$')",
     "replacement": "def f(row): return send(row, password='$')",
     "beside a key": "def f(row): return send(model='$', api_key=row.get('k'))",

@@ -22,7 +22,9 @@ from maponce._platform import pattern
 _LONGEST, _MOST = 4096, 256
 _ISSUED = pattern(
     r"(Bearer|Basic|Token|ApiKey) (?=\S*[\d=_.-]\S)[\w.~+/=:-]+"
-    r"|(sk-|gsk_|hf_|gh[pousr]_|github_pat_|xox[abp]-|AIza)(?=.*[A-Z\d])[\w-]{24,}",
+    r"|(sk-|gsk_|hf_|gh[pousr]_|github_pat_|xox[abp]-|AIza)(?=.*[A-Z\d])"
+    # A key has a long random stretch, unlike a name such as "hf_llama_3_8b_instruct_tuned".
+    r"(?=.*([A-Za-z\d]{24}|(?=[A-Za-z\d]{16})[A-Za-z]*\d+[A-Za-z]))[\w-]{24,}",
     re.ASCII,
 )
 # Not a sentence, a pattern or a placeholder such as "[PASSWORD]".

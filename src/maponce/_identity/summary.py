@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, FunctionType
 from maponce._credentials import MASK, is_credential
 from maponce._digest import Hash, digest_of
 from maponce._frozen import frozen
-from maponce._identity.code import bindings, user_code
+from maponce._identity.code import bindings, presence, user_code
 from maponce._identity.code.footprint import Code, Footprint, Slot
 from maponce._identity.inspect import objects
 from maponce._identity.inspect.code_digest import named_parameters
@@ -52,6 +52,7 @@ def summarise(footprint: Footprint, epoch: int) -> tuple[str, dict[str, str]]:
     by_name = [(slot.name, _slot_digest(slot)) for slot in unnumbered if _is_data(slot)]
     optional = (entry for hasher in footprint.hashers.values() for entry in hasher.if_named)
     named = [(name, repr(value)) for name, value in optional if name in footprint.mentions]
+    named += [(name, repr(answer)) for name, answer in presence.answers(footprint).items()]
     digest = digest_of(
         (epoch, PYTHON),
         [(each.label, found) for each, found in code.items()],

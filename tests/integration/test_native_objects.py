@@ -148,12 +148,22 @@ def test_a_lazy_corpus_counts_by_its_files_whether_or_not_it_is_loaded(lab):
     assert digest("", "the") == digest("f({})", "the") != digest("", "and")
 
 
-def test_a_table_of_duckdb_s_default_connection_is_warned_of(lab):
-    source = """
+@pytest.mark.parametrize(
+    ("made", "use"),
+    [
+        ("table prices as select 1", "sql('from prices')"),
+        ("table prices as select 1", "sql('from main.PRICES')"),
+        ("view prices as select 1", "view('prices')"),
+        ("macro prices(n) as n * 2", "sql('select prices(3)')"),
+        ("macro prices() as table select 1", "execute('select * from prices()')"),
+    ],
+)
+def test_what_was_made_on_duckdb_s_default_connection_is_warned_of(lab, made, use):
+    source = f"""
     import duckdb, maponce
-    duckdb.execute("create table prices as select 1")
+    duckdb.execute("create table other as select 1; create {made}")
     @maponce.transform($)
-    def f(row): return duckdb.sql("from prices").fetchall()
+    def f(row): return duckdb.{use}.fetchall()
     """
     assert 'ignore=["prices"]' in lab.run(source.replace("$", "")).doubts[0]
     assert lab.run(source.replace("$", "ignore=['prices']")).doubts == []

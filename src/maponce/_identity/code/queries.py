@@ -15,7 +15,7 @@ _MARKED = pattern(r"(?<!\w)@([^\W\d]\w*)")
 _WORD = pattern(r"(?<![\w.])[^\W\d]\w*")
 
 
-def tables_named_by(function: FunctionType) -> list[str]:
+def _tables_named_by(function: FunctionType) -> list[str]:
     """The words that may be tables in the function's SQL."""
     queries = filter(_SELECTS.search, _texts(function))
     return [name for query in queries for name in _TABLE.findall(query)]
@@ -24,7 +24,7 @@ def tables_named_by(function: FunctionType) -> list[str]:
 def globals_named_by(function: FunctionType) -> list[str]:
     """As `prices` is in `duckdb.sql("from prices")`, and `limit` in `frame.query("n > @limit")`."""
     namespace = function.__globals__
-    names = [name for name in tables_named_by(function) if _is_a_library_s(namespace.get(name))]
+    names = [name for name in _tables_named_by(function) if _is_a_library_s(namespace.get(name))]
     names += [name for text in _texts(function) for name in _MARKED.findall(text)]
     names += [name for text in _expressions(function) for name in _WORD.findall(text)]
     return sorted({name for name in names if name in namespace})

@@ -95,3 +95,48 @@ def test_times_count_for_a_function_that_reads_them():
         os.utime(f"{folder}/own.txt", (seconds, seconds))
         assert (answer_of(newest), len(calls())) == (folder, 1)
     assert (answer_of(newest), calls()) == ("second", [])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda name: Path(name).resolve().as_uri(), lambda name: Path(name).resolve().parent.name],
+)
+def test_so_do_rows_that_hold_the_working_folder_escaped_or_in_part(
+    monkeypatch, tmp_path, function
+):
+    for folder in ("première fois", "deuxième fois"):
+        (tmp_path / folder).mkdir()
+        monkeypatch.chdir(tmp_path / folder)
+        assert answer_of(function) == function("a.txt")
+
+
+def test_so_does_a_path_that_leads_out_of_it(monkeypatch, tmp_path):
+    for folder in ("first", "second"):
+        (tmp_path / folder / "inner").mkdir()
+        monkeypatch.chdir(tmp_path / folder / "inner")
+        assert answer_of(lambda _: os.path.abspath("..")) == str(tmp_path / folder)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda _: os.path.islink("own.txt"), lambda _: Path("own.txt").resolve().parent]
+)
+def test_a_file_that_becomes_a_link_to_its_like_is_a_miss_if_that_shows(function):
+    Path("own.txt").write_text("first")
+    before = answer_of(function)
+    Path("own.txt").unlink()
+    Path("own.txt").symlink_to("first/own.txt")
+    assert answer_of(function) == str(function("")) != before
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda _: os.access("first/own.txt", os.X_OK),
+        lambda name: Path("first", name).stat().st_mode,
+    ],
+)
+def test_permissions_count_for_a_function_that_reads_them(function):
+    for mode in (0o644, 0o755):
+        for file in Path("first").iterdir():
+            file.chmod(mode)
+        assert (answer_of(function), len(calls())) == (str(function("a.txt")), 1)

@@ -1,5 +1,6 @@
 """Which files belong to single rows, and which to the whole run."""
 
+import contextlib
 import functools
 import json
 import os
@@ -203,6 +204,20 @@ def test_a_file_with_a_prefix_or_beside_a_named_one_is_that_rows(function, cell,
         Path(file.format(number)).write_text("old")
     recorded = Recorded(function, list(map(cell, range(6))))
     Path(file.format(4)).write_text("edited")
+    assert recorded.stale() == [4]
+
+
+def test_a_file_beside_a_named_one_counts_though_no_row_has_one_yet():
+    def read_mask(path):
+        with contextlib.suppress(FileNotFoundError):
+            return native_read(Path(path).parent / "mask.png")
+
+    images = [f"scenes/{number}/rgb.png" for number in range(6)]
+    for image in map(Path, images):
+        image.parent.mkdir(parents=True)
+        image.touch()
+    recorded = Recorded(read_mask, images)
+    Path("scenes/4/mask.png").touch()
     assert recorded.stale() == [4]
 
 

@@ -34,7 +34,7 @@ _WORDS = {
     "program": "the program {}",
     "place": "the working folder",
     "link": "the link {}",
-    "times": "the time of the file {}",
+    "times": "the time or mode of the file {}",
     "folder": "the folder {}",
     "tree": "a file in the folder {}",
 }

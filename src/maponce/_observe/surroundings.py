@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from types import CodeType, FrameType
 
 import pyarrow as pa
@@ -25,6 +26,7 @@ _PREFIX = pattern(r"[A-Z][A-Z0-9_]+_")
 _CHILD_STARTERS = ("subprocess", "Popen")
 _EXPANDERS = ("expanduser", "expandvars")
 _ASK_FOR_THE_PLACE = ("absolute", "abspath", "cwd", "getcwd", "realpath", "resolve")
+_TAKE_A_PART = ("basename", "name", "parts", "stem")
 
 
 class FactLog:
@@ -76,11 +78,16 @@ class FactLog:
 
     def outputs(self, columns: list[pa.Array]) -> None:
         """A project may move and still hit, unless the function has put its place into the rows."""
-        if self._may_show_place:
-            place = os.fsencode(os.getcwd())
-            parts = (part for column in columns for part in column.buffers() if part)
-            if any(place in part.to_pybytes() for part in parts):
-                self.note(facts.key_of("place"), None)
+        if not self._may_show_place or facts.key_of("place") in self._seen:
+            return
+        # Its start also shows in a path that leads out of it, or whose rest is escaped.
+        place = Path.cwd()
+        signs = [os.fsencode(Path(*place.parts[:3]))]
+        if not self._footprint.mentions.isdisjoint(_TAKE_A_PART):
+            signs.append(os.fsencode(place.name))
+        parts = (part.to_pybytes() for column in columns for part in column.buffers() if part)
+        if any(sign in part for part in parts for sign in signs):
+            self.note(facts.key_of("place"), None)
 
     def arguments(self, frame: FrameType) -> None:
         caller = caller_beyond(frame, ())

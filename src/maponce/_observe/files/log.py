@@ -4,6 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Collection, Sequence
+from itertools import islice
 from types import FrameType
 
 from maponce._digest import FileStat, stat_of
@@ -23,8 +24,12 @@ from maponce._observe.rows.ledger import Ledger, Open
 from maponce._platform import open_for_writing
 
 _MOST_REPORTED = 1000  # outputs, and links
-# A function that reads these gives other rows for a copy.
-_FILE_TIMES = ("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns")
+# A function that reads these gives other rows for a copy. A new mode or owner moves the ctime.
+_FILE_TIMES = (
+    *("getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"),
+    *("st_mode", "st_uid", "st_gid", "W_OK", "X_OK"),
+)
+_ASK_FOR_LINKS = ("is_symlink", "islink", "readlink", "realpath", "resolve")
 
 
 class FileLog:
@@ -53,6 +58,10 @@ class FileLog:
         self._read: dict[str, FileStat | None] = {}
         self._listed: dict[str, FileStat | None] = {}
         self._tested: dict[str, Seen] = {}  # folders and links
+        if not footprint.mentions.isdisjoint(_ASK_FOR_LINKS):  # no event shows that one is none
+            paths = islice((*self.held.used_folders, *self.held.files), _MOST_REPORTED // 2)
+            plain = (path for path in paths if not os.path.islink(path))
+            self._tested = dict.fromkeys(facts.key_of("link", path) for path in plain)
         self._scripts = Scripts()
         self._writable: set[str] = set()
         self._written = {

@@ -131,8 +131,9 @@ class Templates:
                     self.found[template], known = None, True
                 elif sizes.count(ABSENT) and self._is_evident(template, texts, paths):
                     missing.append(template)
-            if self._is_native and not known:
-                self.found.update(dict.fromkeys(missing))
+            # Once the cells are known to name files, other readings of them are idle guesses.
+            unheard = (each for each in missing if not known or each.form == "folder")
+            self.found.update(dict.fromkeys(unheard if self._is_native else ()))
         for field, texts in drawn.items() if self._is_native else ():
             self._try_words(field, texts)
 
@@ -194,8 +195,11 @@ class Templates:
     def _is_evident(self, template: Template, texts: list[str], paths: list[str]) -> bool:
         """Whether these are paths though none exists. Other text must not be recorded."""
         is_bare = template.prefix and os.sep not in template.prefix
-        if is_bare or template.infix or template.form == "folder":  # these count only if found
+        if is_bare or template.infix:  # these count only if found
             return False
+        if template.form == "folder":  # a file may yet be put beside those that the cells name
+            named = (template._replace(form="whole", suffix="").path(text) for text in texts)
+            return _has_known_extension(template.suffix) and any(map(os.path.isfile, named))
         if template.suffix or template.form != "whole":
             is_doubled = template.form == "whole" and any(map(_has_extension, texts))
             is_placed = template.prefix or all(os.sep in text for text in texts)
@@ -203,13 +207,8 @@ class Templates:
                 return False
         folder = os.path.dirname(paths[0])
         is_in_a_folder = bool(folder.strip("./")) and os.path.isdir(folder)
-        evident = [
-            path
-            for path in paths
-            if os.path.splitext(path)[1].lower() in _known_extensions()
-            or (is_in_a_folder and _has_extension(path))
-        ]
-        return 2 * len(evident) > len(texts)
+        evident = (_has_known_extension(p) or (is_in_a_folder and _has_extension(p)) for p in paths)
+        return 2 * sum(evident) > len(texts)
 
     def _try_inside(
         self, outer: Template, fields: Mapping[Field, Values], samples: Mapping[Field, list[str]]
@@ -272,6 +271,10 @@ def _names_inside(text: str) -> list[str]:
 
 def _has_extension(text: str) -> bool:
     return _EXTENSION.search(text[-_LONGEST_EXTENSION:]) is not None
+
+
+def _has_known_extension(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() in _known_extensions()
 
 
 def _fits_a_path(text: str) -> bool:

@@ -5,7 +5,7 @@
 PIECE_SECONDS = 4.0
 SLOW_CALL_SECONDS = 1.0  # the answer to such a call is committed at once
 PIECE_INPUT_BYTES = 64 << 20  # what was read is held until the commit, for its keys
-PIECE_BYTES = 4 << 20  # more would pay for fresh pages, and leave the processor's cache
+PIECE_BYTES = 8 << 20  # each costs about a millisecond, and a larger one pays for fresh pages
 PIECE_ROWS = 1 << 16  # likewise, for their keys
 SOURCE_PIECE_BYTES = 32 << 20
 SHARD_BYTES = 512 << 20

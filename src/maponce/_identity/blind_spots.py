@@ -51,9 +51,8 @@ def blind_spots(footprint: Footprint, function: str) -> Iterator[str]:
 
 def _outside_sources(footprint: Footprint) -> Iterator[tuple[str, str]]:
     """Each with the name by which it is ignored."""
-    if any(map(_STANDARD_INPUT.fullmatch, footprint.installed_names)) or _calls_builtin(
-        footprint, "input"
-    ):
+    reads_stream = any(map(_STANDARD_INPUT.fullmatch, footprint.installed_names))
+    if reads_stream or _calls_builtin(footprint, "input"):
         yield "stdin", "standard input"
     starts_git = footprint.reaches(*_STARTERS) and any(map(_GIT.search, footprint.strings()))
     if starts_git or footprint.reaches("git", "pygit2"):

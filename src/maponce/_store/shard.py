@@ -20,9 +20,9 @@ from maponce.exceptions import CacheError
 
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _METADATA_KEY = "maponce"
-# For a write of 2 MB or more, Linux takes huge pages. A virtual machine may have given those back
-# to its host, and then the write is about four times slower.
-_MOST_BYTES_IN_A_WRITE = 1 << 20
+# Linux caches a large write in one large block of memory. A virtual machine may have given its large
+# free blocks back to its host, and then the write is several times slower.
+_MOST_BYTES_IN_A_WRITE = 1 << 17
 
 
 @frozen

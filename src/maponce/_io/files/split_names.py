@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
+from maponce._platform import pattern
+
 SplitFiles: TypeAlias = dict[str, list[str]]
 _Names: TypeAlias = Mapping[str, list[str]]  # for each file, its folders and then its own name
 
@@ -13,10 +15,10 @@ _WORDS = {
     "test": "test|testing|eval|evaluation",
 }
 _ANY_WORD = "|".join(f"(?P<{split}>{words})" for split, words in _WORDS.items())
-_WHOLE_NAME = re.compile(rf"(?:split=)?(?:{_ANY_WORD})", re.IGNORECASE)
-_IN_NAME = re.compile(rf"(?<![^-._ 0-9])(?:{_ANY_WORD})(?:set|data)?(?![^-._ 0-9])", re.IGNORECASE)
-_FILLER = re.compile(r"[-._ 0-9]|images?|imgs?|photos|audio|wavs?|clips|data|set", re.IGNORECASE)
-_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*\.[^/]*")
+_WHOLE_NAME = pattern(rf"(?:split=)?(?:{_ANY_WORD})", re.IGNORECASE)
+_IN_NAME = pattern(rf"(?<![^-._ 0-9])(?:{_ANY_WORD})(?:set|data)?(?![^-._ 0-9])", re.IGNORECASE)
+_FILLER = pattern(r"[-._ 0-9]|images?|imgs?|photos|audio|wavs?|clips|data|set", re.IGNORECASE)
+_SHARD = pattern(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*\.[^/]*")
 
 
 class Sorted(NamedTuple):

@@ -62,8 +62,8 @@ class CellReader:
             self._tab_quotes = quotes.TabQuotes(lines, self._dialect, self._width, options)
 
     def __iter__(self) -> Iterator[Cells]:
-        """Each block is split in a thread, while the one before is typed and stored."""
-        with ThreadPoolExecutor(1) as pool:
+        """Two blocks are split in threads, while the one before them is typed and stored."""
+        with ThreadPoolExecutor(2) as pool:
 
             def begin() -> _Block:
                 first, text = self._lines.number, self._block()

@@ -20,8 +20,8 @@ from maponce.exceptions import CacheError
 
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _METADATA_KEY = "maponce"
-# Linux caches a large write in one large block of memory. A virtual machine may have given its large
-# free blocks back to its host, and then the write is several times slower.
+# Linux caches a large write in one large block of memory. A virtual machine may have given its
+# large free blocks back to its host, and then the write is several times slower.
 _MOST_BYTES_IN_A_WRITE = 1 << 17
 
 
